@@ -1,0 +1,39 @@
+name: dlferry
+channels:
+  - conda-forge
+dependencies:
+  # The library. The old sysroot keeps it loadable on any glibc from 2.28.
+  - meson
+  - ninja
+  - pkg-config
+  - ccache
+  - gxx=14
+  - gxx_linux-64=14
+  - sysroot_linux-64=2.28
+  - patchelf
+  - dlpack=1.3
+  - libhwy=1.4
+  # 12.9, so that every 12.x driver loads the kernels.
+  - cuda-version=12.9
+  - cuda-nvcc
+  - cuda-driver-dev
+  - cuda-cudart-dev
+  - cuda-cuobjdump
+  # The command and the Python package.
+  - cli11
+  - nlohmann_json
+  - python=3.12
+  - nanobind
+  # Tests and peers.
+  - catch2=3
+  - numpy
+  - ml_dtypes
+  - pytest
+  - pytorch-cpu
+  - jax
+  # Checks.
+  - clang-tools=22
+  - clang-22
+  - ruff
+  - mypy
+  - shellcheck

@@ -1,0 +1,24 @@
+project('dlferry', 'c', 'cpp', version: '0.1.0', meson_version: '>= 1.3',
+        default_options: ['c_std=c99', 'cpp_std=c++20', 'buildtype=release', 'warning_level=2'])
+
+cpp = meson.get_compiler('cpp')
+# Contracting a multiply and an add would change how a conversion rounds.
+add_project_arguments('-ffp-contract=off', '-Wno-missing-field-initializers', language: 'cpp')
+
+# Only headers are taken from these: the library links nothing but libc.
+cpp.has_header_symbol('dlpack/dlpack.h', 'kDLFloat4_e2m1fn', required: true)
+highway = dependency('libhwy', version: '>= 1.4').partial_dependency(includes: true)
+threads = [dependency('threads'), dependency('dl')]
+
+nvcc = find_program('nvcc', required: get_option('cuda'))
+if nvcc.found()
+  cuda_headers = dependency('cuda-12.9').partial_dependency(includes: true, compile_args: true)
+endif
+
+public_headers = include_directories('include')
+subdir('src')
+
+catch2 = dependency('catch2-with-main', version: '>= 3', required: get_option('tests'))
+if catch2.found()
+  subdir('tests')
+endif
