@@ -1,1 +1,1 @@
-sources += files()
+sources += files('cpu_quota.cpp', 'run.cpp', 'threads.cpp')

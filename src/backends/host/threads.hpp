@@ -8,9 +8,9 @@ namespace dlf::host {
 // affinity mask and the cgroup's CPU quota.
 int thread_count();
 
-// Calls `work` on this thread, and on up to `threads - 1` workers that are free before that call returns. So `work` takes
-// its pieces from a shared counter, and must be able to finish alone. Returns once every call has, and then rethrows
-// the first exception.
+// Calls `work` on this thread, and on up to `threads - 1` workers that are free before that call returns. So `work`
+// takes its pieces from a shared counter, and must be able to finish alone. Returns once every call has, and then
+// rethrows the first exception.
 void share(int threads, FunctionRef<void()> work);
 
 } // namespace dlf::host

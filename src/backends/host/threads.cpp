@@ -1,0 +1,236 @@
+#include "backends/host/threads.hpp"
+
+#include "backends/host/cpu_quota.hpp"
+
+#include <pthread.h>
+#include <sched.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <charconv>
+#include <chrono>
+#include <condition_variable>
+#include <csignal>
+#include <cstdlib>
+#include <cstring>
+#include <exception>
+#include <limits>
+#include <memory>
+#include <mutex>
+#include <string_view>
+#include <thread>
+#include <utility>
+
+namespace dlf::host {
+namespace {
+
+// The CPUs that a thread may run on.
+class Affinity {
+public:
+  static Affinity of_this_thread() {
+    Affinity affinity;
+    sched_getaffinity(0, bytes, affinity.sets_.data());
+    return affinity;
+  }
+  int count() const { return CPU_COUNT_S(bytes, sets_.data()); }
+  void apply() const { sched_setaffinity(0, bytes, sets_.data()); }
+  bool operator==(const Affinity &other) const { return CPU_EQUAL_S(bytes, sets_.data(), other.sets_.data()); }
+
+private:
+  static constexpr size_t bytes = 8192 / 8; // Linux has at most 8192 CPUs
+  std::array<cpu_set_t, bytes / sizeof(cpu_set_t)> sets_{};
+};
+
+// A thread inherits its creator's mask, so it never runs with another. Faults stay open: Julia's collector needs them.
+class AsynchronousSignalsBlocked {
+public:
+  AsynchronousSignalsBlocked() {
+    sigset_t blocked;
+    sigfillset(&blocked);
+    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGABRT})
+      sigdelset(&blocked, fault);
+    pthread_sigmask(SIG_SETMASK, &blocked, &before_);
+  }
+  AsynchronousSignalsBlocked(const AsynchronousSignalsBlocked &) = delete;
+  AsynchronousSignalsBlocked &operator=(const AsynchronousSignalsBlocked &) = delete;
+  ~AsynchronousSignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+private:
+  sigset_t before_{};
+};
+
+// Waking a sleeper takes about this long (on an EPYC 7763 guest), so a shorter wait is cheaper awake.
+constexpr std::chrono::microseconds spin_time{50};
+
+void spin_until(FunctionRef<bool()> ready) {
+  const auto deadline = std::chrono::steady_clock::now() + spin_time;
+  while (!ready() && std::chrono::steady_clock::now() < deadline) {
+  }
+}
+
+// Every hold of the pool's mutex is far shorter than a sleep on it.
+void lock_awake(std::unique_lock<std::mutex> &lock) {
+  if (lock.try_lock())
+    return;
+  spin_until([&] { return lock.try_lock(); });
+  if (!lock)
+    lock.lock();
+}
+
+// One call of `share`. It lives on the caller's stack, and the pool's mutex guards it.
+struct Request {
+  FunctionRef<void()> work;
+  int openings; // workers that may still join
+  Affinity affinity = Affinity::of_this_thread();
+  std::atomic<int> working = 0; // workers inside `work`
+  std::exception_ptr failure;
+  std::condition_variable finished;
+  Request *next = nullptr;
+};
+
+class Pool {
+public:
+  void share(Request &request) {
+    std::unique_lock lock(mutex_, std::defer_lock);
+    lock_awake(lock);
+    const int wanted = request.openings, missing = std::max(wanted - workers_, 0);
+    request.next = std::exchange(requests_, &request);
+    openings_ += wanted;
+    workers_ += missing;
+    const int sleepers = std::min(openings_ - spinning_, wanted);
+    lock.unlock();
+    for (int i = 0; i < sleepers; i++)
+      wake_.notify_one();
+    if (missing > 0)
+      start(missing);
+
+    take_part(request, lock);
+    Request **link = &requests_;
+    while (*link != &request)
+      link = &(*link)->next;
+    *link = request.next;
+    if (request.working > 0) {
+      lock.unlock();
+      spin_until([&] { return request.working == 0; });
+      lock_awake(lock);
+      request.finished.wait(lock, [&] { return request.working == 0; });
+    }
+  }
+
+private:
+  void start(int count) {
+    const AsynchronousSignalsBlocked blocked;
+    try {
+      for (; count > 0; count--)
+        std::thread([this] { serve(); }).detach();
+    } catch (const std::exception &) {
+      const std::lock_guard lock(mutex_);
+      workers_ -= count;
+    }
+  }
+
+  // Takes `lock` once the work returns. No piece is left by then, so nobody else need join.
+  void take_part(Request &request, std::unique_lock<std::mutex> &lock) {
+    std::exception_ptr failure;
+    try {
+      request.work();
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    lock_awake(lock);
+    openings_ -= std::exchange(request.openings, 0);
+    if (!request.failure)
+      request.failure = std::move(failure);
+  }
+
+  // The oldest of the open requests that have the least help.
+  Request &neediest() const {
+    Request *best = requests_;
+    for (Request *request = requests_; request; request = request->next)
+      if (request->openings > 0 && (best->openings == 0 || request->working <= best->working))
+        best = request;
+    return *best;
+  }
+
+  [[noreturn]] void serve() {
+    pthread_setname_np(pthread_self(), "dlferry");
+    Affinity affinity = Affinity::of_this_thread();
+    std::unique_lock lock(mutex_);
+    for (;;) {
+      if (openings_ == 0) {
+        spinning_++;
+        lock.unlock();
+        spin_until([&] { return openings_ > 0; });
+        lock_awake(lock);
+        spinning_--;
+        wake_.wait(lock, [&] { return openings_ > 0; });
+      }
+      Request &request = neediest();
+      request.openings--;
+      openings_--;
+      request.working++;
+      lock.unlock();
+      if (affinity != request.affinity) {
+        affinity = request.affinity;
+        affinity.apply();
+      }
+      take_part(request, lock);
+      if (--request.working == 0)
+        request.finished.notify_one();
+    }
+  }
+
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  Request *requests_ = nullptr;   // the newest first
+  std::atomic<int> openings_ = 0; // of all requests
+  int workers_ = 0, spinning_ = 0;
+};
+
+// Never destroyed, since workers and other callers may outlive `main`.
+union Immortal {
+  Immortal() : pool() {}
+  ~Immortal() {} // NOLINT(modernize-use-equals-default): a union's default one is deleted
+  Pool pool;
+} immortal;
+
+// What the environment and the cgroups allow; 0 until it has been read. Racing readers store the same number, where a
+// guarded static could be forked half made.
+std::atomic<int> configured_limit = 0;
+
+// A child has none of its parent's threads, and perhaps a mutex that one of them held.
+[[gnu::constructor]] void start_afresh_after_fork() {
+  pthread_atfork(nullptr, nullptr, [] {
+    std::construct_at(&immortal.pool);
+    configured_limit = 0;
+  });
+}
+
+int read_limit() {
+  const int quota = cpu_quota("/proc/self").value_or(std::numeric_limits<int>::max());
+  const char *variable = std::getenv("DLFERRY_NUM_THREADS"); // NOLINT(concurrency-mt-unsafe): we never set one
+  const std::string_view text = variable ? variable : "";
+  int asked = 0;
+  const bool whole = std::from_chars(text.begin(), text.end(), asked).ptr == text.end();
+  return whole && asked > 0 ? std::min(asked, quota) : quota;
+}
+
+} // namespace
+
+int thread_count() {
+  if (configured_limit == 0)
+    configured_limit = read_limit();
+  return std::clamp(Affinity::of_this_thread().count(), 1, configured_limit.load());
+}
+
+void share(int threads, FunctionRef<void()> work) {
+  if (threads <= 1)
+    return work();
+  Request request{work, threads - 1};
+  immortal.pool.share(request);
+  if (request.failure)
+    std::rethrow_exception(request.failure);
+}
+
+} // namespace dlf::host
