@@ -24,7 +24,8 @@ struct Launch {
 // parameter: indexes always fit, over several launches, and this says whether the factors do.
 bool factors_fit(const Job &job);
 
-// Calls `launch` for each launch that the jobs need, to be queued in that order on one stream. Small jobs share launches.
+// Calls `launch` for each launch that the jobs need, to be queued in that order on one stream. Small jobs share
+// launches.
 void plan_launches(std::span<const Job> jobs, FunctionRef<void(const Launch &)> launch);
 
 // Names the kernel that would run this job alone, for a person: "tiles".

@@ -1,0 +1,180 @@
+// The kernel that runs any job at all, an element a thread, and several different jobs in one launch.
+#pragma once
+#include "backends/cuda/kernels/operands.hpp"
+#include "convert/rules.hpp"
+
+namespace dlf::cuda {
+
+struct General {
+  static constexpr int phases = 1;
+  using Shared = NoShared;
+
+  // Tensors' strides are in bits, and factors' in bytes.
+  struct Loop {
+    uint64_t extent;
+    int64_t dst, src, scale, bias;
+  };
+
+  // One job. Its loops follow it, and then the one that counts slices.
+  struct Task {
+    uint64_t dst, src;
+    uint64_t slice_elements, elements;
+    Operand scale, bias;
+    Picker dst_index, src_index;
+    Converter converter;
+    uint8_t dst_bit, src_bit, dst_bits, src_bits, loop_count;
+
+    DLF_DEVICE const Loop *loops() const { return reinterpret_cast<const Loop *>(this + 1); }
+  };
+
+  // Slices of a packed destination may share bytes, and only the GPU knows which. They take several launches, each of
+  // which writes the elements that start at one bit of this many. No two of those touch the same byte.
+  static constexpr int turn_bits = 16;
+  static constexpr int no_turns = -1;
+
+  static constexpr size_t most_tasks = 20;
+  struct alignas(16) Parameter {
+    uint32_t first_block[most_tasks + 1];
+    uint16_t task_offset[most_tasks];
+    int16_t turn;
+    alignas(16) std::byte payload[parameter_limit - 128];
+  };
+
+  struct Offsets {
+    int64_t dst, src, scale, bias;
+  };
+
+  static DLF_DEVICE Offsets locate(const Task &task, Offsets at, uint64_t element) {
+    DLF_NO_UNROLL
+    for (int k = 0; k < task.loop_count; k++) {
+      const Loop &loop = task.loops()[k];
+      const uint64_t outer = element < loop.extent ? 0 : element / loop.extent;
+      const auto step = static_cast<int64_t>(element - outer * loop.extent);
+      at = {at.dst + step * loop.dst, at.src + step * loop.src, at.scale + step * loop.scale,
+            at.bias + step * loop.bias};
+      element = outer;
+    }
+    return at;
+  }
+
+  // Up to 8 bytes, at any alignment.
+  static DLF_DEVICE uint64_t read(uint64_t address, int bytes) {
+    if (bytes == 8 && address % 8 == 0)
+      return load_generic<8>(address).get<64>(0);
+    if (bytes == 4 && address % 4 == 0)
+      return load_generic<4>(address).words[0];
+    if (bytes == 2 && address % 2 == 0)
+      return load_generic<2>(address).words[0];
+    uint64_t value = 0;
+    DLF_NO_UNROLL
+    for (int i = 0; i < bytes; i++)
+      value |= uint64_t{load_generic<1>(address + i).words[0]} << 8 * i;
+    return value;
+  }
+
+  static DLF_DEVICE void write(uint64_t address, int bytes, uint64_t value) {
+    const auto low = static_cast<uint32_t>(value);
+    if (bytes == 8 && address % 8 == 0) {
+      store<8>(address, {{low, static_cast<uint32_t>(value >> 32)}});
+    } else if (bytes == 4 && address % 4 == 0) {
+      store<4>(address, {{low}});
+    } else if (bytes == 2 && address % 2 == 0) {
+      store<2>(address, {{low}});
+    } else {
+      DLF_NO_UNROLL
+      for (int i = 0; i < bytes; i++)
+        store<1>(address + i, {{static_cast<uint32_t>(value >> 8 * i)}});
+    }
+  }
+
+  static DLF_DEVICE float factor(const Parameter &p, const Operand &operand, int64_t offset, float otherwise) {
+    return operand.present() ? same_bits<float>(static_cast<uint32_t>(read(operand.address(&p) + offset, 4)))
+                             : otherwise;
+  }
+
+  static DLF_DEVICE Bits converted(const Parameter &p, const Task &task, const Offsets &at) {
+    const uint64_t address = task.src + (at.src >> 3);
+    const int bit = static_cast<int>(at.src & 7);
+    const bool wide = task.src_bits == 128;
+    const Bits in{read(address, wide ? 8 : (bit + task.src_bits + 7) / 8) >> bit, wide ? read(address + 8, 8) : 0};
+    if (!task.scale.present() && !task.bias.present())
+      return task.converter(in);
+    return task.converter(in, factor(p, task.scale, at.scale, 1), factor(p, task.bias, at.bias, -0.0F));
+  }
+
+  // False for a bad entry.
+  static DLF_DEVICE bool pick(const Parameter &p, const Picker &picker, uint64_t &slice) {
+    if (!picker.entries.present())
+      return true;
+    const uint64_t entry = read(picker.entries.address(&p) + slice * picker.stride, picker.wide ? 8 : 4);
+    slice = picker.wide ? entry : widen_entry(static_cast<uint32_t>(entry));
+    return slice < picker.limit;
+  }
+
+  // Elements ascend through the destination, so the first that touches a byte writes all of it.
+  static DLF_DEVICE void move_packed(const Parameter &p, const Task &task, const Offsets &slice, uint64_t element) {
+    const int bits = task.dst_bits;
+    const Offsets own = locate(task, slice, element);
+    const bool alone = p.turn != no_turns;
+    if (alone && (own.dst & (turn_bits - 1)) != p.turn)
+      return;
+    int64_t byte = own.dst >> 3;
+    if (!alone && element > 0 && (locate(task, slice, element - 1).dst + bits - 1) >> 3 == byte)
+      byte++;
+    const uint64_t end = alone ? element + 1 : task.slice_elements;
+    DLF_NO_UNROLL
+    for (; byte * 8 < own.dst + bits; byte++) {
+      uint32_t value = 0,
+               mask = 0; // the byte lies in bits 8 to 15, which leaves room for an element that starts before
+      Offsets at = own;
+      DLF_NO_UNROLL
+      for (uint64_t next = element + 1; at.dst < byte * 8 + 8; at = locate(task, slice, next++)) {
+        const int shift = static_cast<int>(at.dst - byte * 8) + 8;
+        value |= static_cast<uint32_t>(converted(p, task, at).low) << shift;
+        mask |= ((1U << bits) - 1) << shift;
+        if (next == end)
+          break;
+      }
+      const uint32_t kept = ~mask >> 8 & 0xff;
+      store<1>(task.dst + byte, {{value >> 8 | (kept ? load_generic<1>(task.dst + byte).words[0] & kept : 0)}});
+    }
+  }
+
+  static DLF_DEVICE void move(const Parameter &p, const Task &task, uint64_t element) {
+    Offsets first{task.dst_bit, task.src_bit, 0, 0};
+    if (task.dst_index.entries.present() || task.src_index.entries.present()) {
+      const uint64_t slice = element / task.slice_elements;
+      element -= slice * task.slice_elements;
+      uint64_t dst = slice, src = slice;
+      if (!pick(p, task.dst_index, dst) || !pick(p, task.src_index, src))
+        return;
+      note_destination(slice, dst);
+      const Loop &loop = task.loops()[task.loop_count];
+      const auto step = static_cast<int64_t>(slice);
+      first = {first.dst + static_cast<int64_t>(dst) * loop.dst, first.src + static_cast<int64_t>(src) * loop.src,
+               step * loop.scale, step * loop.bias};
+    }
+    if (task.dst_bits < 8)
+      return move_packed(p, task, first, element);
+    const Offsets at = locate(task, first, element);
+    const Bits out = converted(p, task, at);
+    const uint64_t address = task.dst + (at.dst >> 3);
+    write(address, task.dst_bits == 128 ? 8 : task.dst_bits / 8, out.low);
+    if (task.dst_bits == 128)
+      write(address + 8, 8, out.high);
+  }
+
+  template <int phase> static DLF_DEVICE void run(const Parameter &p, Shared & /*shared*/, Thread thread) {
+    int t = 0;
+    while (thread.block >= p.first_block[t + 1])
+      t++;
+    const auto &task = *reinterpret_cast<const Task *>(reinterpret_cast<const std::byte *>(&p) + p.task_offset[t]);
+    const uint64_t threads = uint64_t{p.first_block[t + 1] - p.first_block[t]} * block_threads;
+    DLF_NO_UNROLL
+    for (uint64_t element = uint64_t{thread.block - p.first_block[t]} * block_threads + thread.index;
+         element < task.elements; element += threads)
+      move(p, task, element);
+  }
+};
+
+} // namespace dlf::cuda

@@ -1,0 +1,128 @@
+// What a kernel may do to memory. The kernels also compile as plain C++, for an executor that checks every access, and
+// only this file and instructions.hpp differ between the two builds.
+//
+// A kernel is a struct with a `Parameter`, a `Shared`, a number of `phases` and
+//   template <int phase> static void run(const Parameter &, Shared &, Thread);
+// A barrier follows each phase, and only shared memory lives across it.
+#pragma once
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+
+#ifdef __CUDACC__
+#define DLF_DEVICE __device__ __forceinline__
+#define DLF_UNROLL _Pragma("unroll")
+#define DLF_NO_UNROLL _Pragma("unroll 1")
+#else
+#define DLF_DEVICE inline
+#define DLF_UNROLL
+#define DLF_NO_UNROLL
+#endif
+
+namespace dlf::cuda {
+
+inline constexpr uint32_t block_threads = 256;
+inline constexpr size_t parameter_limit = 4096;
+
+struct Thread {
+  uint32_t block, index;
+};
+
+struct NoShared {};
+
+// The bytes of one access. They travel as whole words, because the compiler shuffles an array of bytes one by one.
+template <int bytes> struct Vector {
+  static constexpr int size = (bytes + 3) / 4;
+  uint32_t words[size];
+
+  template <int bits> DLF_DEVICE auto get(int i) const {
+    if constexpr (bits == 64)
+      return words[2 * i] | uint64_t{words[2 * i + 1]} << 32;
+    else
+      return words[i * bits / 32] >> (i * bits % 32) & ~0U >> (32 - bits);
+  }
+  // The element must still be zero, and `value` must fit.
+  template <int bits, class T> DLF_DEVICE void set(int i, T value) {
+    if constexpr (bits == 64) {
+      words[2 * i] = static_cast<uint32_t>(value);
+      words[2 * i + 1] = static_cast<uint32_t>(static_cast<uint64_t>(value) >> 32);
+    } else {
+      words[i * bits / 32] += static_cast<uint32_t>(value) << (i * bits % 32);
+    }
+  }
+};
+
+#ifdef __CUDACC__
+
+template <int bytes>
+using Word = std::conditional_t<
+    bytes == 16, uint4,
+    std::conditional_t<bytes == 8, uint2,
+                       std::conditional_t<bytes == 4, uint32_t, std::conditional_t<bytes == 2, uint16_t, uint8_t>>>>;
+
+template <int bytes> DLF_DEVICE Vector<bytes> from_word(Word<bytes> word) {
+  if constexpr (bytes == 16)
+    return {{word.x, word.y, word.z, word.w}};
+  else if constexpr (bytes == 8)
+    return {{word.x, word.y}};
+  else
+    return {{word}};
+}
+
+template <int bytes> DLF_DEVICE Word<bytes> to_word(const Vector<bytes> &vector) {
+  if constexpr (bytes == 16)
+    return {vector.words[0], vector.words[1], vector.words[2], vector.words[3]};
+  else if constexpr (bytes == 8)
+    return {vector.words[0], vector.words[1]};
+  else
+    return static_cast<Word<bytes>>(vector.words[0]);
+}
+
+// Every access is aligned to its size. This one reads global memory that the launch does not write.
+template <int bytes> DLF_DEVICE Vector<bytes> load(uint64_t address) {
+  return from_word<bytes>(__ldg(reinterpret_cast<const Word<bytes> *>(address)));
+}
+
+// Reads any global memory, or the kernel's parameter.
+template <int bytes> DLF_DEVICE Vector<bytes> load_generic(uint64_t address) {
+  return from_word<bytes>(*reinterpret_cast<const Word<bytes> *>(address));
+}
+
+template <int bytes> DLF_DEVICE void store(uint64_t address, const Vector<bytes> &vector) {
+  auto *word = reinterpret_cast<Word<bytes> *>(address);
+  __builtin_assume(__isGlobal(word));
+  *word = to_word(vector);
+}
+
+template <int bytes> DLF_DEVICE Vector<bytes> load_shared(const void *at) {
+  return from_word<bytes>(*static_cast<const Word<bytes> *>(at));
+}
+
+template <int bytes> DLF_DEVICE void store_shared(void *at, const Vector<bytes> &vector) {
+  *static_cast<Word<bytes> *>(at) = to_word(vector);
+}
+
+// Tells the executor that `slice` goes to the destination's slice `entry`, since two may legally go to the same one.
+DLF_DEVICE void note_destination(uint64_t /*slice*/, uint64_t /*entry*/) {}
+
+#else
+
+// The executor defines these. The library itself only fills parameters, and calls none of them.
+template <int bytes> Vector<bytes> load(uint64_t address);
+template <int bytes> Vector<bytes> load_generic(uint64_t address);
+template <int bytes> void store(uint64_t address, const Vector<bytes> &vector);
+template <int bytes> Vector<bytes> load_shared(const void *at);
+template <int bytes> void store_shared(void *at, const Vector<bytes> &vector);
+void note_destination(uint64_t slice, uint64_t entry);
+
+#endif
+
+template <class To, class From> DLF_DEVICE To same_bits(From from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to{};
+  memcpy(&to, &from, sizeof to);
+  return to;
+}
+
+} // namespace dlf::cuda
