@@ -1,1 +1,3 @@
-
+if nvcc.found()
+  subdir('standin')
+endif
