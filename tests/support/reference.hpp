@@ -1,0 +1,45 @@
+// The one element-by-element copy that every kernel and route is compared with.
+#pragma once
+#include "support/operand.hpp"
+
+#include <optional>
+#include <string>
+
+namespace suite {
+
+// A call of dlf_copy, or of dlf_copy_indexed if it has an index.
+struct Transfer {
+  Operand dst, src;
+  std::vector<int32_t> axes{};
+  uint32_t flags = 0;
+  std::optional<Operand> scale{}, bias{}, dst_index{}, src_index{};
+
+  // They point into this object.
+  dlf_options options() const;
+  dlf_error *call(dlf_event **done = nullptr) const { return call(options(), done); }
+  dlf_error *call(const dlf_options &options, dlf_event **done = nullptr) const;
+};
+std::ostream &operator<<(std::ostream &stream, const Transfer &transfer);
+
+// Reads the operands as they are now, so make it before the call.
+class Expected {
+public:
+  explicit Expected(Transfer transfer);
+  // Empty if the destination holds the right elements, and no other bit of either buffer has changed.
+  std::string mismatch() const;
+
+private:
+  struct Write {
+    int64_t position;
+    Code from, to;
+  };
+
+  Transfer transfer_;
+  Bytes dst_before_, src_before_;
+  std::vector<Write> writes_;
+};
+
+// Makes the call, and returns its error or its mismatch: CHECK(run_and_compare({dst, src}) == "").
+std::string run_and_compare(const Transfer &transfer);
+
+} // namespace suite
