@@ -1,31 +1,13 @@
 // A job is the unit of work that every back end runs: two places, a loop nest and a conversion.
 #pragma once
 #include "convert/rules.hpp"
+#include "core/place.hpp"
 #include "core/small_vector.hpp"
 
 #include <cstdint>
 #include <optional>
 
 namespace dlf {
-
-class Device;
-
-enum class Memory : uint8_t { pageable, pinned, device, managed };
-
-constexpr bool on_host(Memory memory) { return memory == Memory::pageable || memory == Memory::pinned; }
-
-// Where the element at index zero of every axis lies. It may have any alignment.
-struct Place {
-  Device *owner = nullptr; // NULL for pageable memory
-  uintptr_t base = 0;
-  int64_t offset_bits = 0; // from `base`; a whole number of bytes unless the type is packed
-  Memory memory = Memory::pageable;
-
-  uintptr_t address() const { return base + (offset_bits >> 3); }
-  int bit() const { return static_cast<int>(offset_bits & 7); }
-  // For memory on the host.
-  std::byte *pointer() const { return reinterpret_cast<std::byte *>(address()); }
-};
 
 // One loop. Strides count elements, and are zero for a factor that is absent or does not vary along it.
 struct Axis {

@@ -1,0 +1,26 @@
+#pragma once
+#include <cstddef>
+#include <cstdint>
+
+namespace dlf {
+
+class Device;
+
+enum class Memory : uint8_t { pageable, pinned, device, managed };
+
+constexpr bool on_host(Memory memory) { return memory == Memory::pageable || memory == Memory::pinned; }
+
+// Where the element at index zero of every axis lies. It may have any alignment.
+struct Place {
+  Device *owner = nullptr; // NULL for pageable memory
+  uintptr_t base = 0;
+  int64_t offset_bits = 0; // from `base`; a whole number of bytes unless the type is packed
+  Memory memory = Memory::pageable;
+
+  uintptr_t address() const { return base + (offset_bits >> 3); }
+  int bit() const { return static_cast<int>(offset_bits & 7); }
+  // For memory on the host.
+  std::byte *pointer() const { return reinterpret_cast<std::byte *>(address()); }
+};
+
+} // namespace dlf

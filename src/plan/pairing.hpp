@@ -1,0 +1,20 @@
+// Two checked tensors in, one job out. These throw where the tensors do not fit each other.
+#pragma once
+#include "core/view.hpp"
+#include "plan/job.hpp"
+
+namespace dlf {
+
+// What happens to each element, beyond the change of type.
+struct Arithmetic {
+  bool saturate = false, round = false;
+  const View *scale = nullptr, *bias = nullptr;
+};
+
+// Each fills in a new job, and returns false if there is nothing to move.
+bool plan_copy(Job &job, const View &dst, const View &src, const Arithmetic &arithmetic);
+// Indexes that are labelled cpu are read here, to check their range.
+bool plan_indexed(Job &job, const View &dst, const View *dst_index, const View &src, const View *src_index,
+                  const Arithmetic &arithmetic);
+
+} // namespace dlf
