@@ -1,1 +1,1 @@
-sources += files('cpu_quota.cpp', 'run.cpp', 'threads.cpp')
+sources += files('allocation.cpp', 'cpu_quota.cpp', 'run.cpp', 'threads.cpp')

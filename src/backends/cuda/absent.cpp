@@ -1,0 +1,22 @@
+// The CUDA back end of a build without CUDA.
+#include "backends/cuda/backend.hpp"
+#include "core/error.hpp"
+
+namespace dlf::cuda {
+namespace {
+
+[[noreturn]] void absent() {
+  fail(Code::unavailable, "this build of dlferry has no CUDA support; build it again with nvcc on the PATH");
+}
+
+} // namespace
+
+std::shared_ptr<Device> open_primary(int32_t) { absent(); }
+std::shared_ptr<Device> adopt(void *) { absent(); }
+std::shared_ptr<Device> create(int32_t, uint32_t) { absent(); }
+std::vector<std::shared_ptr<Device>> partition_green(int32_t, std::span<const uint32_t>) { absent(); }
+std::vector<std::shared_ptr<Device>> partition_by_affinity(int32_t, std::span<const uint32_t>) { absent(); }
+Stream find_stream(void *, Device *) { absent(); }
+void Locator::locate(View &) { absent(); } // NOLINT(readability-convert-member-functions-to-static)
+
+} // namespace dlf::cuda

@@ -1,0 +1,40 @@
+// The way into the CUDA back end. It needs no CUDA header: in a build without CUDA, everything here throws UNAVAILABLE.
+#pragma once
+#include "backends/device.hpp"
+#include "core/view.hpp"
+
+#include <array>
+#include <vector>
+
+namespace dlf::cuda {
+
+// Each result is the application's hold on a context.
+std::shared_ptr<Device> open_primary(int32_t ordinal);
+std::shared_ptr<Device> adopt(void *cu_context);
+std::shared_ptr<Device> create(int32_t ordinal, uint32_t cu_flags);
+// At most one count is 0.
+std::vector<std::shared_ptr<Device>> partition_green(int32_t ordinal, std::span<const uint32_t> sm_counts);
+std::vector<std::shared_ptr<Device>> partition_by_affinity(int32_t ordinal, std::span<const uint32_t> sm_counts);
+
+// A default stream is that of `context`, or with none, of the first GPU. Any other names its own.
+Stream find_stream(void *handle, Device *context);
+
+// Asks the driver where tensors really are. It lives for one call, and remembers the last few allocations, since the
+// pieces of a batch mostly share them.
+class Locator {
+public:
+  // Sets the owner and kind of the view's place. Throws if it leaves its allocation or belies its label.
+  void locate(View &view);
+
+private:
+  struct Allocation {
+    uintptr_t begin, end;
+    Device *owner;
+    Memory memory;
+  };
+  static Allocation ask(uintptr_t first, uintptr_t last);
+
+  SmallVector<Allocation, 4> recent_;
+};
+
+} // namespace dlf::cuda

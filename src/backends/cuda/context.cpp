@@ -1,0 +1,181 @@
+#include "backends/cuda/context.hpp"
+
+#include "backends/cuda/kernels/launch.hpp"
+#include "backends/cuda/submit.hpp"
+#include "core/error.hpp"
+
+#include <dlferry/cuda.h>
+
+namespace dlf::cuda {
+
+std::optional<uint64_t> context_id(CUcontext handle) {
+  unsigned long long id = 0;
+  return driver().CtxGetId.raw(handle, &id) == CUDA_SUCCESS ? std::optional<uint64_t>(id) : std::nullopt;
+}
+
+Context::Context(Identity identity) : identity_(std::move(identity)), id_(context_id(handle())) {
+  if (!id_ && !green()) {
+    unsigned long long id = 0;
+    driver().CtxGetId(handle(), &id);
+    id_ = id;
+  }
+  ordinal_ = identity_.ordinal;
+  maps_pinned_ = device_attribute(ordinal_, CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM);
+  read_info();
+}
+
+Context::~Context() {
+  // A context that the application made may be gone, and its handle must not be used to ask.
+  if (!owned_)
+    return;
+  free_everything();
+  try {
+    const RelaxedCapture relaxed;
+    if (exists())
+      driver().CtxDestroy(handle());
+  } catch (const std::exception &) { // NOLINT(bugprone-empty-catch): at exit, or forked; there is nothing left to free
+  }
+}
+
+void Context::read_info() {
+  const auto whole = static_cast<uint32_t>(device_attribute(ordinal_, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT));
+  info_ = {"", handle(), whole, DLF_CUDA_PARTITION_NONE};
+  if (green()) {
+    CUdevResource resource{};
+    driver().GreenCtxGetDevResource(green(), &resource, CU_DEV_RESOURCE_TYPE_SM);
+    info_.sm_count = resource.sm.smCount;
+    info_.partition = DLF_CUDA_PARTITION_GREEN;
+  } else {
+    const Current current(handle());
+    CUexecAffinityParam affinity{};
+    const CUresult result = driver().CtxGetExecAffinity.raw(&affinity, CU_EXEC_AFFINITY_TYPE_SM_COUNT);
+    if (identity_.capped)
+      driver().CtxGetExecAffinity.check(result);
+    const uint32_t granted = result == CUDA_SUCCESS ? affinity.param.smCount.val : 0;
+    if (identity_.capped || (granted > 0 && granted < whole)) {
+      info_.sm_count = granted;
+      info_.partition = DLF_CUDA_PARTITION_EXEC_AFFINITY;
+    }
+  }
+
+  std::array<char, 256> name{};
+  driver().DeviceGetName(name.data(), name.size() - 1, device_at(ordinal_));
+  const char *limit = green() ? "a green partition of " : info_.partition ? "capped at " : "";
+  info_.description = text("{}, {}{} SMs, CUDA driver {}.{}", name.data(), limit, info_.sm_count,
+                           driver().version / 1000, driver().version % 1000 / 10);
+}
+
+bool Context::exists() const { return context_id(handle()) == id_ && (!green() || identity_.primary->exists()); }
+
+void Context::enter(FunctionRef<void()> calls) {
+  Context &owner = home();
+  unsigned long long id = 0;
+  const CUresult result = driver().CtxGetId.raw(owner.handle(), &id);
+  if (result == CUDA_SUCCESS ? id != owner.id_
+                             : result == CUDA_ERROR_INVALID_CONTEXT || result == CUDA_ERROR_CONTEXT_IS_DESTROYED)
+    fail(Code::device_lost, "this context on cuda:{} has been reset or destroyed; open it again", ordinal_);
+  driver().CtxGetId.check(result);
+  if (const int32_t fatal = owner.fatal_result_)
+    throw_result(static_cast<CUresult>(fatal), "earlier work");
+  try {
+    const Current current(owner.handle());
+    calls();
+  } catch (const Error &error) {
+    if (error.code == Code::device_lost && error.native)
+      owner.fatal_result_ = error.native;
+    throw;
+  }
+}
+
+bool Context::enter_to_free(FunctionRef<void()> calls) noexcept {
+  try {
+    if (forked() || !home().exists())
+      return false;
+    const Current current(home().handle());
+    calls();
+    return true;
+  } catch (const std::exception &) {
+    return false;
+  }
+}
+
+void Context::free_everything() noexcept {
+  enter_to_free([&] {
+    memory_.clear();
+    streams_.clear(true);
+  });
+}
+
+std::shared_ptr<Device> Context::hold() {
+  holds_++;
+  return {this, [self = shared_from_this()](Device *) mutable {
+            if (--self->holds_ == 0 && !self->held())
+              self->free_everything();
+            self.reset();
+          }};
+}
+
+void Context::load_kernels() {
+  if (std::atomic<bool> &loaded = home().kernels_loaded_; !loaded) {
+    enter([] { load_kernels_into_current_context(); });
+    loaded = true;
+  }
+}
+
+void *Context::public_stream() {
+  CUstream stream = nullptr;
+  enter([&] { stream = streams_.public_stream(); });
+  return stream;
+}
+
+std::unique_ptr<Block> Context::allocate(Memory memory, int64_t bits, std::optional<Stream> maker) {
+  return this->memory().allocate(memory, bits, maker);
+}
+
+std::unique_ptr<Block> Context::take_slot(Memory memory) { return this->memory().take_slot(memory); }
+
+void Context::trim() {
+  enter([&] {
+    memory().clear();
+    streams_.clear(false);
+    home().streams_.clear(false);
+  });
+}
+
+bool Context::reaches_factors(const Job &job) const { return factors_fit(job); }
+
+std::string Context::describe(const Job &job) const {
+  return job.flat_bytes() ? "flat copy by the driver" : describe_kernel(job) + " kernel";
+}
+
+void Context::run(void *stream, std::span<const Job> jobs) {
+  enter([&] { submit(*this, static_cast<CUstream>(stream), jobs); });
+}
+
+std::unique_ptr<Lease> Context::lease(std::optional<Stream> leader, uint64_t capture) {
+  // Asking for the id of a stream that is capturing would break its capture.
+  const Leader key = capture  ? Leader{Leader::capture, capture}
+                     : leader ? Leader{Leader::stream, stream_id(*leader)}
+                              : Leader{};
+  std::unique_ptr<Lease> lease;
+  enter([&] { lease = streams_.lease(key); });
+  return lease;
+}
+
+std::unique_ptr<Fence> Context::fence(void *stream) {
+  std::unique_ptr<Fence> fence;
+  enter([&] { fence = home().streams_.fence(static_cast<CUstream>(stream)); });
+  return fence;
+}
+
+void Context::drain(void *stream) {
+  enter([&] { driver().StreamSynchronize(static_cast<CUstream>(stream)); });
+}
+
+uint64_t Context::capture(void *stream) {
+  uint64_t id = 0;
+  enter([&] { id = capture_of(static_cast<CUstream>(stream)); });
+  return id;
+}
+
+} // namespace dlf::cuda

@@ -1,0 +1,99 @@
+#include "backends/cuda/backend.hpp"
+#include "backends/cuda/registry.hpp"
+#include "core/device_names.hpp"
+#include "core/error.hpp"
+
+namespace dlf::cuda {
+namespace {
+
+struct Pointer {
+  CUcontext context = nullptr;
+  unsigned type = 0, managed = 0;
+  int ordinal = 0;
+  CUdeviceptr on_device = 0, start = 0;
+  size_t size = 0;
+};
+
+Pointer pointer_at(uintptr_t address) {
+  Pointer p;
+  std::array attributes{CU_POINTER_ATTRIBUTE_CONTEXT,        CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+                        CU_POINTER_ATTRIBUTE_IS_MANAGED,     CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+                        CU_POINTER_ATTRIBUTE_DEVICE_POINTER, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+                        CU_POINTER_ATTRIBUTE_RANGE_SIZE};
+  std::array<void *, attributes.size()> values{&p.context,   &p.type,  &p.managed, &p.ordinal,
+                                               &p.on_device, &p.start, &p.size};
+  driver().PointerGetAttributes(attributes.size(), attributes.data(), values.data(), address);
+  return p;
+}
+
+const char *memory_text(Memory memory) {
+  constexpr std::array names{"no CUDA memory", "pinned host memory", "device memory", "managed memory"};
+  return names[static_cast<size_t>(memory)];
+}
+
+// The labels cpu and cuda only say who can reach the memory: PyTorch gives them to pinned and managed memory too.
+bool fits_label(DLDeviceType label, Memory memory) {
+  switch (label) {
+  case kDLCPU:
+    return memory != Memory::device;
+  case kDLCUDAHost:
+    return memory == Memory::pinned;
+  case kDLCUDAManaged:
+    return memory == Memory::managed;
+  default:
+    return memory != Memory::pageable;
+  }
+}
+
+} // namespace
+
+Locator::Allocation Locator::ask(uintptr_t first, uintptr_t last) {
+  const Pointer p = pointer_at(first);
+  if (p.type == 0)
+    return {first, last + 1, nullptr, Memory::pageable};
+  const Memory memory = p.managed ? Memory::managed : p.type == CU_MEMORYTYPE_HOST ? Memory::pinned : Memory::device;
+  // Memory from a pool or from cuMemMap has no context.
+  Context &owner = (p.context ? context_of(p.context) : primary_context(std::max(p.ordinal, 0)))->home();
+  if (memory == Memory::pinned && (!owner.maps_pinned() || (p.on_device && p.on_device != first))) {
+    // Our kernels cannot reach it at the host's address, so it is staged like pageable memory.
+    return {first, last + 1, &owner, Memory::pageable};
+  }
+  const uintptr_t end = p.start + p.size;
+  // The range of cuMemMap memory is its reservation, of which the end need not be mapped.
+  if (!p.context && last < end)
+    return {first, pointer_at(last).type == 0 ? first + 1 : last + 1, &owner, memory};
+  return {p.start, end, &owner, memory};
+}
+
+void Locator::locate(View &view) {
+  const uintptr_t first = view.place.address() + view.begin, last = view.place.address() + view.end - 1;
+  const Allocation *known = std::ranges::find_if(
+      recent_, [&](const Allocation &a) { return a.begin <= first && first <= last && last < a.end; });
+  const Allocation found = known != recent_.end() ? *known : ask(first, last);
+  if (known == recent_.end() && found.owner) {
+    if (recent_.size() == 4)
+      recent_.erase(recent_.begin());
+    recent_.push_back(found);
+  }
+
+  const DLDeviceType label = view.label.device_type;
+  const bool unmapped_pinned = found.owner && found.memory == Memory::pageable;
+  if (!fits_label(label, found.memory) && !(unmapped_pinned && label == kDLCUDAHost))
+    invalid("{} is labelled {}, but its first byte, at {:#x}, is {}", view.name, device_type_name(label), first,
+            memory_text(found.memory));
+  if (label == kDLCUDA && found.memory == Memory::device && view.label.device_id != found.owner->ordinal())
+    invalid("{} is labelled cuda:{}, but its memory is on cuda:{}", view.name, view.label.device_id,
+            found.owner->ordinal());
+  if (last >= found.end || last < first) {
+    // Host memory that is only partly registered is pageable to us.
+    if (label == kDLCPU && found.memory == Memory::pinned)
+      return;
+    invalid("{} leaves its allocation: it spans {} bytes from {:#x}, but the allocation does not reach that far; check "
+            "its shape, strides and byte_offset",
+            view.name, view.end - view.begin, first);
+  }
+  view.place.owner = found.owner;
+  view.place.memory = found.memory;
+}
+
+} // namespace dlf::cuda

@@ -1,0 +1,238 @@
+#include "backends/cuda/memory.hpp"
+
+#include "backends/cuda/backend.hpp"
+#include "backends/cuda/registry.hpp"
+#include "core/error.hpp"
+
+#include <bit>
+#include <sys/mman.h>
+
+namespace dlf::cuda {
+namespace {
+
+constexpr int64_t most_cached_bytes = int64_t{1} << 30;
+constexpr size_t most_cached_blocks = 4096;
+
+// Eight sizes to each power of two, so that nearly equal tensors share blocks; what is too large to cache stays exact.
+int64_t size_class(int64_t bytes) {
+  if (bytes > most_cached_bytes)
+    return bytes;
+  const int64_t unit = std::max<int64_t>(256, static_cast<int64_t>(std::bit_floor<uint64_t>(bytes) / 8));
+  return (bytes + unit - 1) / unit * unit;
+}
+
+// Synchronising a context would break another thread's capture; freeing waits for the same work, and does not.
+void wait_for_current_context() {
+  CUdeviceptr address = 0;
+  driver().MemAlloc(&address, 1);
+  driver().MemFree(address);
+}
+
+} // namespace
+
+void BlockCache::Unmap::operator()(void *pages) const { munmap(pages, bytes); }
+
+class BlockCache::CachedBlock final : public Block {
+public:
+  CachedBlock(Context &context, bool is_slot) : context_(context.shared_from_this()), is_slot_(is_slot) {}
+
+  ~CachedBlock() override {
+    if (entry.empty() || forked())
+      return;
+    if (foreign_maker)
+      foreign_maker->enter_to_free([] { wait_for_current_context(); });
+    context_->memory().give_back(entry, is_slot_, fence_recorded_streams());
+  }
+
+  void record_stream(void *handle) override {
+    if (place.memory != Memory::device)
+      return;
+    const Stream stream = find_stream(handle, context_.get());
+    // The per-thread handle would name another stream on the thread that releases the block.
+    const bool unreachable = handle == CU_STREAM_PER_THREAD;
+    const std::scoped_lock lock(mutex_);
+    reusable_ = reusable_ && !unreachable;
+    if (!unreachable && std::ranges::find(recorded_, stream, &Recorded::stream) == recorded_.end())
+      recorded_.push_back({stream, Context::of(stream.device).shared_from_this()});
+  }
+
+  Entries entry;
+  // The context of the stream that made the block, if that is not the block's own. The stream may be destroyed before
+  // the block is released, and freeing waits only for the owner's work.
+  std::shared_ptr<Context> foreign_maker;
+
+private:
+  struct Recorded {
+    Stream stream;
+    std::shared_ptr<Context> context;
+  };
+
+  // False if some stream's work cannot be tracked. The block is then freed, which waits, rather than reused.
+  bool fence_recorded_streams() noexcept {
+    for (const auto &[stream, context] : recorded_) {
+      try {
+        if (context->capture(stream.handle))
+          reusable_ = false;
+        else
+          entry.front().fences.push_back(context->fence(stream.handle));
+      } catch (const std::exception &) {
+        reusable_ = false;
+      }
+    }
+    return reusable_;
+  }
+
+  std::shared_ptr<Context> context_;
+  bool is_slot_, reusable_ = true;
+  std::mutex mutex_;
+  std::vector<Recorded> recorded_;
+};
+
+std::unique_ptr<Block> BlockCache::allocate(Memory memory, int64_t bits, std::optional<Stream> maker) {
+  const auto id = maker && memory == Memory::device ? std::optional(stream_id(*maker)) : std::nullopt;
+  // Spare bits are cleared here and now, which takes a block that is idle.
+  const bool has_spare_bits = bits % 8 != 0;
+  auto block =
+      take(blocks_,
+           {.memory = memory, .bytes = size_class((bits + 7) / 8), .stream_id = has_spare_bits ? std::nullopt : id});
+  if (has_spare_bits)
+    clear_byte(block->place, bits / 8);
+  block->entry.front().stream_id = id;
+  if (maker && id && &maker->device->home() != &context_)
+    block->foreign_maker = Context::of(maker->device).shared_from_this();
+  return block;
+}
+
+void BlockCache::clear_byte(const Place &block, int64_t offset) {
+  if (on_host(block.memory)) {
+    block.pointer()[offset] = {};
+    return;
+  }
+  const auto lease = context_.lease(std::nullopt, 0);
+  context_.enter(
+      [&] { driver().MemsetD8Async(block.address() + offset, 0, 1, static_cast<CUstream>(lease->stream.handle)); });
+  lease->drain();
+}
+
+std::unique_ptr<Block> BlockCache::take_slot(Memory memory) { return take(slots_, {memory, slot_bytes}); }
+
+std::unique_ptr<BlockCache::CachedBlock> BlockCache::take(Entries &from, const Entry &wanted) {
+  const bool is_slot = &from == &slots_;
+  auto block = std::make_unique<CachedBlock>(context_, is_slot);
+  const auto serves = [&](const Entry &entry) {
+    return entry.memory == wanted.memory && entry.bytes == wanted.bytes &&
+           (!entry.stream_id || entry.stream_id == wanted.stream_id) &&
+           std::ranges::all_of(entry.fences, [](const auto &fence) { return fence->wait(0); });
+  };
+  Entries found;
+  context_.enter([&] {
+    {
+      const std::scoped_lock lock(mutex_);
+      if (const auto entry = std::ranges::find_if(from, serves); entry != from.end()) {
+        found.splice(found.begin(), from, entry);
+        cached_bytes_ -= is_slot ? 0 : wanted.bytes;
+        return;
+      }
+    }
+    Entry &entry = found.emplace_back(wanted.memory, wanted.bytes);
+    try {
+      create(entry);
+    } catch (const Error &error) {
+      if (error.code != Code::out_of_memory)
+        throw;
+      empty_all_caches();
+      create(entry);
+    }
+  });
+  Entry &entry = found.front();
+  entry.fences.clear();
+  block->place = {&context_, entry.address, 0, entry.memory};
+  block->entry.swap(found);
+  return block;
+}
+
+void BlockCache::create(Entry &entry) {
+  CUdeviceptr address = 0;
+  CUresult result = CUDA_ERROR_OUT_OF_MEMORY;
+  const char *function = "mmap";
+  if (entry.memory == Memory::device) {
+    function = driver().MemAlloc.name;
+    result = driver().MemAlloc.raw(&address, entry.bytes);
+  } else if (entry.memory == Memory::managed) {
+    function = driver().MemAllocManaged.name;
+    result = driver().MemAllocManaged.raw(&address, entry.bytes, CU_MEM_ATTACH_GLOBAL);
+  } else if (void *pages = mmap(nullptr, entry.bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+             pages != MAP_FAILED) {
+    entry.pages = {pages, Unmap{static_cast<size_t>(entry.bytes)}};
+    madvise(pages, entry.bytes, MADV_HUGEPAGE);
+    address = reinterpret_cast<uintptr_t>(pages);
+    function = driver().MemHostRegister.name;
+    result =
+        driver().MemHostRegister.raw(pages, entry.bytes, CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP);
+  }
+  if (result != CUDA_SUCCESS)
+    throw_result(result, text("{} of {} bytes for cuda:{}", function, entry.bytes, context_.ordinal()).c_str());
+  entry.address = address;
+}
+
+void BlockCache::give_back(Entries &entry, bool is_slot, bool reusable) noexcept {
+  Entries evicted;
+  {
+    const std::scoped_lock lock(mutex_);
+    if (is_slot) {
+      slots_.splice(slots_.begin(), entry);
+    } else if (!reusable || !context_.held() || entry.front().bytes > most_cached_bytes) {
+      evicted.swap(entry);
+    } else {
+      cached_bytes_ += entry.front().bytes;
+      blocks_.splice(blocks_.begin(), entry);
+      while (cached_bytes_ > most_cached_bytes || blocks_.size() > most_cached_blocks) {
+        cached_bytes_ -= blocks_.back().bytes;
+        evicted.splice(evicted.end(), blocks_, std::prev(blocks_.end()));
+      }
+    }
+  }
+  if (!evicted.empty())
+    context_.enter_to_free([&] { destroy(evicted); });
+}
+
+void BlockCache::destroy(Entries &entries) {
+  for (Entry &entry : entries) {
+    // Freeing waits for this context's work, but a recorded stream may be another's.
+    for (const auto &fence : entry.fences) {
+      try {
+        fence->wait(-1);
+      } catch (const Error &) { // NOLINT(bugprone-empty-catch): that work has stopped
+      }
+    }
+    if (entry.memory != Memory::pinned)
+      driver().MemFree.raw(entry.address);
+    // Pages that are still registered must keep their address, or other memory there would pass for pinned.
+    else if (driver().MemHostUnregister.raw(entry.pages.get()) != CUDA_SUCCESS)
+      std::ignore = entry.pages.release();
+  }
+}
+
+void BlockCache::clear() {
+  Entries all;
+  {
+    const std::scoped_lock lock(mutex_);
+    all.swap(blocks_);
+    all.splice(all.end(), slots_);
+    cached_bytes_ = 0;
+  }
+  destroy(all);
+}
+
+bool BlockCache::orphaned() {
+  const std::scoped_lock lock(mutex_);
+  const auto slot = std::ranges::find(slots_, Memory::pinned, &Entry::memory);
+  if (slot == slots_.end())
+    return false;
+  CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
+  unsigned type = 0;
+  void *value = &type;
+  return driver().PointerGetAttributes.raw(1, &attribute, &value, slot->address) == CUDA_SUCCESS && type == 0;
+}
+
+} // namespace dlf::cuda

@@ -1,0 +1,58 @@
+// A context's device, managed and pinned memory. Freeing waits for the GPU and stalls other threads' launches, so
+// blocks that are given back are kept for reuse, up to a bound.
+#pragma once
+#include "backends/device.hpp"
+
+#include <list>
+#include <mutex>
+#include <vector>
+
+namespace dlf::cuda {
+
+class Context;
+
+class BlockCache {
+public:
+  explicit BlockCache(Context &context) : context_(context) {}
+
+  std::unique_ptr<Block> allocate(Memory memory, int64_t bits, std::optional<Stream> maker);
+  std::unique_ptr<Block> take_slot(Memory memory);
+  // Frees all that is cached. The context is current.
+  void clear();
+  // Whether the context is known to be destroyed. It does not use the context's handle.
+  bool orphaned();
+
+private:
+  struct Unmap {
+    size_t bytes;
+    void operator()(void *pages) const;
+  };
+
+  struct Entry {
+    Memory memory;
+    int64_t bytes;
+    uintptr_t address = 0;
+    // Pinned memory is our own pages, registered: unlike cuMemHostAlloc, that does not wait for the GPU.
+    std::unique_ptr<void, Unmap> pages;
+    // The stream on which work may be pending. Only more work on that stream may use the block.
+    std::optional<uint64_t> stream_id;
+    // The recorded streams, at the block's release.
+    std::vector<std::unique_ptr<Fence>> fences;
+  };
+  // A list, so that giving back is a splice, which cannot fail. The most recent is first.
+  using Entries = std::list<Entry>;
+  class CachedBlock;
+
+  std::unique_ptr<CachedBlock> take(Entries &from, const Entry &wanted);
+  void create(Entry &entry);
+  void clear_byte(const Place &block, int64_t offset);
+  void give_back(Entries &entry, bool is_slot, bool reusable) noexcept;
+  static void destroy(Entries &entries);
+
+  Context &context_;
+  std::mutex mutex_;
+  Entries blocks_, slots_;
+  int64_t cached_bytes_ = 0; // in blocks_
+};
+
+} // namespace dlf::cuda

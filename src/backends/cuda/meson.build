@@ -1,0 +1,8 @@
+if nvcc.found()
+  sources += files('context.cpp', 'driver.cpp', 'locator.cpp', 'memory.cpp', 'partitions.cpp', 'registry.cpp',
+                   'streams.cpp', 'submit.cpp')
+  source_dependencies += cuda_headers
+  subdir('kernels')
+else
+  sources += files('absent.cpp')
+endif

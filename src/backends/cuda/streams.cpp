@@ -1,0 +1,182 @@
+#include "backends/cuda/streams.hpp"
+
+#include "backends/cuda/context.hpp"
+#include "core/error.hpp"
+
+#include <chrono>
+#include <thread>
+
+namespace dlf::cuda {
+
+uint64_t stream_id(const Stream &stream) {
+  unsigned long long id = 0;
+  Context::of(stream.device).enter([&] { driver().StreamGetId(static_cast<CUstream>(stream.handle), &id); });
+  return id;
+}
+
+uint64_t capture_of(CUstream stream) {
+  CUstreamCaptureStatus status{};
+  const CUresult result = driver().StreamIsCapturing.raw(stream, &status);
+  if (result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT)
+    throw Error(Code::unsupported,
+                "the legacy default stream cannot be used while a blocking stream is capturing; name a stream in "
+                "options.stream",
+                result);
+  driver().StreamIsCapturing.check(result);
+  if (status == CU_STREAM_CAPTURE_STATUS_NONE)
+    return 0;
+  cuuint64_t id = 0;
+  driver().StreamGetCaptureInfo(stream, &status, &id, nullptr, nullptr, nullptr);
+  return id + 1;
+}
+
+class StreamPool::StreamLease final : public Lease {
+public:
+  explicit StreamLease(StreamPool &pool) : pool_(pool) {}
+  ~StreamLease() override {
+    const std::scoped_lock lock(pool_.mutex_);
+    pool_.streams_.splice(pool_.streams_.begin(), entry);
+  }
+
+  void drain() override {
+    pool_.context_.drain(stream.handle);
+    entry.front().idle = true;
+  }
+
+  std::list<Entry> entry;
+
+private:
+  StreamPool &pool_;
+};
+
+class StreamPool::EventFence final : public Fence {
+public:
+  explicit EventFence(Context &context) : context_(context.shared_from_this()) {}
+  // Waits that are queued keep the recording that they saw, so the event may be recorded again at once.
+  ~EventFence() override {
+    if (forked())
+      return;
+    StreamPool &pool = context_->streams();
+    const std::scoped_lock lock(pool.mutex_);
+    pool.events_.splice(pool.events_.begin(), event);
+  }
+
+  bool wait(int64_t timeout_ns) override {
+    bool passed = true;
+    context_->enter([&] {
+      if (timeout_ns < 0)
+        driver().EventSynchronize(event.front());
+      else
+        passed = poll(std::chrono::nanoseconds(timeout_ns));
+    });
+    return passed;
+  }
+
+  void order(const Stream &stream) override {
+    if (stream.device->home().info().native != context_->handle())
+      context_->enter([] {}); // throws if the event has gone with its context
+    Context::of(stream.device).enter([&] {
+      driver().StreamWaitEvent(static_cast<CUstream>(stream.handle), event.front(), CU_EVENT_WAIT_DEFAULT);
+    });
+  }
+
+  std::list<CUevent> event;
+
+private:
+  // The driver has no timed wait. Pauses of an eighth of the time spent make us late by no more than that.
+  bool poll(std::chrono::nanoseconds timeout) {
+    using namespace std::chrono_literals;
+    const auto start = std::chrono::steady_clock::now();
+    while (!driver().EventQuery.ready(event.front())) {
+      const std::chrono::nanoseconds spent = std::chrono::steady_clock::now() - start;
+      if (spent >= timeout)
+        return false;
+      if (spent > 50us)
+        std::this_thread::sleep_for(std::min<std::chrono::nanoseconds>({spent / 8, timeout - spent, 1ms}));
+    }
+    return true;
+  }
+
+  std::shared_ptr<Context> context_;
+};
+
+CUstream StreamPool::create_stream() {
+  CUstream stream = nullptr;
+  if (!context_.green())
+    driver().StreamCreate(&stream, CU_STREAM_NON_BLOCKING);
+  else if (driver().GreenCtxStreamCreate.raw)
+    driver().GreenCtxStreamCreate(&stream, context_.green(), CU_STREAM_NON_BLOCKING, 0);
+  else
+    fail(Code::unsupported, "streams in a green context need a driver for CUDA 12.5 or later");
+  return stream;
+}
+
+CUstream StreamPool::public_stream() {
+  const std::scoped_lock lock(mutex_);
+  if (!public_stream_)
+    public_stream_ = create_stream();
+  return public_stream_;
+}
+
+std::unique_ptr<Lease> StreamPool::lease(Leader leader) {
+  auto lease = std::make_unique<StreamLease>(*this);
+  {
+    const std::scoped_lock lock(mutex_);
+    const auto follows = [&](const Entry &entry) { return !entry.idle && entry.leader == leader; };
+    const auto finished = [](Entry &entry) {
+      // A stream that has joined a capture stays in it until that ends, and a query would break it.
+      return (entry.leader.kind != Leader::capture || !capture_of(entry.stream)) &&
+             driver().StreamQuery.ready(entry.stream);
+    };
+    auto found = leader.kind == Leader::nothing ? streams_.end() : std::ranges::find_if(streams_, follows);
+    if (found == streams_.end())
+      found = std::ranges::find_if(streams_, &Entry::idle);
+    if (found == streams_.end())
+      found = std::ranges::find_if(streams_, finished);
+    if (found == streams_.end())
+      found = std::ranges::find_if(streams_, follows);
+    if (found != streams_.end())
+      lease->entry.splice(lease->entry.begin(), streams_, found);
+  }
+  if (lease->entry.empty()) {
+    std::list<Entry> created(1);
+    created.front().stream = create_stream();
+    lease->entry.swap(created);
+  }
+  Entry &entry = lease->entry.front();
+  entry = {entry.stream, leader, false};
+  lease->stream = {&context_, entry.stream};
+  return lease;
+}
+
+std::unique_ptr<Fence> StreamPool::fence(CUstream stream) {
+  auto fence = std::make_unique<EventFence>(context_);
+  {
+    const std::scoped_lock lock(mutex_);
+    if (!events_.empty())
+      fence->event.splice(fence->event.begin(), events_, events_.begin());
+  }
+  if (fence->event.empty()) {
+    std::list<CUevent> created(1);
+    driver().EventCreate(&created.front(), CU_EVENT_DISABLE_TIMING);
+    fence->event.swap(created);
+  }
+  driver().EventRecord(fence->event.front(), stream);
+  return fence;
+}
+
+void StreamPool::clear(bool public_stream_too) {
+  const std::scoped_lock lock(mutex_);
+  std::erase_if(streams_, [](const Entry &entry) {
+    if (entry.leader.kind == Leader::capture && capture_of(entry.stream))
+      return false;
+    driver().StreamDestroy.raw(entry.stream);
+    return true;
+  });
+  for (CUevent event : std::exchange(events_, {}))
+    driver().EventDestroy.raw(event);
+  if (public_stream_too && public_stream_)
+    driver().StreamDestroy.raw(std::exchange(public_stream_, nullptr));
+}
+
+} // namespace dlf::cuda

@@ -1,0 +1,92 @@
+#include "backends/cuda/submit.hpp"
+
+#include "backends/cuda/context.hpp"
+#include "core/error.hpp"
+#include "core/immortal.hpp"
+
+#include <vector>
+
+namespace dlf::cuda {
+namespace {
+
+// In a batch, a call to the driver costs about 3 us a piece, in which a PCIe 5 link moves 150 KB.
+constexpr int64_t least_for_copy_engine = 1 << 20;
+
+// Kernels belong to no context: a launch takes that of its stream.
+struct Library {
+  std::mutex mutex;
+  CUlibrary handle = nullptr;
+  std::vector<CUkernel> kernels;
+};
+
+Library &library() {
+  static Immortal<Library> library;
+  return library.value;
+}
+
+void copy_flat(CUstream stream, const Job &job) {
+  const Place &dst = job.dst, &src = job.src;
+  if (!on_host(dst.memory) && !on_host(src.memory) && dst.owner->ordinal() != src.owner->ordinal())
+    driver().MemcpyPeerAsync(dst.address(), Context::of(dst.owner).handle(), src.address(),
+                             Context::of(src.owner).handle(), job.flat_bytes(), stream);
+  else
+    driver().MemcpyAsync(dst.address(), src.address(), job.flat_bytes(), stream);
+}
+
+} // namespace
+
+void load_kernels_into_current_context() {
+  Library &shared = library();
+  {
+    const std::scoped_lock lock(shared.mutex);
+    if (!shared.handle) {
+      CUlibrary handle = nullptr;
+      driver().LibraryLoadData(&handle, kernel_image(), nullptr, nullptr, 0, nullptr, nullptr, 0);
+      shared.handle = handle;
+    }
+    for (const char *name : kernel_names().subspan(shared.kernels.size())) {
+      CUkernel kernel = nullptr;
+      driver().LibraryGetKernel(&kernel, shared.handle, name);
+      shared.kernels.push_back(kernel);
+    }
+  }
+  // Only the first kernel of a module waits for the GPU when it is loaded; the others follow lazily.
+  CUfunction function = nullptr;
+  driver().KernelGetFunction(&function, shared.kernels.front());
+}
+
+void launch(CUstream stream, const Launch &launch) {
+  void *parameter = const_cast<void *>(launch.parameter);
+  driver().LaunchKernel(reinterpret_cast<CUfunction>(library().kernels[launch.kernel]), launch.blocks, 1, 1,
+                        launch.threads, 1, 1, 0, stream, &parameter, nullptr);
+}
+
+void submit(Context &context, CUstream stream, std::span<const Job> jobs) {
+  int64_t least = jobs.size() == 1 ? 1 : least_for_copy_engine;
+  const auto for_engine = [&](const Job &job) { return job.flat_bytes() >= least; };
+  if (!std::ranges::all_of(jobs, for_engine)) {
+    try {
+      context.load_kernels();
+    } catch (const Error &error) {
+      // Flat copies work even on a GPU that cannot run our kernels.
+      least = 1;
+      if (error.code == Code::device_lost || !std::ranges::all_of(jobs, for_engine))
+        throw;
+    }
+  }
+
+  std::vector<Job> others;
+  if (std::ranges::any_of(jobs, for_engine)) {
+    for (const Job &job : jobs) {
+      if (for_engine(job))
+        copy_flat(stream, job);
+      else
+        others.push_back(job);
+    }
+    jobs = others;
+  }
+  if (!jobs.empty())
+    plan_launches(jobs, [&](const Launch &planned) { launch(stream, planned); });
+}
+
+} // namespace dlf::cuda
