@@ -77,7 +77,8 @@ DLF_API dlf_error *dlf_tensor_alloc(dlf_context *context, const DLDataType *dtyp
  * when the tensor is released, and never if this call fails. */
 DLF_API dlf_error *dlf_tensor_wrap(const DLTensor *view, uint64_t dlpack_flags, void (*release)(void *), void *user,
                                    dlf_tensor **tensor);
-/* Both take ownership on success only. The legacy struct has no flags, so it cannot hold a read-only or padded tensor. */
+/* Both take ownership on success only. The legacy struct has no flags, so it cannot hold a read-only or padded tensor.
+ */
 DLF_API dlf_error *dlf_tensor_from_legacy(DLManagedTensor *legacy, dlf_tensor **tensor);
 DLF_API dlf_error *dlf_tensor_to_legacy(dlf_tensor *tensor, DLManagedTensor **legacy);
 /* Device memory that we allocated may be released while work on it is still queued on the stream that made it. This
@@ -116,8 +117,8 @@ typedef struct dlf_options {
  * the destination's own elements change. If the two overlap, the result is as if the source had been read first.
  *
  * With `done` NULL a transfer has finished on return. Otherwise `*done` tracks it, and the caller releases that event.
- * A direct transfer (among one GPU's memory and pinned memory, without overlap) is then only queued, and can be captured
- * into a graph; its memory must stay valid until it finishes. Any other is staged, and has finished on return.
+ * A direct transfer (among one GPU's memory and pinned memory, without overlap) is then only queued, and can be
+ * captured into a graph; its memory must stay valid until it finishes. Any other is staged, and has finished on return.
  * Structs, shapes, streams and pageable memory are needed only during the call. */
 DLF_API dlf_error *dlf_copy(const dlf_tensor *dst, const dlf_tensor *src, const dlf_options *options, dlf_event **done);
 /* Copies each `src[i]` into `dst[i]`, in no order. All pairs are checked before any is written. No destination may
@@ -125,8 +126,8 @@ DLF_API dlf_error *dlf_copy(const dlf_tensor *dst, const dlf_tensor *src, const 
 DLF_API dlf_error *dlf_copy_batch(size_t count, const dlf_tensor *const *dst, const dlf_tensor *const *src,
                                   const dlf_options *options, dlf_event **done);
 /* dst[dst_index[i]] = src[src_index[i]], along the first axis. An index is int32 or int64 with one axis; NULL is
- * 0, 1, 2, ... Indexes labelled cpu are checked during the call. Others are read when the work runs, and one that is out
- * of range skips its pair. Source and destination must not overlap. */
+ * 0, 1, 2, ... Indexes labelled cpu are checked during the call. Others are read when the work runs, and one that is
+ * out of range skips its pair. Source and destination must not overlap. */
 DLF_API dlf_error *dlf_copy_indexed(const dlf_tensor *dst, const dlf_tensor *dst_index, const dlf_tensor *src,
                                     const dlf_tensor *src_index, const dlf_options *options, dlf_event **done);
 /* Allocates a dense row-major tensor in `to`, which may wait, and copies `src` into it. */
@@ -146,7 +147,8 @@ DLF_API dlf_error *dlf_explain(const dlf_tensor *dst, const dlf_tensor *src, con
 /* A negative timeout waits for ever, and only then may `finished` be NULL. Zero polls. An error means that the work has
  * stopped, and every later wait repeats it. The event of a captured transfer may only be released. */
 DLF_API dlf_error *dlf_event_wait(dlf_event *event, int64_t timeout_ns, int32_t *finished);
-/* Later work on `stream` waits for the event. NULL is the legacy default stream of the context that ran the transfer. */
+/* Later work on `stream` waits for the event. NULL is the legacy default stream of the context that ran the transfer.
+ */
 DLF_API dlf_error *dlf_event_order(dlf_event *event, void *stream);
 /* Never waits, and cancels nothing. */
 DLF_API void dlf_event_release(dlf_event *event);

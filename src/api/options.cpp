@@ -1,0 +1,54 @@
+#include "api/options.hpp"
+
+#include "api/boundary.hpp"
+#include "api/context.hpp"
+#include "core/dtype.hpp"
+
+namespace dlf {
+
+Options read_options(const dlf_options *options) {
+  if (!options)
+    return {};
+  constexpr size_t first_size = 64;
+  const dlf_options given = read_struct(options, first_size, "options");
+  if (const uint32_t unknown = given.flags & ~(DLF_SATURATE | DLF_ROUND | DLF_SOURCE_STREAM))
+    fail(Code::unsupported, "options.flags has the bits {:#x}, which this version does not know", unknown);
+
+  Options checked{.saturate = (given.flags & DLF_SATURATE) != 0,
+                  .round = (given.flags & DLF_ROUND) != 0,
+                  .stream = given.stream,
+                  .scale = given.scale,
+                  .bias = given.bias};
+  if (given.dtype != DLDataType{}) {
+    type_of(given.dtype, "options.dtype");
+    checked.dtype = given.dtype;
+  }
+  if (given.axis_count < 0)
+    invalid("options.axis_count is {}; it must be 0, or the source's number of axes", given.axis_count);
+  if (given.axis_count > 0)
+    checked.axes = {&required(given.axes, "options.axes"), static_cast<size_t>(given.axis_count)};
+  if (given.run_on)
+    checked.run_on = given.run_on->device.get();
+  if (given.flags & DLF_SOURCE_STREAM)
+    checked.source_stream = given.source_stream;
+  else if (given.source_stream)
+    invalid("options.source_stream is set, but options.flags lacks DLF_SOURCE_STREAM");
+  return checked;
+}
+
+View destination_of(const dlf_tensor *tensor, const Options &options, std::string_view name) {
+  View view(tensor, name);
+  view.require_writable();
+  if (options.dtype && *options.dtype != view.dtype)
+    invalid("options.dtype is {}, but {} is {}; leave it zero in a copy", dtype_name(*options.dtype), name,
+            dtype_name(view.dtype));
+  return view;
+}
+
+View source_of(const dlf_tensor *tensor, const Options &options, std::string_view name) {
+  View view(tensor, name);
+  view.permute(options.axes);
+  return view;
+}
+
+} // namespace dlf

@@ -1,0 +1,15 @@
+#pragma once
+#include "transfer/transfer.hpp"
+
+#include <dlferry/dlferry.h>
+
+namespace dlf {
+
+// NULL gives the defaults.
+Options read_options(const dlf_options *options);
+
+// The views of a copy's two sides, with the source's axes permuted.
+View destination_of(const dlf_tensor *tensor, const Options &options, std::string_view name = "dst");
+View source_of(const dlf_tensor *tensor, const Options &options, std::string_view name = "src");
+
+} // namespace dlf

@@ -1,0 +1,78 @@
+#include "transfer/ordering.hpp"
+
+#include "core/error.hpp"
+
+namespace dlf {
+
+void Ordering::add(const Stream &stream) {
+  if (std::ranges::find(streams_, stream) == streams_.end())
+    streams_.push_back(stream);
+}
+
+uint64_t Ordering::common_capture() const {
+  uint64_t capture = 0;
+  for (size_t i = 0; i < streams_.size(); i++) {
+    const uint64_t own = streams_[i].device->capture(streams_[i].handle);
+    if (i > 0 && own != capture)
+      fail(Code::unsupported, "a stream is capturing, and another that orders the transfer is not in that capture; "
+                              "order the transfer by options.stream alone");
+    capture = own;
+  }
+  return capture;
+}
+
+void Ordering::refuse_capture(std::string_view what) const {
+  for (const Stream &stream : streams_)
+    if (stream.device->capture(stream.handle))
+      fail(Code::unsupported,
+           "the stream is capturing, and {} cannot be captured; only a copy among one GPU's memory and pinned memory "
+           "can, without overlap and with `done`",
+           what);
+}
+
+void Ordering::wait() const {
+  for (const Stream &stream : streams_)
+    stream.device->drain(stream.handle);
+}
+
+Completion Ordering::run(Device &runner, bool asynchronous, FunctionRef<void(void *stream)> enqueue) const {
+  if (!asynchronous)
+    refuse_capture("a transfer that waits for its end");
+  const uint64_t capture = asynchronous ? common_capture() : 0;
+
+  // The first stream serves if it is in the right context. Otherwise one of our own follows it.
+  std::unique_ptr<Lease> lease;
+  if (streams_.empty())
+    lease = runner.lease();
+  else if (streams_[0].device != &runner)
+    lease = runner.lease(streams_[0], capture);
+  const Stream stream = lease ? lease->stream : streams_[0];
+  const auto drain = [&] { lease ? lease->drain() : runner.drain(stream.handle); };
+  const std::span<const Stream> others(streams_.begin() + !lease, streams_.end());
+
+  try {
+    for (const Stream &other : others)
+      other.device->fence(other.handle)->order(stream);
+    enqueue(stream.handle);
+    if (!asynchronous) {
+      drain();
+      return {};
+    }
+    std::unique_ptr<Fence> fence = runner.fence(stream.handle);
+    for (const Stream &other : others)
+      fence->order(other);
+    if (capture)
+      return {.captured = true};
+    return {std::move(fence), &runner.home()};
+  } catch (...) {
+    // A call that fails leaves no work in flight, and the first error is the one to report.
+    try {
+      if (!capture)
+        drain();
+    } catch (const std::exception &) { // NOLINT(bugprone-empty-catch)
+    }
+    throw;
+  }
+}
+
+} // namespace dlf

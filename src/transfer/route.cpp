@@ -1,0 +1,45 @@
+#include "transfer/route.hpp"
+
+namespace dlf {
+namespace {
+
+// Smaller pieces share a staged transfer, rather than costing a call to the driver each.
+constexpr int64_t least_peer_bytes = 1 << 20;
+
+bool converts_first(const Job &job, Device *reader, Device *writer) {
+  for (const std::optional<Place> &factor : {job.scale, job.bias})
+    if (factor && !on_host(factor->memory))
+      return reader && reader->ordinal() == factor->owner->ordinal();
+  if (job.scaled() && (!reader || !writer) && !(reader ? reader : writer)->reaches_factors(job))
+    return !reader;
+  // The narrower type crosses the link. Between equals, a GPU does the work.
+  const Conversion &conversion = job.conversion;
+  return conversion.to.bits == conversion.from.bits ? reader != nullptr : conversion.to.bits < conversion.from.bits;
+}
+
+} // namespace
+
+Device *Runners::of(const Place &place) const {
+  if (on_host(place.memory))
+    return nullptr;
+  for (Device *wish : {run_on, of_stream})
+    if (wish && wish->ordinal() == place.owner->ordinal())
+      return wish;
+  return place.owner;
+}
+
+Route route_of(const Job &job, const Runners &runners) {
+  Device *reader = runners.of(job.src), *writer = runners.of(job.dst);
+  if (!reader && !writer)
+    return {};
+  const bool two_devices = reader && writer && reader->ordinal() != writer->ordinal();
+  if (!two_devices && job.src.memory != Memory::pageable && job.dst.memory != Memory::pageable) {
+    Device *runner = writer ? writer : reader;
+    return {Route::direct, runner, runner};
+  }
+  if (two_devices && job.flat_bytes() >= least_peer_bytes)
+    return {Route::peer, writer, writer};
+  return {Route::staged, reader, writer, converts_first(job, reader, writer)};
+}
+
+} // namespace dlf

@@ -1,0 +1,265 @@
+#include "transfer/staging.hpp"
+
+#include "backends/host/run.hpp"
+#include "backends/host/threads.hpp"
+#include "core/dtype.hpp"
+#include "core/error.hpp"
+
+#include <atomic>
+#include <deque>
+#include <vector>
+
+namespace dlf {
+namespace {
+
+// Twelve threads fill a PCIe 5 link, and hold 96 MiB of slots on each side. Between GPUs, threads only hide latency.
+constexpr int most_host_lanes = 12, most_peer_lanes = 4;
+// Below this, the calls to the driver cost more than another thread gains.
+constexpr int64_t least_load_bytes = 256 << 10;
+// From here, a transfer would push everything else out of the cache.
+constexpr int64_t least_streamed_bytes = 8 << 20;
+// It bounds the memory in which a lane plans a load.
+constexpr size_t most_load_jobs = 512;
+
+int wire_bits(const Route &route, const Job &job) {
+  return (route.converts_first ? job.conversion.to : job.conversion.from).bits;
+}
+
+// Rounded up, so that the next piece in a slot is aligned for the kernels' widest access.
+int64_t wire_bytes(const Route &route, const Job &job) {
+  const int64_t per_vector = std::max(1, 128 / wire_bits(route, job));
+  return (job.count() / per_vector + (job.count() % per_vector != 0)) * 16;
+}
+
+// What crosses at once: one chunk of a large job, or several whole ones.
+struct Load {
+  std::span<const Job> jobs;
+  const Chunks *chunks = nullptr;
+  int64_t chunk = 0;
+};
+
+// The loads of one transfer, which lanes take in turn.
+class Cargo {
+public:
+  Cargo(const Route &route, std::span<const Job> jobs) {
+    int64_t total = 0;
+    for (const Job &job : jobs)
+      total += wire_bytes(route, job);
+    lanes = total <= least_load_bytes
+                ? 1
+                : std::min(host::thread_count(), route.reader && route.writer ? most_peer_lanes : most_host_lanes);
+    streaming = total >= least_streamed_bytes;
+    // A few loads a lane, so that filling one slot overlaps with sending another.
+    const int64_t capacity = std::clamp(total / (int64_t{4} * lanes), least_load_bytes, slot_bytes);
+
+    int64_t room = 0;
+    for (const Job &job : jobs) {
+      const int64_t bytes = wire_bytes(route, job);
+      if (bytes > capacity) {
+        const Chunks &chunks = cut_.emplace_back(job, route.order(), capacity / 16 * (128 / wire_bits(route, job)));
+        for (int64_t i = 0; i < chunks.size(); i++)
+          loads_.push_back({{}, &chunks, i});
+        lanes = chunks.share_bytes() ? 1 : lanes;
+        room = 0;
+      } else if (bytes > room || loads_.back().jobs.size() == most_load_jobs) {
+        loads_.push_back({{&job, 1}});
+        room = capacity - bytes;
+      } else {
+        loads_.back().jobs = {loads_.back().jobs.data(), &job + 1};
+        room -= bytes;
+      }
+    }
+    lanes = static_cast<int>(std::min<size_t>(lanes, loads_.size()));
+  }
+
+  bool is_one_load() const { return loads_.size() == 1; }
+  const Load *take() {
+    const size_t number = next_++;
+    return number < loads_.size() ? &loads_[number] : nullptr;
+  }
+  void abandon() { next_ = loads_.size(); }
+
+  int lanes;
+  bool streaming;
+
+private:
+  std::deque<Chunks> cut_;
+  std::vector<Load> loads_;
+  std::atomic<size_t> next_;
+};
+
+enum Step : uint8_t { pack, cross, unpack, step_count };
+
+// The jobs of each step of one load. The slots' places are left for the caller to fill in.
+struct Passage {
+  std::array<std::vector<Job>, step_count> steps;
+
+  void plan(const Route &route, const Load &load) {
+    for (std::vector<Job> &jobs : steps)
+      jobs.clear();
+    int64_t bytes = 0;
+    const auto add = [&](const Job &piece, const AxisOrder &order) {
+      Job &second = steps[unpack].emplace_back(piece);
+      steps[pack].push_back(split(second, order, {.offset_bits = bytes * 8}, route.converts_first));
+      bytes += wire_bytes(route, piece);
+    };
+    if (load.chunks)
+      add((*load.chunks)[load.chunk], load.chunks->order());
+    for (const Job &job : load.jobs)
+      add(job, order_of(job, route.order()));
+
+    // A GPU need not pack or unpack what is dense already: the copy engine takes it where it lies.
+    const auto flat_on = [&](Device *device, Step step) {
+      return device && steps[step].size() == 1 ? steps[step][0].flat_bytes() : 0;
+    };
+    const int64_t packed = flat_on(route.reader, pack), unpacked = flat_on(route.writer, unpack);
+    const Element byte = element_of(Type::uint8);
+    steps[cross].push_back({unpacked ? steps[unpack][0].dst : Place{},
+                            packed ? steps[pack][0].src : Place{},
+                            {byte, byte},
+                            {{packed || unpacked ? std::max(packed, unpacked) : bytes, 1, 1, 0, 0}}});
+    if (packed)
+      steps[pack].clear();
+    if (unpacked)
+      steps[unpack].clear();
+  }
+};
+
+Device *runner_of(const Route &route, size_t step) {
+  return step == unpack || (step == cross && !route.reader) ? route.writer : route.reader;
+}
+
+// One thread's share of a transfer. While one of its two loads is with a GPU, it works on the other.
+class Lane {
+public:
+  Lane(const Route &route, Cargo &cargo) : route_(route), cargo_(cargo) {}
+
+  void run() {
+    try {
+      for (bool more = true; more;) {
+        more = advance(turns_[0]);
+        more = advance(turns_[1]) || more;
+      }
+      finish();
+    } catch (...) {
+      cargo_.abandon();
+      for (const auto &lease : leases_)
+        if (lease)
+          settle(*lease);
+      throw;
+    }
+  }
+
+private:
+  struct Turn {
+    Passage passage;
+    size_t next = step_count;
+    std::unique_ptr<Block> reader_slot, writer_slot;
+    std::unique_ptr<Fence> pending;
+  };
+
+  void finish() {
+    for (const auto &lease : leases_)
+      if (lease)
+        lease->drain();
+  }
+
+  // The slots must be idle when they are given back, and the first error is the one to report.
+  static void settle(Lease &lease) noexcept {
+    try {
+      lease.drain();
+    } catch (const std::exception &) { // NOLINT(bugprone-empty-catch)
+    }
+  }
+
+  Lease &lease_on(Device *device) {
+    std::unique_ptr<Lease> &lease = leases_[device == route_.writer];
+    if (!lease)
+      lease = device->lease();
+    return *lease;
+  }
+
+  static void point_at(Place &place, std::unique_ptr<Block> &slot, Device *side, Device *other_side) {
+    if (!slot)
+      slot = side ? side->take_slot(Memory::device) : other_side->take_slot(Memory::pinned);
+    place = {slot->place.owner, slot->place.base, place.offset_bits, slot->place.memory};
+  }
+
+  bool load(Turn &turn) {
+    const Load *load = cargo_.take();
+    if (!load)
+      return false;
+    turn.passage.plan(route_, *load);
+    auto &[packs, crosses, unpacks] = turn.passage.steps;
+    for (Job &job : packs)
+      point_at(job.dst, turn.reader_slot, route_.reader, route_.writer);
+    if (!packs.empty())
+      point_at(crosses[0].src, turn.reader_slot, route_.reader, route_.writer);
+    for (Job &job : unpacks)
+      point_at(job.src, turn.writer_slot, route_.writer, route_.reader);
+    if (!unpacks.empty())
+      point_at(crosses[0].dst, turn.writer_slot, route_.writer, route_.reader);
+    turn.next = pack;
+    return true;
+  }
+
+  // Takes steps until the next one would have to wait for a GPU. False if the turn has nothing left to do.
+  bool advance(Turn &turn) {
+    if (const auto pending = std::move(turn.pending))
+      pending->wait(-1);
+    Device *busy = nullptr;
+    for (; turn.next < step_count || (!busy && load(turn)); turn.next++) {
+      const std::vector<Job> &jobs = turn.passage.steps[turn.next];
+      Device *runner = runner_of(route_, turn.next);
+      if (jobs.empty())
+        continue;
+      if (busy && runner != busy)
+        break;
+      busy = runner;
+      if (runner)
+        runner->run(lease_on(runner).stream.handle, jobs);
+      else
+        for (const Job &job : jobs)
+          host::run_here(job, cargo_.streaming && jobs.size() == 1);
+    }
+    if (!busy)
+      return false;
+    // A small copy has nothing to overlap, and saves the event. The lane's last wait covers its last step.
+    if (!cargo_.is_one_load())
+      turn.pending = busy->fence(lease_on(busy).stream.handle);
+    else if (turn.next < step_count)
+      busy->drain(lease_on(busy).stream.handle);
+    return true;
+  }
+
+  const Route &route_;
+  Cargo &cargo_;
+  std::array<Turn, 2> turns_;
+  std::array<std::unique_ptr<Lease>, 2> leases_;
+};
+
+} // namespace
+
+void stage(const Route &route, std::span<const Job> jobs) {
+  Cargo cargo(route, jobs);
+  host::share(cargo.lanes, [&] { Lane(route, cargo).run(); });
+}
+
+std::string describe_staging(const Route &route, const Job &job) {
+  Cargo cargo(route, {&job, 1});
+  Passage passage;
+  passage.plan(route, *cargo.take());
+  const auto describe = [&](Step step) {
+    const Device *runner = runner_of(route, step);
+    const Job &first = passage.steps[step][0];
+    return runner ? text("{} on cuda:{}", runner->describe(first), runner->ordinal())
+                  : text("{} on the host", host::describe(first));
+  };
+  const Element wire = route.converts_first ? job.conversion.to : job.conversion.from;
+  return text("staged on {} thread{}: {}{} crosses {}{}", cargo.lanes, cargo.lanes == 1 ? "" : "s",
+              passage.steps[pack].empty() ? "" : describe(pack) + ", then ", type_name(wire.type),
+              route.reader && route.writer ? "by a peer copy" : "through pinned memory",
+              passage.steps[unpack].empty() ? "" : ", then " + describe(unpack));
+}
+
+} // namespace dlf

@@ -1,0 +1,66 @@
+// One call's worth of copying: it takes pairs of tensors, checks them all, and only then runs them.
+#pragma once
+#include "backends/cuda/backend.hpp"
+#include "plan/pairing.hpp"
+#include "transfer/ordering.hpp"
+#include "transfer/route.hpp"
+
+#include <vector>
+
+namespace dlf {
+
+// dlf_options, checked.
+struct Options {
+  bool saturate = false, round = false;
+  std::optional<DLDataType> dtype;
+  std::span<const int32_t> axes;
+  std::optional<Device *> run_on; // NULL is the host
+  void *stream = nullptr;
+  std::optional<void *> source_stream;
+  const DLManagedTensorVersioned *scale = nullptr, *bias = nullptr;
+};
+
+// Memory for a view that is not empty, where its place says.
+std::unique_ptr<Block> allocate(const View &dense, std::optional<Stream> maker);
+
+class Transfer {
+public:
+  // The options outlive it.
+  explicit Transfer(const Options &options, size_t pairs = 1);
+
+  // Finds out where the two are. Tensors that are both labelled cpu are left alone, unless a stream is named.
+  void locate(View &dst, View &src);
+
+  // Each takes views that are located, with the source's axes permuted.
+  void add(const View &dst, const View &src);
+  void add_indexed(const View &dst, View *dst_index, const View &src, View *src_index);
+  // For a destination whose place has an owner, but no address yet. Returns its memory, or NULL if it is empty.
+  std::unique_ptr<Block> add_new(const View &dst, const View &src);
+  // Takes the streams of a pair, but moves nothing.
+  void add_streams(const View &dst, const View &src);
+
+  // Only a direct transfer makes use of being `asynchronous`.
+  Completion run(bool asynchronous);
+  std::string describe() const;
+
+  const Ordering &ordering() const { return ordering_; }
+  const Runners &runners() const { return runners_; }
+
+private:
+  void locate(View &view);
+  Arithmetic arithmetic(const View &dst, const View &src);
+  void add_input(const View &input, const View &dst, const View &src);
+  void add_default_stream(const View &view);
+  void require_on_gpu_of(const View &dst, const View &src) const;
+  Device *direct_runner() const;
+
+  const Options &options_;
+  std::optional<View> scale_, bias_;
+  cuda::Locator locator_;
+  std::optional<Stream> named_stream_, named_source_stream_;
+  Runners runners_;
+  Ordering ordering_;
+  std::vector<Job> jobs_, overlapping_;
+};
+
+} // namespace dlf
