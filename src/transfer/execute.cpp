@@ -30,7 +30,10 @@ void run_along(const Route &route, std::span<const Job> jobs) {
 // Returns the block that `job` reads from now on.
 std::unique_ptr<Block> take_snapshot(Job &job, Side side, Device *where, const Runners &runners) {
   const int64_t bits = snapshot_bits(job, side);
-  auto block = where ? where->allocate(Memory::device, bits, std::nullopt) : host::allocate(bits);
+  // A slot is always kept for reuse. Another block may be freed, which waits for every stream of its context.
+  auto block = !where                   ? host::allocate(bits)
+               : bits <= slot_bytes * 8 ? where->take_slot(Memory::device)
+                                        : where->allocate(Memory::device, bits, std::nullopt);
   execute(snapshot(job, side, block->place), runners);
   return block;
 }
