@@ -16,7 +16,7 @@ using Kind = Allocation::Kind;
 constexpr std::align_val_t page{4096};
 constexpr uint64_t alignment = 256; // all that cuMemAlloc promises
 constexpr uint64_t arena_size = uint64_t{4} << 30;
-constexpr uint64_t poisoned_bytes = 16 << 20; // so that a large allocation costs nothing until it is used
+constexpr uint64_t poisoned_bytes = 256 << 10; // so that a large allocation costs nothing until it is used
 
 uint64_t new_device_address(uint64_t size) {
   Machine &state = machine();
