@@ -10,15 +10,26 @@ namespace suite {
 
 // X(function, the version whose signature we take). One that the driver lacks is NULL.
 #define SUITE_DRIVER_FUNCTIONS(X)                                                                                      \
-  X(cuInit, 2000)                                                                                                      \
-  X(cuDeviceGet, 2000)                                                                                                 \
-  X(cuDeviceGetCount, 2000)                                                                                            \
-  X(cuDevicePrimaryCtxRetain, 7000)                                                                                    \
   X(cuCtxCreate, 11040)                                                                                                \
   X(cuCtxDestroy, 4000)                                                                                                \
   X(cuCtxGetCurrent, 4000)                                                                                             \
-  X(cuCtxPushCurrent, 4000)                                                                                            \
   X(cuCtxPopCurrent, 4000)                                                                                             \
+  X(cuCtxPushCurrent, 4000)                                                                                            \
+  X(cuDeviceGet, 2000)                                                                                                 \
+  X(cuDeviceGetCount, 2000)                                                                                            \
+  X(cuDeviceGetExecAffinitySupport, 11040)                                                                             \
+  X(cuDevicePrimaryCtxReset, 11000)                                                                                    \
+  X(cuDevicePrimaryCtxRetain, 7000)                                                                                    \
+  X(cuGetErrorName, 6000)                                                                                              \
+  X(cuGraphDestroy, 10000)                                                                                             \
+  X(cuGraphExecDestroy, 10000)                                                                                         \
+  X(cuGraphInstantiateWithFlags, 11040)                                                                                \
+  X(cuGraphLaunch, 10000)                                                                                              \
+  X(cuInit, 2000)                                                                                                      \
+  X(cuLaunchHostFunc, 10000)                                                                                           \
+  X(cuLaunchKernel, 4000)                                                                                              \
+  X(cuLibraryGetKernel, 12000)                                                                                         \
+  X(cuLibraryLoadData, 12000)                                                                                          \
   X(cuMemAlloc, 3020)                                                                                                  \
   X(cuMemAllocAsync, 11020)                                                                                            \
   X(cuMemAllocManaged, 6000)                                                                                           \
@@ -30,7 +41,13 @@ namespace suite {
   X(cuMemHostUnregister, 4000)                                                                                         \
   X(cuMemcpyAsync, 4000)                                                                                               \
   X(cuPointerGetAttributes, 7000)                                                                                      \
-  X(cuStreamSynchronize, 2000)
+  X(cuStreamBeginCapture, 10010)                                                                                       \
+  X(cuStreamCreate, 2000)                                                                                              \
+  X(cuStreamDestroy, 4000)                                                                                             \
+  X(cuStreamEndCapture, 10000)                                                                                         \
+  X(cuStreamSynchronize, 2000)                                                                                         \
+  X(cuStreamWaitValue32, 11070)                                                                                        \
+  X(cuThreadExchangeStreamCaptureMode, 10010)
 
 struct Driver {
 #define SUITE_DECLARE(name, version) PFN_##name##_v##version name = nullptr;

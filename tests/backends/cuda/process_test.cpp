@@ -1,0 +1,188 @@
+// The library as a guest: in other people's threads and contexts, across a fork, and on other drivers.
+#include "routes.hpp"
+
+#include <catch2/generators/catch_generators.hpp>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <future>
+
+using namespace suite;
+
+namespace {
+
+Outcome opening(const char *name) {
+  Context context;
+  return outcome(dlf_context_open(name, Into(context)));
+}
+
+bool copies(Memory dst, Memory src) {
+  const Trip trip({dst, src, Form::turned});
+  return outcome(trip.call(default_options)) == success && word_in(trip.dst.get()) == 1;
+}
+
+bool holds_in_forked_child(const std::function<bool()> &body) {
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(20);
+    try {
+      _exit(body() ? 0 : 1);
+    } catch (const std::exception &) {
+      _exit(2);
+    }
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  return status == 0;
+}
+
+void check_every_route() {
+  for (const Route &route : routes()) {
+    CAPTURE(route);
+    const Trip trip(route);
+    const Stream named(route.home()), legacy = Stream::borrow(route.home(), CU_STREAM_LEGACY);
+    for (const auto &[stream, value] : {std::pair{named, 7U}, {legacy, 9U}}) {
+      stream.fill(trip.src.get(), value);
+      Event done;
+      must(trip.call(stream.options(), Into(done)));
+      CHECK(stream.read(trip.dst.get()) == trip.arrival(value));
+    }
+  }
+}
+
+} // namespace
+
+TEST_CASE_METHOD(Cuda, "each step may run on a new thread, which is left as it was") {
+  const auto on_new_thread = [](const std::function<void()> &step) {
+    const auto state_after = [&] {
+      step();
+      CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+      must(cu().cuThreadExchangeStreamCaptureMode(&mode));
+      return current_context() == nullptr && mode == CU_STREAM_CAPTURE_MODE_GLOBAL;
+    };
+    CHECK(std::async(std::launch::async, state_after).get());
+  };
+  const Operand src = words(GENERATE(Memory::pageable, Memory::pinned), 7, true);
+  const int kind = GENERATE(0, 1, 2);
+  Context context;
+  Tensor tensor;
+  Event done;
+  on_new_thread([&] {
+    context = kind == 0 ? open_context("cuda") : kind == 1 ? create_context() : green_partition(8);
+  });
+  on_new_thread([&] { must(dlf_tensor_alloc(context.get(), &src->dtype, src->ndim, src->shape, Into(tensor))); });
+  on_new_thread([&] { must(dlf_copy(tensor.get(), src.get(), nullptr, Into(done))); });
+  on_new_thread([&] { wait(done.get()); });
+  CHECK(word_in(tensor.get()) == 7);
+  on_new_thread([&] { context.reset(); });
+  on_new_thread([&] { done.reset(); });
+  on_new_thread([&] { tensor.reset(); });
+}
+
+TEST_CASE_METHOD(Cuda, "threads share contexts, partitions and the cache") {
+  const Context green = green_partition(16);
+  const auto work = [&](Word value) {
+    const Operand src = words(value % 2 ? Memory::pageable : Memory::pinned, value, true);
+    const Operand back = words(Memory::pinned, 0);
+    const Stream stream;
+    const dlf_options options = stream.options();
+    int wrong = 0;
+    for (int i = 0; i < 50; ++i) {
+      const Context own = green_partition(8);
+      Event done;
+      Tensor tensor = clone(src.get(), std::array{gpu.get(), green.get(), own.get()}[i % 3], options, Into(done));
+      stream.fill(back.get(), 0);
+      must(dlf_copy(back.get(), tensor.get(), &options, Into(done)));
+      tensor.reset();
+      wait(done.get());
+      wrong += word_in(back.get()) != value;
+      if (i % 16 == 0)
+        must(dlf_context_trim(green.get()));
+    }
+    return wrong;
+  };
+  std::vector<std::future<int>> threads;
+  for (Word value = 1; value <= 4; ++value)
+    threads.push_back(std::async(std::launch::async, work, value));
+  for (std::future<int> &thread : threads)
+    CHECK(thread.get() == 0);
+}
+
+TEST_CASE_METHOD(Cuda, "a forked child is refused its parent's events and contexts, and may release them") {
+  const Trip trip({Memory::device, Memory::pinned, Form::turned});
+  Context created = create_context(), green = green_partition(8);
+  Event done;
+  Tensor tensor = clone(trip.src.get(), created.get(), default_options, Into(done));
+  CHECK(holds_in_forked_child([&] {
+    const Outcome refusal = unavailable("fork");
+    const bool refused = opening("cuda") == refusal && outcome(trip.call(default_options)) == refusal &&
+                         outcome(dlf_event_wait(done.get(), -1, nullptr)) == refusal;
+    tensor.reset();
+    done.reset();
+    created.reset();
+    green.reset();
+    return refused && copies(Memory::pageable, Memory::pageable);
+  }));
+  wait(done.get());
+  CHECK(word_in(tensor.get()) == 1);
+}
+
+TEST_CASE_METHOD(Cuda, "tensors, events and contexts may be released at exit") {
+  if (!in_fresh_process())
+    return;
+  static const Context created = create_context(), green = green_partition(8);
+  static Event done;
+  static const Tensor tensor = clone(words(Memory::pageable, 7).get(), created.get(), default_options, Into(done));
+  CHECK(word_in(tensor.get()) == 7);
+  // By then, a real driver has shut down.
+  if (on_standin())
+    STANDIN(standin_fail)(nullptr, 1, CUDA_ERROR_DEINITIALIZED, 1);
+}
+
+TEST_CASE_METHOD(Cuda, "every route gives the same bytes on older drivers") {
+  SKIP_ON_REAL_GPU();
+  const char *version = in_fresh_processes("STANDIN_DRIVER_VERSION", {"12000", "12040", "12080"});
+  if (!version)
+    return;
+  check_every_route();
+  const uint32_t sms = 16;
+  Context green;
+  const Outcome made = outcome(dlf_cuda_partition(0, DLF_CUDA_PARTITION_GREEN, 1, &sms, Into(green)));
+  REQUIRE(made == (std::stoi(version) < 12050 ? unsupported("12.5") : success));
+  if (green) {
+    const Trip trip({Memory::device, Memory::pageable, Form::turned});
+    must(trip.call(Stream::of(green.get()).options()));
+    CHECK(word_in(trip.dst.get()) == 1);
+  }
+}
+
+TEST_CASE_METHOD(Cuda, "every route gives the same bytes on two GPUs, with and without peer access") {
+  SKIP_ON_REAL_GPU();
+  if (gpu_count() < 2)
+    SKIP("needs two GPUs");
+  if (!in_fresh_processes("STANDIN_PEER_ACCESS", {"0", "1"}))
+    return;
+  check_every_route();
+  const Trip trip({Memory::device, Memory::second_gpu, Form::flat});
+  CHECK(outcome(trip.call(Stream(primary_context(1)).options())) == invalid_argument("cuda:1"));
+  CHECK(opening("cuda:2") == unavailable("2 GPUs"));
+}
+
+TEST_CASE("a driver that cannot start is UNAVAILABLE, with its own reason, and the host works") {
+  SKIP_ON_REAL_GPU();
+  const char *result = in_fresh_processes("STANDIN_INIT_RESULT", {"34", "100", "803", "804"});
+  if (!result)
+    return;
+  const char *reason = nullptr;
+  must(cu().cuGetErrorName(static_cast<CUresult>(std::stoi(result)), &reason));
+  CHECK(opening("cuda") == unavailable(reason));
+  CHECK(copies(Memory::pageable, Memory::pageable));
+}
+
+TEST_CASE("a driver older than CUDA 12 is UNAVAILABLE, and the host works") {
+  SKIP_ON_REAL_GPU();
+  if (!in_fresh_process({"STANDIN_DRIVER_VERSION=11080"}))
+    return;
+  CHECK(opening("cuda") == unavailable("525"));
+  CHECK(copies(Memory::pageable, Memory::pageable));
+}
