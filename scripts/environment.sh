@@ -22,7 +22,7 @@ compiles() { "${CXX:-c++}" -std=c++20 -fsyntax-only -xc++ - <<<"$1" 2>/dev/null;
 
 require_system_tools() {
   local missing=()
-  command -v meson >/dev/null || missing+=("Meson 1.3 or later")
+  command -v meson >/dev/null || missing+=("Meson 1.4 or later")
   command -v ninja >/dev/null || missing+=("Ninja")
   command -v pkg-config >/dev/null || missing+=("pkg-config")
   compiles '#include <format>' || missing+=("GCC 13 or later, as c++ or in \$CXX")

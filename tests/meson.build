@@ -1,3 +1,29 @@
+test_headers = include_directories('.')
+subdir('support')
+
 if nvcc.found()
   subdir('standin')
+  on_standin = {'LD_LIBRARY_PATH': standin_dir, 'STANDIN_GPUS': '2', 'DLFERRY_TEST_GPUS': '2'}
 endif
+
+# The contract, through the C API alone. Unoptimised, since assertions are slow to compile and the work is elsewhere.
+contract = executable(
+  'contract',
+  'api/factors_and_indexes_test.cpp', 'api/move_test.cpp', 'api/names_test.cpp', 'api/process_test.cpp',
+  'api/refusals_test.cpp', 'api/tensors_test.cpp', 'convert/conversions_test.cpp', 'plan/layouts_test.cpp',
+  'transfer/cases_test.cpp', 'transfer/random_test.cpp',
+  nvcc.found() ? ['support/misuses.cpp', 'transfer/contexts_test.cpp'] : [],
+  cpp_args: '-DPROJECT_VERSION="@0@"'.format(meson.project_version()),
+  dependencies: support_dep, override_options: ['optimization=0'])
+
+# Tests in the suite 'machine' use the machine's own driver if it has one, and so go into the bundle. Every seed is
+# fixed, so that a failure belongs to the change that caused it.
+foreach part : ['api', 'transfer', 'convert', 'plan']
+  arguments = ['--rng-seed', '1', '[@0@]~[huge]'.format(part)]
+  test(part, contract, args: arguments, suite: [part, 'machine'], timeout: 600)
+  if nvcc.found()
+    test(part + ' on the stand-in', contract, args: arguments, suite: [part, 'standin'], env: on_standin,
+         depends: standin, timeout: 600)
+  endif
+endforeach
+test('huge', contract, args: '[huge]', suite: ['huge', 'machine'], timeout: 600)

@@ -14,8 +14,11 @@ bool in_fresh_process(std::vector<std::string> environment) {
   if (std::getenv("DLFERRY_TEST_FRESH"))
     return true;
   std::string escaped_name;
-  for (const char letter : Catch::getResultCapture().getCurrentTestName())
-    escaped_name += {'\\', letter};
+  for (const char letter : Catch::getResultCapture().getCurrentTestName()) {
+    if (letter == ',' || letter == '[')
+      escaped_name += '\\';
+    escaped_name += letter;
+  }
   std::string program = "/proc/self/exe";
   const std::vector<char *> arguments{program.data(), escaped_name.data(), nullptr};
 

@@ -30,6 +30,9 @@ private:
   T *result_ = nullptr;
 };
 
+// What a result pointer holds before a call that must set it to NULL.
+template <class T> T *stale() { return reinterpret_cast<T *>(uintptr_t{0xdead0}); }
+
 // What a call returned, or what a test expects of it: CHECK(outcome(dlf_copy(...)) == invalid_argument("axes")).
 struct Outcome {
   int32_t code = 0;

@@ -213,7 +213,7 @@ Code convert(const Type &from, const Type &to, Code code, uint32_t flags) {
     return real != 0 || imaginary != 0;
   if (to.is_complex())
     return code_of(to.part(), real, flags) | code_of(to.part(), imaginary, flags) << (to.bits / 2);
-  if (from.is_integer() && to.is_integer() && !(flags & DLF_SATURATE))
+  if (!from.is_float() && to.is_integer() && !(flags & DLF_SATURATE))
     return wrapped(to, real);
   return code_of(to, real, flags);
 }

@@ -18,7 +18,7 @@ Layout layout_of(const dlf_tensor &tensor) {
 
 } // namespace
 
-Operand::Operand(Memory memory, Layout layout, std::shared_ptr<uint8_t> buffer)
+Operand::Operand(std::shared_ptr<uint8_t> buffer, Memory memory, Layout layout)
     : memory_(memory), layout_(std::move(layout)), buffer_(std::move(buffer)), header_(std::make_shared<Header>()) {
   header_->shape = layout_.shape;
   header_->strides = layout_.strides;
@@ -31,7 +31,7 @@ Operand::Operand(Memory memory, Layout layout, std::shared_ptr<uint8_t> buffer)
   };
 }
 
-Operand::Operand(Memory memory, const Layout &layout) : Operand(memory, layout, allocate(memory, layout.size)) {
+Operand::Operand(Memory memory, const Layout &layout) : Operand(allocate(memory, layout.size), memory, layout) {
   static std::atomic<uint64_t> made;
   set_bytes(noise(layout.size, made++));
 }
@@ -41,10 +41,10 @@ Operand::Operand(Memory memory, const Layout &layout, const Values &values) : Op
 }
 
 Operand::Operand(Memory memory, const dlf_tensor &tensor)
-    : Operand(memory, layout_of(tensor),
-              {static_cast<uint8_t *>(tensor.dl_tensor.data) + tensor.dl_tensor.byte_offset, [](uint8_t *) {}}) {}
+    : Operand({static_cast<uint8_t *>(tensor.dl_tensor.data) + tensor.dl_tensor.byte_offset, [](uint8_t *) {}}, memory,
+              layout_of(tensor)) {}
 
-Operand Operand::view(const Layout &layout) const { return {memory_, layout, buffer_}; }
+Operand Operand::view(const Layout &layout) const { return {buffer_, memory_, layout}; }
 
 Bytes Operand::bytes() const {
   Bytes bytes(layout_.size);

@@ -40,7 +40,7 @@ private:
     dlf_tensor tensor{};
     Shape shape, strides;
   };
-  Operand(Memory memory, Layout layout, std::shared_ptr<uint8_t> buffer);
+  Operand(std::shared_ptr<uint8_t> buffer, Memory memory, Layout layout);
 
   Memory memory_;
   Layout layout_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <sstream>
+#include <stdexcept>
 
 namespace suite {
 namespace {
@@ -134,6 +135,33 @@ std::string run_and_compare(const Transfer &transfer) {
   std::ostringstream report;
   report << result << '\n' << transfer;
   return report.str();
+}
+
+std::string run_and_compare(const std::vector<Transfer> &batch, const dlf_options &options) {
+  const std::vector<Expected> expected(batch.begin(), batch.end());
+  std::vector<const dlf_tensor *> dst, src;
+  for (const Transfer &pair : batch) {
+    dst.push_back(pair.dst.get());
+    src.push_back(pair.src.get());
+  }
+  std::string report = outcome(dlf_copy_batch(batch.size(), dst.data(), src.data(), &options, nullptr)).message;
+  for (size_t i = 0; i < batch.size() && report.empty(); i++)
+    report = expected[i].mismatch();
+  return report;
+}
+
+Outcome refusal_of(const Transfer &transfer) { return refusal_of(transfer, transfer.options()); }
+
+Outcome refusal_of(const Transfer &transfer, const dlf_options &options) {
+  const Bytes before = transfer.dst.bytes();
+  auto *done = stale<dlf_event>();
+  Outcome result = outcome(transfer.call(options, &done));
+  if (result == success)
+    dlf_event_release(done);
+  else if (done || transfer.dst.bytes() != before)
+    throw std::runtime_error((done ? "`done` is not NULL after: " : "the destination changed before: ") +
+                             result.message);
+  return result;
 }
 
 } // namespace suite

@@ -41,5 +41,10 @@ private:
 
 // Makes the call, and returns its error or its mismatch: CHECK(run_and_compare({dst, src}) == "").
 std::string run_and_compare(const Transfer &transfer);
+// The same for one call of dlf_copy_batch. Each transfer must say what `options` does.
+std::string run_and_compare(const std::vector<Transfer> &batch, const dlf_options &options);
+// Makes a call that should fail, and returns its outcome. Throws if it failed but wrote, or left `done` set.
+Outcome refusal_of(const Transfer &transfer);
+Outcome refusal_of(const Transfer &transfer, const dlf_options &options);
 
 } // namespace suite

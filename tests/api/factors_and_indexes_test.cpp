@@ -1,0 +1,151 @@
+#include "support/reference.hpp"
+
+#include <catch2/catch_test_macros.hpp>
+#include <catch2/generators/catch_generators_range.hpp>
+
+using namespace suite;
+
+namespace {
+
+Operand tensor(Memory memory, const char *type, const Shape &shape) { return {memory, dense(dtype(type), shape)}; }
+
+Operand index(const Values &slices, Memory memory = Memory::pageable, const char *type = "int64") {
+  return {memory, dense(dtype(type), {std::ssize(slices)}), slices};
+}
+
+// Tries `factor` as the scale and as the bias.
+void check_refused_factor(Transfer transfer, const Operand &factor, int32_t code) {
+  CAPTURE(transfer, factor);
+  transfer.scale = factor;
+  CHECK(refusal_of(transfer) == Outcome{code, code == DLF_ERROR_INVALID_ARGUMENT ? "scale" : ""});
+  std::swap(transfer.scale, transfer.bias);
+  CHECK(refusal_of(transfer) == Outcome{code, code == DLF_ERROR_INVALID_ARGUMENT ? "bias" : ""});
+}
+
+} // namespace
+
+TEST_CASE("a factor broadcasts against the result, after its axes are permuted", "[api]") {
+  const Memory memory = GENERATE(from_range(memories()));
+  const Transfer transfer{.dst = tensor(memory, "int8", {3, 2}),
+                          .src{memory, dense(dtype("uint8"), {2, 3}), iota(6)},
+                          .axes{1, 0},
+                          .flags = DLF_ROUND,
+                          .scale{{Memory::pageable, dense(dtype("float32"), {3, 1}), {0.5, 1, 100}}},
+                          .bias{{Memory::pageable, dense(dtype("float32"), {2}), {-100, 1}}}};
+  CHECK(run_and_compare(transfer) == "");
+  CHECK(transfer.dst.values() == Values{-100, 2, -99, 5, 100, 127});
+}
+
+TEST_CASE("a factor must be float32, broadcast, and lie apart from the result", "[api]") {
+  const Memory memory = GENERATE(from_range(host_and_device()));
+  const Transfer transfer{tensor(memory, "float32", {2, 3}), tensor(memory, "uint8", {2, 3})};
+  for (const DLDataType type : {dtype("float64"), dtype("float16"), dtype("int32"), dtype("float32", 3)})
+    check_refused_factor(transfer, {memory, dense(type, {})}, DLF_ERROR_INVALID_ARGUMENT);
+  for (const Shape &shape : std::vector<Shape>{{2}, {3, 2}, {0}, {1, 2, 3}, {1, 1, 1}, {4, 3}})
+    check_refused_factor(transfer, tensor(memory, "float32", shape), DLF_ERROR_INVALID_ARGUMENT);
+  check_refused_factor(transfer, transfer.dst, DLF_ERROR_INVALID_ARGUMENT);
+
+  const Operand no_data = tensor(memory, "float32", {3});
+  no_data->data = nullptr;
+  check_refused_factor(transfer, no_data, DLF_ERROR_INVALID_ARGUMENT);
+}
+
+TEST_CASE("factors are unsupported with complex types, opaque handles and lanes", "[api]") {
+  constexpr Memory host = Memory::pageable;
+  const Operand factor = tensor(host, "float32", {}), lanes(host, dense(dtype("int8", 4), {2}));
+  for (const Transfer &transfer : std::vector<Transfer>{{tensor(host, "complex64", {2}), tensor(host, "float32", {2})},
+                                                        {tensor(host, "bool", {2}), tensor(host, "complex64", {2})},
+                                                        {tensor(host, "opaque", {2}), tensor(host, "opaque", {2})},
+                                                        {lanes, tensor(host, "int8", {2, 4})},
+                                                        {tensor(host, "int8", {2, 4}), lanes}})
+    check_refused_factor(transfer, factor, DLF_ERROR_UNSUPPORTED);
+}
+
+TEST_CASE("a factor or an index on a GPU that does not run the transfer is refused", "[api]") {
+  if (gpu_count() < 2)
+    SKIP("needs two GPUs");
+  Transfer transfer{tensor(Memory::device, "float32", {2}), tensor(Memory::device, "float32", {2})};
+  check_refused_factor(transfer, tensor(Memory::second_gpu, "float32", {}), DLF_ERROR_INVALID_ARGUMENT);
+  transfer.src_index = index({1, 0}, Memory::second_gpu);
+  CHECK(refusal_of(transfer) == invalid_argument("src_index"));
+}
+
+TEST_CASE("an indexed copy gathers and scatters slices, and scales the slices moved", "[api]") {
+  const Memory memory = GENERATE(from_range(memories()));
+  const Transfer transfer{.dst{memory, dense(dtype("int32"), {4, 2}), Values(8, -1)},
+                          .src{memory, dense(dtype("float32"), {5, 2}), iota(10)},
+                          .scale{{Memory::pageable, dense(dtype("float32"), {3, 1}), {1, 10, 100}}},
+                          .dst_index = index({3, 0, 1}),
+                          .src_index = index({4, 1, 4}, Memory::pageable, "int32")};
+  CHECK(run_and_compare(transfer) == "");
+  CHECK(transfer.dst.values() == Values{20, 30, 800, 900, -1, -1, 8, 9});
+
+  REQUIRE(
+      outcome(dlf_copy_indexed(transfer.src.get(), nullptr, Operand(memory, transfer.src.layout(), Values(10, 7)).get(),
+                               nullptr, nullptr, nullptr)) == success);
+  CHECK(transfer.src.values() == Values(10, 7));
+}
+
+TEST_CASE("a bad index labelled cpu is refused, with nothing written", "[api]") {
+  const Memory memory = GENERATE(from_range(memories()));
+  const Memory place = memory == Memory::pageable ? memory : Memory::pinned_as_cpu;
+  const Operand dst = tensor(memory, "float32", {4, 8}), src = tensor(memory, "float32", {4, 8});
+  for (const long double bad : {-1.0L, 4.0L, 0x1p32L, -0x1p63L})
+    for (const Memory where : {Memory::pageable, place}) {
+      CAPTURE(memory, where, bad);
+      const Operand slices = index({0, 1, 2, bad}, where);
+      CHECK(refusal_of({.dst = dst, .src = src, .src_index = slices}) == invalid_argument("src_index"));
+      CHECK(refusal_of({.dst = dst, .src = src, .dst_index = slices}) == invalid_argument("dst_index"));
+    }
+}
+
+TEST_CASE("any other bad index skips its pair", "[api]") {
+  SKIP_WITHOUT_GPU();
+  const Memory place = GENERATE(Memory::pinned, Memory::device);
+  const Transfer transfer{.dst{Memory::device, dense(dtype("int32"), {5}), Values(5, -1)},
+                          .src{Memory::device, dense(dtype("int32"), {5}), iota(5)},
+                          .dst_index = index({0, 1, 5, 3, -0x1p63L}, place),
+                          .src_index = index({4, -1, 2, 0x1p32L + 1, 1}, place)};
+  CHECK(run_and_compare(transfer) == "");
+  CHECK(transfer.dst.values() == Values{4, -1, -1, -1, -1});
+}
+
+TEST_CASE("repeated destination indexes disturb no other slice", "[api]") {
+  // On the host alone: the stand-in takes two writes of one byte for a kernel's fault.
+  const Transfer transfer{.dst{Memory::pageable, dense(dtype("int32"), {4}), Values(4, -1)},
+                          .src{Memory::pageable, dense(dtype("int32"), {3}), {7, 8, 9}},
+                          .dst_index = index({1, 2, 1})};
+  REQUIRE(outcome(transfer.call()) == success);
+  Values values = transfer.dst.values();
+  values.erase(values.begin() + 1);
+  CHECK(values == Values{-1, 8, -1});
+}
+
+TEST_CASE("an indexed copy refuses indexes and tensors that do not fit", "[api]") {
+  const Memory memory = GENERATE(from_range(host_and_device()));
+  const Operand dst = tensor(memory, "float32", {4, 4}), src = tensor(memory, "float32", {4, 4});
+  const Operand two = index({0, 1}), three = index({0, 1, 2});
+  CHECK(refusal_of({.dst = dst, .src = src, .dst_index = two, .src_index = three}) == invalid_argument());
+  CHECK(refusal_of({.dst = dst, .src = src, .dst_index = two}) == invalid_argument());
+  CHECK(refusal_of({.dst = dst, .src = src, .src_index = three}) == invalid_argument());
+  CHECK(refusal_of({.dst = dst, .src = src, .axes{1, 0}, .dst_index = two, .src_index = two}) ==
+        invalid_argument("axes"));
+  CHECK(refusal_of({.dst = dst, .src = tensor(memory, "float32", {4, 5}), .dst_index = two, .src_index = two}) ==
+        invalid_argument("shape"));
+  CHECK(refusal_of({.dst = dst, .src = dst, .dst_index = two, .src_index = two}) == invalid_argument("overlap"));
+  // A factor is for the two slices moved, not for the four that each side has.
+  CHECK(refusal_of(
+            {.dst = dst, .src = src, .scale = tensor(memory, "float32", {4, 1}), .dst_index = two, .src_index = two}) ==
+        invalid_argument("scale"));
+  CHECK(refusal_of(
+            {.dst = tensor(memory, "float32", {}), .src = tensor(memory, "float32", {}), .src_index = index({0})}) ==
+        invalid_argument());
+
+  for (const Layout &layout : {dense(dtype("int16"), {2}), dense(dtype("uint32"), {2}), dense(dtype("float32"), {2}),
+                               dense(dtype("int32", 2), {1}), dense(dtype("int64"), {2, 1})}) {
+    CAPTURE(layout);
+    const Operand bad(Memory::pageable, layout, {0, 1});
+    CHECK(refusal_of({.dst = dst, .src = src, .dst_index = bad, .src_index = two}) == invalid_argument("dst_index"));
+    CHECK(refusal_of({.dst = dst, .src = src, .dst_index = two, .src_index = bad}) == invalid_argument("src_index"));
+  }
+}
