@@ -19,11 +19,11 @@ contract = executable(
 # Tests in the suite 'machine' use the machine's own driver if it has one, and so go into the bundle. Every seed is
 # fixed, so that a failure belongs to the change that caused it.
 foreach part : ['api', 'transfer', 'convert', 'plan']
-  arguments = ['--rng-seed', '1', '[@0@]~[huge]'.format(part)]
-  test(part, contract, args: arguments, suite: [part, 'machine'], timeout: 600)
+  cases = '[@0@]~[huge]'.format(part)
+  test(part, contract, args: ['--rng-seed=1', cases], suite: [part, 'machine'], timeout: 600)
   if nvcc.found()
-    test(part + ' on the stand-in', contract, args: arguments, suite: [part, 'standin'], env: on_standin,
-         depends: standin, timeout: 600)
+    test(part + ' on the stand-in', contract, args: ['--rng-seed=1', cases + '~[host]'], suite: [part, 'standin'],
+         env: on_standin, depends: standin, timeout: 600)
   endif
 endforeach
 test('huge', contract, args: '[huge]', suite: ['huge', 'machine'], timeout: 600)

@@ -12,6 +12,8 @@ int rounds(int count) {
   return percent ? std::max(1, count * std::stoi(percent) / 100) : count;
 }
 
+uint64_t Generator::bits() { return engine_(); }
+
 std::vector<int32_t> Generator::permutation(size_t count) {
   std::vector<int32_t> order(count);
   std::iota(order.begin(), order.end(), 0);
@@ -57,7 +59,7 @@ const Type &Generator::type() {
 }
 
 const Type &Generator::type_after(const Type &from) {
-  if (one_in(3))
+  if (from.code == kDLOpaqueHandle || one_in(3))
     return from;
   while (true)
     if (const Type &to = type(); converts(from, to))

@@ -13,7 +13,7 @@ class Generator {
 public:
   explicit Generator(uint64_t seed) : engine_(seed) {}
 
-  uint64_t bits() { return engine_(); }
+  uint64_t bits();
   // Both ends included.
   int64_t between(int64_t low, int64_t high) { return low + static_cast<int64_t>(bits() % (high - low + 1)); }
   bool one_in(int64_t count) { return between(1, count) == 1; }
