@@ -1,4 +1,4 @@
-// Libraries and kernel launches. Whatever image is loaded, its kernels are those of kernels.hpp.
+// Libraries and kernel launches. Whatever binary image is loaded, its kernels are those of kernels.hpp.
 #include "machine.hpp"
 
 using namespace standin;
@@ -6,6 +6,14 @@ using namespace standin;
 namespace {
 
 constexpr size_t launches_kept = 4096;
+
+// PTX text is a program's own, such as a neighbour that keeps SMs busy. Its kernels are launched, but do nothing.
+constexpr Kernel idle_kernel{"ptx", 0, [](const void *, uint32_t, uint32_t, Gpu &) {}};
+
+// A binary image has a zero byte within its header.
+bool is_ptx(const void *image) {
+  return std::string_view(static_cast<const char *>(image)).find(".entry") != std::string_view::npos;
+}
 
 // What one launch can reach: its own GPU's memory, managed and pinned memory, as they were when it was queued.
 class Reach final : public Gpu {
@@ -63,6 +71,8 @@ CUresult cuLibraryLoadData(CUlibrary *result, const void *image, CUjit_option *,
   return enter(__func__, [&] {
     require(result && image);
     *result = *machine().libraries.insert(machine().new_handle<CUlibrary>()).first;
+    if (is_ptx(image))
+      machine().ptx_libraries.insert(*result);
   });
 }
 
@@ -73,7 +83,7 @@ CUresult cuLibraryUnload(CUlibrary library) {
 CUresult cuLibraryGetKernel(CUkernel *result, CUlibrary library, const char *name) {
   return enter(__func__, [&] {
     require(machine().libraries.contains(library), CUDA_ERROR_INVALID_HANDLE);
-    const Kernel *kernel = find_kernel(&out(name));
+    const Kernel *kernel = machine().ptx_libraries.contains(library) ? &idle_kernel : find_kernel(&out(name));
     require(kernel, CUDA_ERROR_NOT_FOUND);
     out(result) = reinterpret_cast<CUkernel>(publish({kernel, library, nullptr}));
   });

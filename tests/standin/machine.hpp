@@ -170,7 +170,7 @@ struct Machine {
   std::map<CUstream, std::shared_ptr<Stream>> streams;
   std::map<CUevent, Event> events;
   std::map<CUfunction, Function> functions;
-  std::set<CUlibrary> libraries;
+  std::set<CUlibrary> libraries, ptx_libraries;
   std::map<CUdevResourceDesc, std::pair<int, Sms>> descriptors;
   std::map<CUgraph, Graph> graphs;
   std::map<CUgraphExec, Graph> executables;
