@@ -1,0 +1,33 @@
+// The benchmark's own threads: for the memcpy that sets the host's limit, and for filling and verifying tensors.
+#pragma once
+#include <barrier>
+#include <cstdint>
+#include <functional>
+#include <thread>
+#include <vector>
+
+namespace dlf::tool {
+
+class Crew {
+public:
+  using Work = std::function<void(int64_t begin, int64_t end)>;
+
+  // As many as DLFERRY_NUM_THREADS says, or else the affinity mask allows.
+  Crew();
+  ~Crew();
+
+  int size() const { return size_; }
+  // Gives each thread, the caller included, an equal part of [0, count). `work` must not throw.
+  void share(int64_t count, const Work &work);
+
+private:
+  void do_part(int member) const { (*work_)(count_ *member / size_, count_ * (member + 1) / size_); }
+
+  int size_;
+  int64_t count_ = 0;
+  const Work *work_ = nullptr; // null at a start sends the threads home
+  std::barrier<> start_, end_;
+  std::vector<std::jthread> threads_;
+};
+
+} // namespace dlf::tool

@@ -1,0 +1,58 @@
+#include "machine.hpp"
+
+#include <array>
+
+namespace dlf::tool {
+namespace {
+
+Context create_context() {
+  dlf_context *context = nullptr;
+  check(dlf_cuda_context_create(0, 0, &context));
+  return Context(context);
+}
+
+std::byte *data_of(const dlf_tensor &tensor) { return static_cast<std::byte *>(tensor.dl_tensor.data); }
+
+} // namespace
+
+dlf_context *Machine::context(const std::string &memory) {
+  if (!contexts_.contains(memory))
+    contexts_.emplace(memory, memory == "cuda_created" ? create_context() : open_context(memory));
+  return contexts_.at(memory).get();
+}
+
+const Driver &Machine::driver() {
+  if (!driver_) {
+    dlf_context_info gpu = info_of(context("cuda"));
+    driver_.emplace(gpu.native, gpu.stream);
+  }
+  return *driver_;
+}
+
+std::map<std::string, std::string> Machine::descriptions() const {
+  std::map<std::string, std::string> descriptions;
+  for (const char *name : {"cpu", "cuda"})
+    if (contexts_.contains(name))
+      descriptions[name] = info_of(contexts_.at(name).get()).description;
+  return descriptions;
+}
+
+void Machine::write(const dlf_tensor &tensor, const std::function<void(std::byte *)> &work) {
+  if (tensor.dl_tensor.device.device_type != kDLCUDA)
+    return work(data_of(tensor));
+  Tensor mirror = allocate(context("cpu"), dtype_named("uint8"), std::array{bytes_of(tensor)});
+  work(data_of(*mirror));
+  driver().copy(data_of(tensor), data_of(*mirror), bytes_of(tensor));
+  driver().wait();
+}
+
+void Machine::read(const dlf_tensor &tensor, const std::function<void(std::byte *)> &work) {
+  if (tensor.dl_tensor.device.device_type != kDLCUDA)
+    return work(data_of(tensor));
+  Tensor mirror = allocate(context("cpu"), dtype_named("uint8"), std::array{bytes_of(tensor)});
+  driver().copy(data_of(*mirror), data_of(tensor), bytes_of(tensor));
+  driver().wait();
+  work(data_of(*mirror));
+}
+
+} // namespace dlf::tool

@@ -1,0 +1,172 @@
+#include "report.hpp"
+
+#include "../library.hpp"
+
+#include <nlohmann/json.hpp>
+#include <unistd.h>
+
+#include <array>
+#include <format>
+
+namespace dlf::tool {
+namespace {
+
+using nlohmann::ordered_json;
+
+constexpr std::array status_names{"measured", "not measured", "failed"};
+
+const char *name_of(Status status) { return status_names.at(static_cast<size_t>(status)); }
+
+// The median and worst of a workload's cases.
+struct Summary {
+  double seconds, limit_seconds, rate, ratio, worst_ratio;
+};
+
+Summary summarise(std::span<const Result> results) {
+  auto at = [&](double share, auto figure) {
+    std::vector<double> figures;
+    for (const Result &result : results)
+      figures.push_back(std::invoke(figure, result));
+    return quantile(figures, share);
+  };
+  return {at(0.5, &Result::seconds), at(0.5, &Result::limit_seconds),
+          at(0.5, [](const Result &result) { return static_cast<double>(result.bytes) / result.seconds; }),
+          at(0.5, &Result::ratio), at(0, &Result::ratio)};
+}
+
+std::string describe(const Target &target) {
+  if (target.p99_us > 0)
+    return std::format("p99 under {} us", target.p99_us);
+  if (target.over_us > 0)
+    return std::format("within {} us", target.over_us);
+  return target.of == "limit" ? std::format("{}", target.ratio) : std::format("{}x {}", target.ratio, target.of);
+}
+
+std::string describe_targets(const Workload &workload) {
+  return (workload.target ? describe(*workload.target) : "") +
+         (workload.floor ? ", none below " + describe(*workload.floor) : "");
+}
+
+// Nothing, where the sizes are not the target's, or all that can be judged here is met but a peer has a say too.
+std::optional<bool> meets_targets(const Workload &workload, const Summary &summary, const Settings &settings) {
+  if (settings.shrink > 1 || !workload.target || workload.target->of != "limit")
+    return std::nullopt;
+  const Target &target = *workload.target;
+  bool met = target.p99_us > 0    ? summary.seconds * 1e6 < target.p99_us
+             : target.over_us > 0 ? (summary.seconds - summary.limit_seconds) * 1e6 <= target.over_us
+                                  : summary.ratio >= target.ratio;
+  if (!met || !workload.floor)
+    return met;
+  return workload.floor->of == "limit" ? std::optional(summary.worst_ratio >= workload.floor->ratio) : std::nullopt;
+}
+
+std::string duration_text(double seconds) {
+  return seconds < 1e-3 ? std::format("{:.2f} us", seconds * 1e6) : std::format("{:.2f} ms", seconds * 1e3);
+}
+
+void print_line(const std::string &line) {
+  std::puts(line.substr(0, line.find_last_not_of(' ') + 1).c_str());
+  std::fflush(stdout);
+}
+
+void print_figures(const std::string &name, std::span<const Result> results, const std::string &remark) {
+  Summary summary = summarise(results);
+  print_line(std::format("{:<26} {:>10} {:>7.1f} {:>10} {:>6.2f}  {}", name, duration_text(summary.seconds),
+                         summary.rate / 1e9, duration_text(summary.limit_seconds), summary.ratio, remark));
+}
+
+std::string how(const Result &result) { return result.route + "; limit: " + result.limit; }
+
+void print_measured(const Workload &workload, const std::vector<Result> &results, const Settings &settings) {
+  // A sweep has no target, and its median would mean nothing.
+  if (!workload.target) {
+    print_line(workload.name);
+    for (const Result &result : results)
+      print_figures(std::format("  {} bytes", result.bytes), {&result, 1}, how(result));
+    return;
+  }
+  std::optional<bool> met = meets_targets(workload, summarise(results), settings);
+  print_figures(workload.name, results, describe_targets(workload) + (!met ? "" : *met ? ": met" : ": MISSED"));
+  if (results.size() == 1)
+    return print_line("  " + how(results.front()));
+  auto worst = std::ranges::min_element(results, {}, &Result::ratio);
+  for (size_t i = 0; i < results.size(); ++i)
+    if (bool is_worst = &results[i] == &*worst; is_worst || settings.verbose)
+      print_figures(is_worst ? std::format("  worst of {}", results.size()) : "", {&results[i], 1},
+                    describe(workload.cases[i]) + ": " + how(results[i]));
+}
+
+ordered_json json_of(const Workload &workload, const Outcome &outcome, const Settings &settings) {
+  ordered_json row{
+      {"name", workload.name}, {"status", name_of(outcome.status)}, {"target", describe_targets(workload)}};
+  if (outcome.status != Status::measured) {
+    row["reason"] = outcome.reason;
+    return row;
+  }
+  Summary summary = summarise(outcome.results);
+  row["met"] = meets_targets(workload, summary, settings);
+  row["ratio"] = summary.ratio;
+  row["worst_ratio"] = summary.worst_ratio;
+  for (size_t i = 0; i < outcome.results.size(); ++i) {
+    const Result &result = outcome.results[i];
+    row["cases"].push_back({{"shape", workload.cases[i].from.shape},
+                            {"axes", workload.cases[i].axes},
+                            {"bytes", result.bytes},
+                            {"seconds", result.seconds},
+                            {"limit", result.limit},
+                            {"limit_seconds", result.limit_seconds},
+                            {"ratio", result.ratio()},
+                            {"route", result.route}});
+  }
+  return row;
+}
+
+} // namespace
+
+Report::Report(const Settings &settings, size_t workload_count, int threads)
+    : settings_(settings), workload_count_(workload_count), threads_(threads), terminal_(isatty(STDERR_FILENO) != 0) {
+  if (!settings.json)
+    print_line(std::format("{:<26} {:>10} {:>7} {:>10} {:>6}  target", "workload", "time", "GB/s", "limit", "ratio"));
+}
+
+void Report::progress(const Workload &workload, size_t cases_done) const {
+  // A log has the table's own rows to show progress by.
+  if (terminal_)
+    std::fprintf(stderr, "\r\033[K[%zu/%zu] %s, case %zu of %zu", rows_.size() + 1, workload_count_,
+                 workload.name.c_str(), cases_done + 1, workload.cases.size());
+  else if (settings_.json && cases_done == 0)
+    std::fprintf(stderr, "[%zu/%zu] %s\n", rows_.size() + 1, workload_count_, workload.name.c_str());
+}
+
+void Report::add(const Workload &workload, Outcome outcome) {
+  if (terminal_)
+    std::fputs("\r\033[K", stderr);
+  if (!settings_.json && outcome.status == Status::measured) {
+    print_measured(workload, outcome.results, settings_);
+  } else if (!settings_.json) {
+    bool repeated = !rows_.empty() && rows_.back().second.reason == outcome.reason;
+    print_line(
+        std::format("{:<26} {}{}", workload.name, name_of(outcome.status), repeated ? "" : ": " + outcome.reason));
+  }
+  rows_.emplace_back(&workload, std::move(outcome));
+}
+
+void Report::finish(const std::map<std::string, std::string> &devices) const {
+  if (settings_.json) {
+    ordered_json report{{"version", library_version()}, {"devices", devices},           {"threads", threads_},
+                        {"shrink", settings_.shrink},   {"repeats", settings_.repeats}, {"seed", settings_.seed}};
+    for (const auto &[workload, outcome] : rows_)
+      report["workloads"].push_back(json_of(*workload, outcome, settings_));
+    return print_line(report.dump(2));
+  }
+  print_line("");
+  for (const auto &[name, description] : devices)
+    print_line(std::format("{}: {}", name, description));
+  print_line(std::format("Medians of {} timings with {} threads; every measured result was verified.",
+                         settings_.repeats, threads_));
+  print_line("A ratio is the limit's time over ours. GB/s counts half the sum of the bytes read and written.");
+  print_line(settings_.shrink > 1 ? "Sizes were shrunk, so no target was judged."
+                                  : "Targets that name a peer are judged by bench/compare.py.");
+}
+
+} // namespace dlf::tool

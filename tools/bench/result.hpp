@@ -1,0 +1,36 @@
+// What the benchmark found.
+#pragma once
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace dlf::tool {
+
+// Of one verified case. Times are medians, but for a partition, where they are 99th percentiles.
+struct Result {
+  double seconds = 0, limit_seconds = 0;
+  int64_t bytes = 0; // half the sum of those read and written
+  std::string limit, route;
+
+  double ratio() const { return limit_seconds / seconds; }
+};
+
+enum class Status : uint8_t { measured, not_measured, failed };
+
+struct Outcome {
+  Status status = Status::measured;
+  std::string reason;
+  std::vector<Result> results; // one for each case, if measured
+};
+
+// Interpolates between the two nearest values.
+inline double quantile(std::vector<double> values, double share) {
+  std::ranges::sort(values);
+  double place = share * static_cast<double>(values.size() - 1);
+  auto below = static_cast<size_t>(place);
+  return std::lerp(values[below], values[std::min(below + 1, values.size() - 1)], place - static_cast<double>(below));
+}
+
+} // namespace dlf::tool

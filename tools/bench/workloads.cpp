@@ -1,0 +1,183 @@
+#include "workloads.hpp"
+
+#include "embedded.hpp"
+
+#include <fnmatch.h>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <random>
+#include <sstream>
+
+namespace dlf::tool {
+
+using nlohmann::json;
+
+NLOHMANN_JSON_SERIALIZE_ENUM(Call, {{Call::copy, "copy"},
+                                    {Call::clone, "clone"},
+                                    {Call::batch, "batch"},
+                                    {Call::indexed, "indexed"},
+                                    {Call::partition, "partition"}})
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Target, of, ratio, over_us, p99_us)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_ONLY_SERIALIZE(Side, shape, stored, rows)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_ONLY_SERIALIZE(Case, from, to, axes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_ONLY_SERIALIZE(Workload, name, from, to, dtype, to_dtype, call, factor_axis, bias,
+                                                  against_driver, from_c, target, floor, cases)
+
+namespace {
+
+struct Layout {
+  Shape shape;
+  std::vector<int32_t> axes;
+};
+
+// The standard fixes what the engine gives, but not what its distributions and shuffle make of it.
+template <class T> std::vector<T> shuffled(size_t count, std::mt19937 &random) {
+  std::vector<T> order(count);
+  std::iota(order.begin(), order.end(), 0);
+  for (size_t left = count; left > 1; --left)
+    std::swap(order[left - 1], order[random() % left]);
+  return order;
+}
+
+std::vector<Layout> permutations() {
+  std::vector<Layout> layouts;
+  std::istringstream lines(permutations_text);
+  for (std::string line; std::getline(lines, line);)
+    if (size_t tab = line.find('\t'); !line.starts_with('#'))
+      layouts.push_back({json::parse('[' + line.substr(0, tab) + ']'), json::parse('[' + line.substr(tab) + ']')});
+  return layouts;
+}
+
+// Each axis takes a random share of the size's logarithm, so that extents from 2 to millions all occur.
+std::vector<Layout> odd_shapes(std::mt19937 &random) {
+  constexpr int count = 40;
+  constexpr double elements = 50e6;
+  std::vector<Layout> layouts(count);
+  for (int i = 0; i < count; ++i) {
+    auto &[shape, axes] = layouts[i];
+    std::vector<double> shares(2 + i % 5);
+    std::ranges::generate(shares, [&] { return 1 + random() % 1000; });
+    // The largest goes last, where it makes up for the others' rounding.
+    std::ranges::sort(shares);
+    double total = std::accumulate(shares.begin(), shares.end(), 0.0);
+    Shape extents;
+    for (size_t axis = 0; axis + 1 < shares.size(); ++axis)
+      extents.push_back(std::max<int64_t>(2, std::llround(std::pow(elements, shares[axis] / total))));
+    extents.push_back(std::llround(elements / static_cast<double>(product(extents))));
+    for (size_t axis : shuffled<size_t>(extents.size(), random))
+      shape.push_back(extents[axis]);
+    while (std::ranges::is_sorted(axes))
+      axes = shuffled<int32_t>(shape.size(), random);
+  }
+  return layouts;
+}
+
+// From 64 bytes to 1 GiB of float32.
+std::vector<Layout> sizes(int shrink) {
+  std::vector<Layout> layouts{{{16}}};
+  for (int64_t count = 64; count <= (int64_t{1} << 28) / shrink; count *= 4)
+    layouts.push_back({{count}});
+  return layouts;
+}
+
+std::vector<Layout> layouts_of(const json &row, const Settings &settings, std::mt19937 &random) {
+  std::string family = row.value("cases", "");
+  if (family == "sizes")
+    return sizes(settings.shrink);
+  std::vector<Layout> layouts = family == "permutations" ? permutations()
+                                : family == "odd"
+                                    ? odd_shapes(random)
+                                    : std::vector<Layout>{{row.at("shape"), row.value("axes", json::array())}};
+  constexpr int64_t smallest = 1024;
+  for (auto &[shape, axes] : layouts)
+    for (int64_t goal = std::max(product(shape) / settings.shrink, smallest); product(shape) > goal;) {
+      int64_t &longest = *std::ranges::max_element(shape);
+      longest = (longest + 1) / 2;
+    }
+  return layouts;
+}
+
+Side side_of(const json &row, const std::string &name, const Shape &shape, std::mt19937 &random) {
+  Side side{shape, shape};
+  side.stored.back() *= row.value(name + "_pitch", 1);
+  if (row.contains(name + "_pool")) {
+    side.stored.front() *= row.at(name + "_pool").get<int>();
+    side.rows = shuffled<int64_t>(side.stored.front(), random);
+    side.rows.resize(shape.front());
+  }
+  return side;
+}
+
+template <class T> std::optional<T> optional_field(const json &row, const char *name) {
+  return row.contains(name) ? std::optional(row.at(name).get<T>()) : std::nullopt;
+}
+
+Workload workload_of(const json &row, const Settings &settings) {
+  std::string dtype = row.value("dtype", "float32");
+  Workload workload{.name = row.at("name"),
+                    .from = row.at("from"),
+                    .to = row.at("to"),
+                    .dtype = dtype,
+                    .to_dtype = row.value("to_dtype", dtype),
+                    .call = row.value("call", Call::copy),
+                    .factor_axis = optional_field<int>(row, "factor_axis"),
+                    .bias = row.value("bias", false),
+                    .against_driver = row.value("limit", "") == "driver",
+                    .from_c = row.value("from_c", false),
+                    .sm_count = row.value("sm_count", 0U),
+                    .target = optional_field<Target>(row, "target"),
+                    .floor = optional_field<Target>(row, "floor")};
+  std::mt19937 random(settings.seed);
+  for (auto &[shape, axes] : layouts_of(row, settings, random)) {
+    if (axes.empty()) {
+      axes.resize(shape.size());
+      std::iota(axes.begin(), axes.end(), 0);
+    }
+    Shape turned;
+    for (int32_t axis : axes)
+      turned.push_back(shape[axis]);
+    workload.cases.push_back({side_of(row, "from", shape, random), side_of(row, "to", turned, random), axes});
+  }
+  return workload;
+}
+
+bool matches(const std::string &pattern, const json &row) {
+  return fnmatch(pattern.c_str(), row.at("name").get<std::string>().c_str(), FNM_LEADING_DIR) == 0;
+}
+
+} // namespace
+
+std::vector<Workload> select_workloads(const Settings &settings) {
+  json rows = json::parse(workloads_text, nullptr, true, true);
+  for (const std::string &pattern : settings.patterns)
+    if (std::ranges::none_of(rows, [&](const json &row) { return matches(pattern, row); }))
+      throw std::runtime_error("no workload matches '" + pattern + "'; dlferry bench --list names them");
+  std::vector<Workload> workloads;
+  for (const json &row : rows)
+    if (settings.patterns.empty() ||
+        std::ranges::any_of(settings.patterns, [&](const std::string &pattern) { return matches(pattern, row); }))
+      workloads.push_back(workload_of(row, settings));
+  return workloads;
+}
+
+std::string describe(const Case &one) {
+  return json(one.from.shape).dump() + (std::ranges::is_sorted(one.axes) ? "" : " axes " + json(one.axes).dump());
+}
+
+void print_workloads(const std::vector<Workload> &workloads, const Settings &settings, int threads) {
+  if (settings.json) {
+    std::puts(json{{"threads", threads}, {"workloads", workloads}}.dump().c_str());
+    return;
+  }
+  for (const Workload &workload : workloads) {
+    std::string cases = workload.cases.size() == 1 ? describe(workload.cases.front())
+                                                   : std::to_string(workload.cases.size()) + " cases";
+    std::printf("%-26s %s on %s to %s on %s, %s\n", workload.name.c_str(), workload.dtype.c_str(),
+                workload.from.c_str(), workload.to_dtype.c_str(), workload.to.c_str(), cases.c_str());
+  }
+}
+
+} // namespace dlf::tool

@@ -1,0 +1,101 @@
+"""The shrunken benchmark proves that each row's code works. Its timings mean nothing, least of all on the stand-in."""
+
+import json
+import math
+import os
+import subprocess
+
+import pytest
+
+SMALL = ["--shrink=16384", "--repeats=1"]
+
+
+def dlferry(*arguments, **environment):
+    command = [os.environ["DLFERRY_COMMAND"], *arguments]
+    return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, timeout=500)
+
+
+def workloads(*arguments, **environment):
+    finished = dlferry("bench", "--json", *arguments, **environment)
+    assert finished.returncode == 0, finished.stdout
+    return {row["name"]: row for row in json.loads(finished.stdout)["workloads"]}
+
+
+INFO = dlferry("info").stdout
+needs_gpu = pytest.mark.skipif("cuda:0" not in INFO, reason="there is no GPU")
+needs_standin = pytest.mark.skipif("Stand-in" not in INFO, reason="only the stand-in driver can play another machine")
+
+
+@needs_standin
+def test_info_shows_how_each_gpu_can_be_partitioned():
+    assert INFO.count("reserves 8 to 132 SMs, in steps of 8") == 2
+    assert "needs MPS" in INFO
+    assert "caps a context at 8 to 132 SMs" in dlferry("info", STANDIN_MPS="1").stdout
+    assert "green contexts   not available" in dlferry("info", STANDIN_DRIVER_VERSION="12000").stdout
+
+
+@needs_standin
+def test_without_a_gpu_info_says_why_and_its_rows_are_not_measured():
+    finished = dlferry("info", STANDIN_INIT_RESULT="100")
+    assert finished.returncode == 0
+    assert "NO_DEVICE" in finished.stdout
+    rows = workloads(*SMALL, "*/small", "gpu/partition", STANDIN_INIT_RESULT="100")
+    assert [row["status"] for row in rows.values()] == ["measured", "not measured", "not measured"]
+    assert "NO_DEVICE" in rows["link/small"]["reason"]
+
+
+@needs_standin
+def test_a_failed_call_fails_its_row_and_the_command():
+    finished = dlferry("bench", "gpu/transpose-uint8", STANDIN_MEMORY_MIB="64")
+    assert finished.returncode == 1
+    assert "failed: [16384,16384]" in finished.stdout
+
+
+@pytest.mark.parametrize("group", ["host", pytest.param("link", marks=needs_gpu), pytest.param("gpu", marks=needs_gpu)])
+def test_every_workload_runs_and_is_verified(group):
+    rows = workloads(*SMALL, group)
+    assert rows.keys() == workloads("--list", group).keys()
+    for row in rows.values():
+        assert (row["status"], row["met"]) == ("measured", None), row
+        for case in row["cases"]:
+            assert case["route"]
+            assert case["ratio"] == pytest.approx(case["limit_seconds"] / case["seconds"])
+
+
+def test_the_table_shows_the_target_the_route_and_the_worst_case():
+    table = dlferry("bench", *SMALL, "host/permutations", DLFERRY_NUM_THREADS="3").stdout
+    for text in ("3x pytorch, none below 1x pytorch", "worst of 57", "on the host", "limit: memcpy", "3 threads"):
+        assert text in table
+
+
+def test_a_target_is_judged_at_full_size():
+    row = workloads("host/small")["host/small"]
+    (case,) = row["cases"]
+    assert row["met"] == (case["seconds"] - case["limit_seconds"] <= 0.2e-6)
+
+
+def test_odd_shapes_follow_the_seed_and_keep_their_size():
+    def cases(seed):
+        return workloads("--list", f"--seed={seed}", "host/odd-shapes")["host/odd-shapes"]["cases"]
+
+    assert cases(1) == cases(1) != cases(2)
+    assert {len(case["axes"]) for case in cases(1)} == {2, 3, 4, 5, 6}
+    for case in cases(1):
+        assert case["axes"] != sorted(case["axes"])
+        assert math.prod(case["from"]["shape"]) == pytest.approx(50e6, rel=0.05)
+
+
+def test_the_sweep_runs_from_64_bytes_to_a_gibibyte():
+    cases = workloads("--list", "host/sizes")["host/sizes"]["cases"]
+    assert [4 * cases[end]["from"]["shape"][0] for end in (0, -1)] == [64, 1 << 30]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [([], "subcommand"), (["bench", "host", "%s"], "no workload matches '%s'"), (["bench", "--shrink=0"], "--shrink")],
+)
+def test_a_bad_command_line_is_refused_before_anything_runs(arguments, complaint):
+    finished = dlferry(*arguments)
+    assert finished.returncode != 0
+    assert complaint in finished.stderr
+    assert not finished.stdout
