@@ -1,0 +1,171 @@
+"""The ways in which NumPy, PyTorch and CuPy can do a workload, hand-written workarounds included."""
+
+import importlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+# Does the work once. It returns the result if that is a new tensor, and not the job's destination.
+type Run = Callable[[], Any]
+
+
+@dataclass
+class Job:
+    """One case, as a library's own arrays."""
+
+    src: Any
+    dst: Any
+    axes: tuple[int, ...]
+    call: str
+    scale: Any
+    bias: Any
+    src_rows: Any
+    dst_rows: Any
+
+
+class Peer:
+    """A library that is timed beside dlferry."""
+
+    name: str
+
+    def adopt(self, tensor: Any, dtype: str) -> Any:
+        """The library's view of a dlferry tensor of unsigned codes. TypeError if it lacks the type or memory."""
+        raise NotImplementedError
+
+    def ways(self, job: Job) -> Iterator[tuple[str, Run]]:
+        """The library's plain way, named "", and then any workarounds."""
+        raise NotImplementedError
+
+    def wait(self) -> None:
+        """Returns once the library's queued work has finished."""
+
+
+def factored(job: Job, values: Any) -> Any:
+    """`values` are float32, so that the result is rounded to its own type only once."""
+    return values * job.scale if job.bias is None else values * job.scale + job.bias
+
+
+class NumPy(Peer):
+    name = "numpy"
+
+    def adopt(self, tensor: Any, dtype: str) -> Any:
+        if tensor.device != "cpu":
+            raise TypeError("it has no GPU arrays")
+        return np.from_dlpack(tensor).view(dtype)
+
+    def ways(self, job: Job) -> Iterator[tuple[str, Run]]:
+        src = job.src.transpose(job.axes)
+        yield "", lambda: np.copyto(job.dst, src if job.scale is None else factored(job, src), casting="unsafe")
+
+
+class PyTorch(Peer):
+    name = "pytorch"
+
+    def __init__(self, threads: int) -> None:
+        self.torch = importlib.import_module("torch")
+        self.torch.set_num_threads(threads)
+
+    def adopt(self, tensor: Any, dtype: str) -> Any:
+        if tensor.device != "cpu" and not self.torch.cuda.is_available():
+            raise TypeError("this build has no CUDA")
+        return self.torch.from_dlpack(tensor).view(getattr(self.torch, dtype))
+
+    def wait(self) -> None:
+        if self.torch.cuda.is_initialized():
+            self.torch.cuda.synchronize()
+
+    def ways(self, job: Job) -> Iterator[tuple[str, Run]]:
+        dst, src = job.dst, job.src.permute(job.axes)
+
+        def into(target: Any, values: Callable[[], Any]) -> Run:
+            def run() -> None:
+                target.copy_(values())
+
+            return run
+
+        def batch() -> None:
+            for to, source in pairs:
+                to.copy_(source, non_blocking=True)
+
+        def indexed() -> None:
+            rows = factored(job, src[job.src_rows].float()).to(dst.dtype).view(self.torch.uint8).to(dst.device)
+            dst.view(self.torch.uint8)[dst_rows] = rows
+
+        if job.call == "batch":
+            pairs = [(dst[to], src[at]) for to, at in zip(job.dst_rows.tolist(), job.src_rows.tolist(), strict=True)]
+            yield "", batch
+        elif job.call == "indexed":
+            dst_rows = job.dst_rows.to(dst.device)
+            yield "", indexed
+        elif job.call == "clone":
+            yield "", lambda: src.to(dst.device)
+        else:
+            yield "", into(dst, lambda: src if job.scale is None else factored(job, src))
+            if dst.is_cuda and not src.is_cuda:
+                yield "changed on the GPU", into(dst, lambda: job.src.to(dst.device).permute(job.axes))
+            if dst.is_cuda != src.is_cuda:
+                pinned = self.torch.empty(job.src.shape, dtype=src.dtype, pin_memory=True)
+                yield "through pinned", into(dst, lambda: self.onward(pinned.copy_(job.src), dst).permute(job.axes))
+
+    @staticmethod
+    def onward(pinned: Any, dst: Any) -> Any:
+        return pinned.to(dst.device, non_blocking=True)
+
+
+class CuPy(Peer):
+    name = "cupy"
+
+    def __init__(self) -> None:
+        self.cupy = importlib.import_module("cupy")
+
+    def adopt(self, tensor: Any, dtype: str) -> Any:
+        if dtype.startswith(("bfloat", "float8")):
+            raise TypeError(f"it cannot compute in {dtype}")
+        return (np if tensor.device == "cpu" else self.cupy).from_dlpack(tensor).view(dtype)
+
+    def wait(self) -> None:
+        self.cupy.cuda.Device().synchronize()
+
+    def ways(self, job: Job) -> Iterator[tuple[str, Run]]:
+        dst, src = job.dst, job.src.transpose(job.axes)
+        up, down = isinstance(src, np.ndarray), isinstance(dst, np.ndarray)
+
+        def batch() -> None:
+            for to, source in pairs:
+                to.set(source)
+
+        def download() -> None:
+            if dst.flags.c_contiguous:
+                src.get(out=dst)
+            else:
+                dst[...] = src.get()
+
+        def on_gpu() -> None:
+            values = self.cupy.asarray(job.src).transpose(job.axes)
+            self.cupy.copyto(dst, values if job.scale is None else factored(job, values), casting="unsafe")
+
+        if up and down:
+            return
+        if job.call == "batch":
+            pairs = [(dst[to], src[at]) for to, at in zip(job.dst_rows.tolist(), job.src_rows.tolist(), strict=True)]
+            yield "", batch
+        elif job.call == "clone":
+            yield "", src.get
+        else:
+            yield "", download if down else on_gpu
+            if up and src.dtype == dst.dtype and src.flags.c_contiguous:
+                yield "set", lambda: dst.set(src)
+
+
+def load_peers(threads: int) -> tuple[list[Peer], dict[str, str]]:
+    """The peers that are here, and why each of the others is missing."""
+    makers: dict[str, Callable[[], Peer]] = {"numpy": NumPy, "pytorch": lambda: PyTorch(threads), "cupy": CuPy}
+    peers, missing = [], {}
+    for name, make in makers.items():
+        try:
+            peers.append(make())
+        except ImportError as error:
+            missing[name] = str(error).strip().splitlines()[0]
+    return peers, missing
