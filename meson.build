@@ -22,3 +22,15 @@ catch2 = dependency('catch2-with-main', version: '>= 3', required: get_option('t
 if catch2.found()
   subdir('tests')
 endif
+
+# The tests of the command and the Python package run on the stand-in driver, or without it on what the machine has.
+pytest = find_program('pytest', required: false)
+pytest_args = ['-q', '-p', 'no:cacheprovider']
+pytest_env = {'PYTHONDONTWRITEBYTECODE': '1'}
+pytest_depends = []
+if is_variable('standin')
+  pytest_env += {'LD_LIBRARY_PATH': standin_dir, 'STANDIN_GPUS': '2'}
+  pytest_depends += standin
+endif
+subdir('tools')
+subdir('bindings/python')

@@ -1,0 +1,50 @@
+"""Moves any DLPack tensor, with any strides and type, from any memory to any other."""
+
+from ._errors import (
+    DeviceError,
+    DeviceLostError,
+    Error,
+    InvalidArgumentError,
+    OutOfMemoryError,
+    UnavailableError,
+    UnsupportedError,
+)
+from ._native import (
+    Context,
+    Event,
+    Tensor,
+    copy,
+    copy_batch,
+    copy_indexed,
+    dtype_from_cudnn,
+    dtype_to_cudnn,
+    empty,
+    explain,
+    to,
+)
+from ._native import __version__ as __version__
+
+__all__ = [
+    "Context",
+    "DeviceError",
+    "DeviceLostError",
+    "Error",
+    "Event",
+    "InvalidArgumentError",
+    "OutOfMemoryError",
+    "Tensor",
+    "UnavailableError",
+    "UnsupportedError",
+    "copy",
+    "copy_batch",
+    "copy_indexed",
+    "dtype_from_cudnn",
+    "dtype_to_cudnn",
+    "empty",
+    "explain",
+    "to",
+]
+
+# Reprs, tracebacks and pickles then name a class where users find it.
+for _class in (Context, Event, Tensor, Error, DeviceLostError, *Error.__subclasses__()):
+    _class.__module__ = __name__

@@ -1,0 +1,13 @@
+fs = import('fs')
+
+package_dir = get_option('prefix') / python.get_install_dir() / 'dlferry'
+python_module = python.extension_module(
+  '_native', python_sources, dependencies: [dlferry_dep, nanobind], link_with: nanobind_runtime, limited_api: '3.12',
+  link_args: ['-static-libstdc++', '-Wl,--exclude-libs,ALL', '-Wl,--gc-sections'], install: true, subdir: 'dlferry',
+  install_rpath: '$ORIGIN' / fs.relative_to(get_option('prefix') / get_option('libdir'), package_dir))
+
+python_package = [python_module]
+foreach file : ['__init__.py', '_errors.py', '_native.pyi', 'py.typed']
+  python_package += fs.copyfile(file)
+  python.install_sources(file, subdir: 'dlferry')
+endforeach

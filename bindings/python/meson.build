@@ -1,0 +1,35 @@
+python = import('python').find_installation('python3', modules: 'nanobind', pure: false, required: get_option('python'))
+if not python.found()
+  subdir_done()
+endif
+if not get_option('python').require(python.language_version().version_compare('>= 3.12'),
+                                    error_message: 'the Python package needs Python 3.12 or later').allowed()
+  subdir_done()
+endif
+
+# nanobind describes its build only to CMake. These are the settings that its nb_combined.cpp gives for other tools.
+nanobind_dir = run_command(python, '-c', 'import nanobind; print(nanobind.__path__[0])', check: true).stdout().strip()
+nanobind = declare_dependency(
+  compile_args: ['-isystem', nanobind_dir / 'include', '-isystem', nanobind_dir / 'ext/robin_map/include',
+                 '-DPy_LIMITED_API=0x030c0000', '-fno-strict-aliasing'],
+  dependencies: python.dependency(include_type: 'system'))
+nanobind_runtime = static_library('nanobind', nanobind_dir / 'src/nb_combined.cpp', dependencies: nanobind,
+                                  cpp_args: ['-DNB_COMPACT_ASSERTIONS', '-ffunction-sections', '-fdata-sections'],
+                                  gnu_symbol_visibility: 'hidden', pic: true, override_options: ['warning_level=0'])
+
+python_sources = files('src/borrow.cpp', 'src/call.cpp', 'src/context.cpp', 'src/event.cpp', 'src/export.cpp',
+                       'src/module.cpp', 'src/names.cpp', 'src/request.cpp', 'src/tensor.cpp', 'src/transfer.cpp')
+# The folder to put on PYTHONPATH to import the package from the build tree.
+python_package_dir = meson.current_build_dir()
+subdir('dlferry')
+
+if pytest.found() and get_option('tests').allowed()
+  python_env = pytest_env + {'PYTHONPATH': python_package_dir}
+  test('python', python, args: ['-m', 'pytest', pytest_args, meson.current_source_dir() / 'tests'], env: python_env,
+       depends: [python_package, pytest_depends], suite: 'python', timeout: 300)
+  if is_variable('dlferry_command')
+    test('compare', python, args: ['-m', 'pytest', pytest_args, meson.project_source_root() / 'bench'], suite: 'python',
+         env: python_env + {'DLFERRY_COMMAND': dlferry_command.full_path()},
+         depends: [python_package, dlferry_command, pytest_depends], timeout: 300)
+  endif
+endif

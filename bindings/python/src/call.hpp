@@ -1,0 +1,52 @@
+// Calling the library from Python: the GIL, errors and arguments.
+#pragma once
+#include <dlferry/dlferry.h>
+#include <nanobind/nanobind.h>
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace dlf::python {
+
+namespace nb = nanobind;
+
+// Unlike nanobind's guard, this one survives a daemon thread that returns while the interpreter exits.
+class WithoutGil {
+public:
+  WithoutGil() : state_(PyEval_SaveThread()) {}
+  WithoutGil(const WithoutGil &) = delete;
+  WithoutGil &operator=(const WithoutGil &) = delete;
+  ~WithoutGil();
+
+private:
+  PyThreadState *state_;
+};
+
+// Raises the exception that stands for one of DLF_ERROR_*.
+[[noreturn]] void fail(int32_t code, const nb::str &message, int32_t native_code = 0);
+// Releases the error, if there is one, and raises it.
+void check(dlf_error *error);
+
+template <class... Args> [[noreturn]] void invalid(const char *format, const Args &...arguments) {
+  fail(DLF_ERROR_INVALID_ARGUMENT, nb::str(format).format(arguments...));
+}
+// Raises TypeError: "`name` must be `expected`, not <the type of `value`>".
+[[noreturn]] void wrong_type(const char *name, const char *expected, nb::handle value);
+
+// For library calls that can wait.
+template <class Call> dlf_error *without_gil(const Call &call) {
+  WithoutGil released;
+  return call();
+}
+
+// Takes the result of a C API call that returns a new reference, or NULL with an exception set.
+nb::object checked(PyObject *result);
+// A str as a C string, which therefore must hold no NUL.
+std::string text_of(nb::handle text, const char *name);
+// Anything with __index__, from `lowest` to `highest`.
+int64_t integer_of(nb::handle value, const char *name, int64_t lowest = INT64_MIN, int64_t highest = INT64_MAX);
+std::vector<int64_t> integers_of(nb::handle values, const char *name, int64_t lowest = INT64_MIN,
+                                 int64_t highest = INT64_MAX);
+
+} // namespace dlf::python

@@ -1,0 +1,41 @@
+// A tensor whose memory is shared among Tensors, exported capsules and transfers in flight.
+#pragma once
+#include "call.hpp"
+
+#include <memory>
+
+namespace dlf::python {
+
+struct ReleaseTensor {
+  void operator()(dlf_tensor *tensor) const { dlf_tensor_release(tensor); }
+};
+using TensorPtr = std::unique_ptr<dlf_tensor, ReleaseTensor>;
+
+// The last owner may be a consumer's deleter, so this is destroyed on any thread, with or without the GIL.
+struct Memory {
+  // Whatever must outlive the tensor: the streams given to record_stream, or the numbers of a list.
+  std::vector<std::shared_ptr<void>> kept;
+  // Set if `tensor` is only another view of this one, which is then no view itself.
+  std::shared_ptr<Memory> base;
+  TensorPtr tensor;
+
+  const DLTensor &view() const { return tensor->dl_tensor; }
+  uintptr_t address() const { return reinterpret_cast<uintptr_t>(view().data) + view().byte_offset; }
+};
+using MemoryRef = std::shared_ptr<Memory>;
+
+inline MemoryRef share(TensorPtr tensor, const MemoryRef &base = nullptr) {
+  auto memory = std::make_shared<Memory>();
+  memory->base = base && base->base ? base->base : base;
+  memory->tensor = std::move(tensor);
+  return memory;
+}
+
+// A tensor that owns nothing.
+inline TensorPtr alias(const DLTensor &view, uint64_t flags) {
+  dlf_tensor *tensor = nullptr;
+  check(dlf_tensor_wrap(&view, flags, nullptr, nullptr, &tensor));
+  return TensorPtr(tensor);
+}
+
+} // namespace dlf::python

@@ -1,0 +1,20 @@
+#include "context.hpp"
+#include "event.hpp"
+#include "names.hpp"
+#include "tensor.hpp"
+#include "transfer.hpp"
+
+NB_MODULE(_native, module) {
+  using namespace dlf::python;
+
+  // Transfers that are still in flight at exit keep their tensors on purpose.
+  nb::set_leak_warnings(false);
+  uint32_t version = dlf_version();
+  module.attr("__version__") = nb::str("{}.{}.{}").format(version >> 16, version >> 8 & 255, version & 255);
+
+  bind_names(module);
+  bind_context(module);
+  bind_event(module);
+  bind_tensor(module);
+  bind_transfers(module);
+}

@@ -1,0 +1,42 @@
+// One transfer as Python asks for it: its options, and the tensors that it holds while it runs.
+#pragma once
+#include "context.hpp"
+#include "tensor.hpp"
+
+namespace dlf::python {
+
+class Request {
+public:
+  // `keywords` are the options that every transfer takes.
+  Request(const nb::kwargs &keywords, bool non_blocking);
+  Request(const Request &) = delete;
+  Request &operator=(const Request &) = delete;
+
+  // Each takes one argument, ready for the stream that will order it. The request keeps it alive.
+  MemoryRef source(nb::handle object, const char *name);
+  const dlf_tensor *destination(nb::handle object, const char *name);
+  // None gives NULL.
+  const dlf_tensor *index(nb::handle object, const char *name);
+  void keep(MemoryRef memory) { operands_.push_back(std::move(memory)); }
+
+  // Completes the options for a source with `ndim` axes, from which negative axes count back.
+  dlf_options &options(int32_t ndim);
+  dlf_event **done() { return non_blocking_ ? &done_ : nullptr; }
+  // After the library's call has succeeded: the transfer's Event, or None if it was blocking.
+  nb::object finish();
+
+private:
+  MemoryRef take(nb::handle object, Stream stream, const char *name);
+  const dlf_tensor *factor(nb::handle object, const char *name);
+
+  dlf_options options_{.struct_size = sizeof(dlf_options)};
+  bool non_blocking_;
+  Stream stream_, source_stream_;
+  std::optional<std::vector<int32_t>> axes_;
+  ContextRef run_on_;
+  std::vector<MemoryRef> operands_;
+  std::vector<nb::object> written_; // the destinations that are Tensors
+  dlf_event *done_ = nullptr;
+};
+
+} // namespace dlf::python

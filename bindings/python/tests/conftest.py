@@ -1,0 +1,63 @@
+import ctypes
+
+import dlferry
+import pytest
+from driver import Driver, Gate
+
+MEMORIES = ["cpu", "cuda", "cuda_host", "cuda_managed", "cuda:1"]
+
+
+def context_or_skip(name):
+    try:
+        return dlferry.Context(name)
+    except dlferry.UnavailableError as error:
+        pytest.skip(str(error))
+
+
+@pytest.fixture(params=MEMORIES)
+def memory(request):
+    return context_or_skip(request.param)
+
+
+@pytest.fixture(params=MEMORIES)
+def other_memory(request):
+    return context_or_skip(request.param)
+
+
+@pytest.fixture
+def cuda():
+    context_or_skip("cuda")
+    driver = Driver()
+    yield driver
+    assert not driver.is_standin or driver.misuses() == 0
+
+
+@pytest.fixture
+def standin(cuda):
+    if not cuda.is_standin:
+        pytest.skip("only the stand-in driver can be made to fail")
+    return cuda
+
+
+@pytest.fixture
+def real_gpu(cuda):
+    if cuda.is_standin:
+        pytest.skip("other libraries cannot run on the stand-in driver")
+
+
+@pytest.fixture
+def streams(cuda):
+    """Two non-blocking streams."""
+    made = [cuda.make("cuStreamCreate", 1) for _ in range(2)]
+    yield made
+    for stream in made:
+        cuda("cuStreamSynchronize", ctypes.c_void_p(stream))
+        cuda("cuStreamDestroy", ctypes.c_void_p(stream))
+
+
+@pytest.fixture
+def gate(cuda, streams):
+    made = Gate(cuda)
+    yield made
+    made.open()
+    cuda("cuCtxSynchronize")

@@ -1,0 +1,107 @@
+"""Real NumPy, PyTorch, JAX and CuPy, in both directions."""
+
+import dlferry
+import numpy as np
+import pytest
+from driver import on_host
+
+
+@pytest.fixture
+def torch():
+    return pytest.importorskip("torch")
+
+
+@pytest.fixture
+def jax():
+    module = pytest.importorskip("jax")
+    with module.default_device(module.devices("cpu")[0]):
+        yield module
+
+
+def test_numpy_shares_a_result():
+    tensor = dlferry.to(np.arange(6).reshape(2, 3)[:, ::-1], "cpu", dtype=np.float16)
+    array = np.from_dlpack(tensor)
+    assert array.ctypes.data == tensor.address
+    np.testing.assert_array_equal(array, np.float16([[2, 1, 0], [5, 4, 3]]), strict=True)
+
+
+@pytest.mark.parametrize("name", ["bool", "int16", "float16", "bfloat16", "float8_e4m3fn", "complex64"])
+def test_pytorch_tensors_cross_and_come_back(torch, memory, name):
+    dtype = getattr(torch, name)
+    x = torch.arange(24.0).reshape(2, 3, 4).permute(2, 0, 1)[1:]
+    tensor = dlferry.to(dlferry.to(x, memory, dtype=dtype), torch.device("cpu"))
+    result = torch.from_dlpack(tensor)
+    assert (result.data_ptr(), result.dtype) == (tensor.address, dtype)
+    assert result.tolist() == x.to(dtype).tolist()
+
+    dst = torch.zeros(3, 2, 3, dtype=dtype)
+    dlferry.copy(dst.permute(2, 1, 0), result)
+    assert dst.permute(2, 1, 0).tolist() == result.tolist()
+
+
+def test_pytorch_packs_float4_in_pairs(torch):
+    tensor = dlferry.to(np.float32([[0.5, 1], [1.5, 2]]), "cpu", dtype=torch.float4_e2m1fn_x2)
+    assert (tensor.dtype, tensor.shape) == ("float4_e2m1fnx2", (2,))
+    assert torch.from_dlpack(tensor).view(torch.uint8).tolist() == [0x21, 0x43]
+
+
+def test_pytorch_is_read_through_its_exchange_table(torch, monkeypatch):
+    if not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
+        pytest.skip("this PyTorch has no exchange table")
+    monkeypatch.setattr(torch.Tensor, "__dlpack__", None)
+    assert on_host(torch.arange(3)).tolist() == [0, 1, 2]
+
+
+def test_pytorch_tensors_that_dlpack_would_misread_are_refused(torch):
+    z = torch.tensor([1 + 2j, 3 + 4j])
+    for x, complaint in [
+        (z.conj(), "conjugate"),
+        (z.conj().imag, "resolve_neg"),
+        (torch.ones(2, requires_grad=True), "detach"),
+        (torch.nn.Parameter(torch.ones(2)), "detach"),
+        (torch.ones(2).to_sparse(), "strided"),
+    ]:
+        with pytest.raises((BufferError, ValueError), match=complaint):
+            dlferry.to(x, "cpu")
+
+
+@pytest.mark.parametrize("name", ["bool", "int8", "float32", "bfloat16", "float8_e4m3fn"])
+def test_jax_arrays_cross_and_come_back(jax, memory, name):
+    dtype = getattr(jax.numpy, name)
+    values = np.arange(6).reshape(2, 3).astype(dtype)
+    x = jax.device_put(values)
+    tensor = dlferry.to(dlferry.to(x, memory, axes=(1, 0)), x.device, dtype=dtype)
+    result = jax.numpy.from_dlpack(tensor)
+    assert result.unsafe_buffer_pointer() == tensor.address
+    np.testing.assert_array_equal(np.asarray(result), values.T, strict=True)
+
+
+def test_pytorch_on_a_gpu_is_ordered_with_its_side_stream(real_gpu, torch):
+    if not torch.cuda.is_available():
+        pytest.skip("this PyTorch has no CUDA")
+    ours = torch.cuda.Stream()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        x = torch.zeros(1024, 512, device="cuda")
+        torch.cuda._sleep(100_000_000)
+        x += 7
+        tensor = dlferry.to(x, x.device, axes=(1, 0), stream=ours, non_blocking=True)
+        result = torch.from_dlpack(tensor)
+        assert result.data_ptr() == tensor.address
+        assert result.eq(7).all().item()
+
+
+def test_cupy_arrays_cross_and_come_back(real_gpu):
+    cupy = pytest.importorskip("cupy")
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        x = cupy.arange(12, dtype="float32").reshape(3, 4)[:, ::-1]
+        tensor = dlferry.to(x, x.device, dtype=cupy.float16, stream=stream, non_blocking=True)
+        result = cupy.from_dlpack(tensor)
+        assert result.data.ptr == tensor.address
+        assert result.tolist() == x.tolist()
+
+
+def test_jax_on_a_gpu_takes_a_result(real_gpu, jax):
+    if jax.default_backend() != "gpu":
+        pytest.skip("this JAX has no CUDA")
+    x = jax.device_put(np.arange(6, dtype=np.int32).reshape(2, 3), jax.devices("gpu")[0])
+    assert jax.numpy.from_dlpack(dlferry.to(x, x.device, axes=(1, 0))).tolist() == [[0, 3], [1, 4], [2, 5]]

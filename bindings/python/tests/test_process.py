@@ -1,0 +1,100 @@
+"""Threads, forks, exit, and the package as a whole."""
+
+import ast
+import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import dlferry
+import numpy as np
+import pytest
+from driver import on_host
+
+
+def run_program(source):
+    finished = subprocess.run([sys.executable, "-c", source], capture_output=True, text=True, timeout=60)
+    assert (finished.returncode, finished.stderr) == (0, "")
+    return finished.stdout
+
+
+def test_threads_transfer_at_once(memory):
+    def work(seed):
+        for x in np.random.default_rng(seed).integers(100, size=(10, 17, 33)):
+            there = dlferry.to(x, memory, dtype="int16")
+            turned = dlferry.to(there, memory, axes=(1, 0), non_blocking=True)
+            del there
+            np.testing.assert_array_equal(on_host(turned), x.T)
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(work, range(8)))
+
+
+def test_a_forked_child_has_the_host_and_is_told_that_it_has_no_gpu(cuda):
+    assert "ok" in run_program("""if True:
+        import os, warnings, numpy as np, dlferry
+        warnings.simplefilter("ignore", DeprecationWarning)
+        x = np.arange(1 << 20).reshape(1024, 1024)
+        def turn():
+            assert (np.from_dlpack(dlferry.to(x, "cpu", axes=(1, 0))) == x.T).all()
+        turn()
+        inherited = dlferry.to(dlferry.to(x[0], "cuda"), "cuda", non_blocking=True)
+        if os.fork() == 0:
+            turn()
+            try:
+                dlferry.to(x, "cuda")
+            except dlferry.UnavailableError:
+                del inherited
+                print("ok")
+        else:
+            assert os.wait()[1] == 0
+    """)
+
+
+def test_exit_is_clean_with_daemon_threads_in_a_transfer():
+    run_program("""if True:
+        import threading, time, dlferry
+        kept = dlferry.empty(1 << 16, "int8")
+        capsule = kept.__dlpack__()
+        def work():
+            while True:
+                dlferry.to(kept, "cpu", dtype="int16")
+        for _ in range(3):
+            threading.Thread(target=work, daemon=True).start()
+        time.sleep(0.02)
+    """)
+
+
+def test_the_package_needs_no_numpy():
+    run_program("""if True:
+        import sys
+        sys.modules["numpy"] = None
+        import dlferry
+        assert dlferry.to(dlferry.empty(3, int), "cpu", dtype=float, scale=[1, 2, 3]).dtype == "float64"
+    """)
+
+
+def test_the_stubs_declare_what_the_module_has():
+    def declared(body):
+        names = {node.name for node in body if isinstance(node, ast.FunctionDef | ast.ClassDef)}
+        return {name for name in names if not name.startswith("_")}
+
+    def present(namespace):
+        return {name for name in vars(namespace) if not name.startswith("_")}
+
+    stubs = ast.parse((Path(dlferry.__file__).parent / "_native.pyi").read_text()).body
+    assert declared(stubs) == present(dlferry._native) <= set(dlferry.__all__)
+    for node in stubs:
+        if isinstance(node, ast.ClassDef) and not node.name.startswith("_"):
+            assert declared(node.body) == present(getattr(dlferry, node.name))
+
+
+def test_the_programs_in_the_docs_run(cuda):
+    page = Path(__file__).parents[3] / "docs/python.md"
+    if not page.exists():
+        pytest.skip("the tests are away from the source tree")
+    programs = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
+    assert programs
+    for program in programs:
+        run_program(program)
