@@ -1,12 +1,16 @@
 private_headers = include_directories('.')
-sources = files('core/device_names.cpp', 'core/dtype.cpp', 'core/error.cpp', 'core/view.cpp',
-                'plan/chunks.cpp', 'plan/job.cpp', 'plan/overlap.cpp', 'plan/pairing.cpp',
-                'transfer/execute.cpp', 'transfer/ordering.cpp', 'transfer/route.cpp', 'transfer/staging.cpp',
-                'transfer/transfer.cpp')
+sources = files('core/device_names.cpp', 'core/dtype.cpp', 'core/error.cpp', 'core/owned_error.cpp', 'core/view.cpp',
+                'plan/chunks.cpp', 'plan/job.cpp', 'plan/mirror.cpp', 'plan/overlap.cpp', 'plan/pairing.cpp',
+                'transfer/execute.cpp', 'transfer/ordering.cpp', 'transfer/plugin_route.cpp', 'transfer/route.cpp',
+                'transfer/staging.cpp', 'transfer/transfer.cpp', 'backends/device.cpp')
+version = meson.project_version().split('.')
+configure_file(input: 'core/version.hpp.in', output: 'version.hpp',
+               configuration: {'major': version[0], 'minor': version[1], 'patch': version[2]})
 source_dependencies = [highway, threads]
 
 subdir('backends/host')
 subdir('backends/cuda')
+subdir('backends/plugin')
 
 # Everything below the C API. Tests of single parts link it.
 internals = static_library('dlferry-internals', sources, include_directories: [public_headers, private_headers],
@@ -14,14 +18,11 @@ internals = static_library('dlferry-internals', sources, include_directories: [p
 internals_dep = declare_dependency(link_with: internals, include_directories: [public_headers, private_headers],
                                    dependencies: threads)
 
-version = meson.project_version().split('.')
 version_script = files('../abi/dlferry.map')
 dlferry_library = shared_library(
   'dlferry',
   files('api/boundary.cpp', 'api/context.cpp', 'api/copy.cpp', 'api/event.cpp', 'api/move.cpp', 'api/names.cpp',
-        'api/options.cpp', 'api/tensor.cpp'),
-  cpp_args: ['-DDLF_VERSION_MAJOR=' + version[0], '-DDLF_VERSION_MINOR=' + version[1],
-             '-DDLF_VERSION_PATCH=' + version[2]],
+        'api/options.cpp', 'api/plugin.cpp', 'api/tensor.cpp'),
   dependencies: internals_dep,
   gnu_symbol_visibility: 'hidden',
   # Our own copy of the C++ runtime cannot clash with the host program's. Deleters and threads outlive a dlclose.

@@ -16,7 +16,8 @@ extern "C" {
 typedef struct dlf_plugin_host {
   uint32_t struct_size;
   uint32_t version; /* as from dlf_version */
-  /* Never NULL. `code` is one of DLF_ERROR_*, and the message is copied. Returning the error from a slot gives it away. */
+  /* Never NULL. `code` is one of DLF_ERROR_*, and the message is copied. Returning the error from a slot gives it away.
+   */
   dlf_error *(*error_create)(int32_t code, int32_t native_code, const char *message);
   void (*error_release)(dlf_error *error);
 } dlf_plugin_host;
@@ -36,7 +37,8 @@ typedef struct dlf_plugin_device_info {
 
 /* Flags only promise more, so a library that does not know one ignores it. */
 #define DLF_PLUGIN_THREAD_SAFE 1u /* slots may run on one device at once; otherwise the library takes turns */
-#define DLF_PLUGIN_POINTERS 2u    /* `data` is an address, which may lie inside an allocation; otherwise it is a handle */
+#define DLF_PLUGIN_POINTERS 2u /* `data` is an address, which may lie inside an allocation; otherwise it is a handle   \
+                                */
 #define DLF_PLUGIN_HOST_MEMORY 4u /* and the CPU can use that address, so the library moves the bytes itself */
 
 /* One kind of device. Later releases add to the end, and a slot that a table lacks counts as NULL.
@@ -81,7 +83,8 @@ typedef struct dlf_plugin {
   /* Both or neither. `map` gives the CPU the device's own bytes, to read or, with `writable`, to change some of. Where
    * that would take a copy or be slow, it declines, by leaving `*host` NULL. Other threads may be using the same range.
    * Once `unmap` returns, the device sees the changes. */
-  dlf_error *(*map)(dlf_plugin_device *device, void *data, uint64_t offset, uint64_t bytes, int32_t writable, void **host);
+  dlf_error *(*map)(dlf_plugin_device *device, void *data, uint64_t offset, uint64_t bytes, int32_t writable,
+                    void **host);
   dlf_error *(*unmap)(dlf_plugin_device *device, void *data, void *host);
 
   /* As `read` and `write`, for `rows` runs of `bytes`, which start `pitch` apart on the device and are adjacent on the
@@ -134,7 +137,8 @@ typedef struct dlf_plugin_info {
   const dlf_plugin *table; /* for tools that test it, padded to this release's size; NULL if it was skipped */
 } dlf_plugin_info;
 
-/* Loads every plugin that can be found, which starts no driver, and counts the tables and the files that were skipped. */
+/* Loads every plugin that can be found, which starts no driver, and counts the tables and the files that were skipped.
+ */
 DLF_API dlf_error *dlf_plugin_count(size_t *count);
 /* An index names the same entry for the life of the process. */
 DLF_API dlf_error *dlf_plugin_get_info(size_t index, dlf_plugin_info *info);

@@ -1,13 +1,10 @@
 // What every exported function does on the way in and out.
 #pragma once
-#include "core/error.hpp"
+#include "core/owned_error.hpp"
 
 #include <cstring>
 
 namespace dlf {
-
-// The exception that is being handled, as an error for the caller.
-dlf_error *current_error() noexcept;
 
 template <class Body> dlf_error *guarded(const Body &body) noexcept {
   try {

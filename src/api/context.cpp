@@ -3,6 +3,7 @@
 #include "api/boundary.hpp"
 #include "backends/cuda/backend.hpp"
 #include "backends/host/threads.hpp"
+#include "backends/plugin/registry.hpp"
 #include "core/device_names.hpp"
 
 #include <dlferry/cuda.h>
@@ -22,10 +23,36 @@ std::unique_ptr<dlf_context> cuda_context(std::shared_ptr<Device> device, DLDevi
   return std::make_unique<dlf_context>(std::move(device), memory, label, std::move(description));
 }
 
-void require_cuda(DLDeviceType type) {
-  if (type != kDLCUDA && type != kDLCUDAHost && type != kDLCUDAManaged)
-    fail(Code::unavailable, "there is no back end for {}; this version has cpu, cuda, cuda_host and cuda_managed",
-         device_type_name(type));
+std::unique_ptr<dlf_context> plugin_context(const std::shared_ptr<plugin::Context> &device) {
+  return std::make_unique<dlf_context>(device, device->memory(), device->label(), device->info().description);
+}
+
+std::unique_ptr<dlf_context> open_context(std::string_view name) {
+  const auto [device, index] = parse_context_name(name);
+  const std::optional<DLDeviceType> type = find_device_type(device);
+  if (!type || !is_built_in(*type))
+    return plugin_context(plugin::open(plugin::find(device), index.value_or(0)));
+  if (type != kDLCPU)
+    return cuda_context(cuda::open_primary(index.value_or(0)), *type);
+  if (index.value_or(0) != 0)
+    fail(Code::unavailable, "there is no {}: the host is one device, cpu:0", quote(name));
+  const int threads = host::thread_count();
+  return std::make_unique<dlf_context>(nullptr, Memory::pageable, DLDevice{kDLCPU, 0},
+                                       text("the host, on {} thread{}", threads, threads == 1 ? "" : "s"));
+}
+
+std::unique_ptr<dlf_context> adopt_context(std::string_view name, void *native) {
+  const auto [device, index] = parse_context_name(name);
+  const std::optional<DLDeviceType> type = find_device_type(device);
+  if (type == kDLCPU)
+    invalid("the cpu has no native context to adopt; open it instead");
+  if (!native)
+    invalid("native is NULL");
+  auto context = type && is_built_in(*type) ? cuda_context(cuda::adopt(native), *type)
+                                            : plugin_context(plugin::adopt(plugin::find(device), native));
+  if (index && *index != context->device->ordinal())
+    invalid("name is {}, but native is a context on {}", quote(name), context->device->info().name);
+  return context;
 }
 
 void require_ordinal(int32_t ordinal) {
@@ -38,34 +65,14 @@ void require_ordinal(int32_t ordinal) {
 dlf_error *dlf_context_open(const char *name, dlf_context **context) {
   return guarded([&] {
     dlf_context *&result = cleared(context, "context");
-    const auto [type, index] = parse_context_name(&required(name, "name"));
-    if (type != kDLCPU) {
-      require_cuda(type);
-      result = cuda_context(cuda::open_primary(index.value_or(0)), type).release();
-    } else if (index.value_or(0) != 0) {
-      fail(Code::unavailable, "there is no {}: the host is one device, cpu:0", quote(name));
-    } else {
-      const int threads = host::thread_count();
-      result = std::make_unique<dlf_context>(nullptr, Memory::pageable, DLDevice{kDLCPU, 0},
-                                             text("the host, on {} thread{}", threads, threads == 1 ? "" : "s"))
-                   .release();
-    }
+    result = open_context(&required(name, "name")).release();
   });
 }
 
 dlf_error *dlf_context_adopt(const char *name, void *native, dlf_context **context) {
   return guarded([&] {
     dlf_context *&result = cleared(context, "context");
-    const auto [type, index] = parse_context_name(&required(name, "name"));
-    if (type == kDLCPU)
-      invalid("the cpu has no native context to adopt; open it instead");
-    if (!native)
-      invalid("native is NULL");
-    require_cuda(type);
-    std::shared_ptr<Device> device = cuda::adopt(native);
-    if (index && *index != device->ordinal())
-      invalid("name is {}, but native is a context on cuda:{}", quote(name), device->ordinal());
-    result = cuda_context(std::move(device), type).release();
+    result = adopt_context(&required(name, "name"), native).release();
   });
 }
 
@@ -131,8 +138,8 @@ dlf_error *dlf_cuda_partition(int32_t ordinal, int32_t mechanism, size_t count, 
 dlf_error *dlf_cuda_context_get_sms(dlf_context *context, uint32_t *sm_count, int32_t *mechanism) {
   return guarded([&] {
     const Device *device = required(context, "context").device.get();
-    if (!device)
-      invalid("context is the cpu, which has no SMs");
+    if (!device || device->is_plugin())
+      invalid("context is {}, which has no SMs", device ? device->info().name : "the cpu");
     if (sm_count)
       *sm_count = device->info().sm_count;
     if (mechanism)

@@ -1,7 +1,6 @@
 #include "api/event.hpp"
 
 #include "api/boundary.hpp"
-#include "backends/cuda/backend.hpp"
 
 #include <atomic>
 
@@ -66,7 +65,7 @@ dlf_error *dlf_event_order(dlf_event *event, void *stream) {
     Fence *fence = required(event, "event").pending();
     if (!fence || stream == DLF_STREAM_NONE)
       return;
-    const Stream waiting = cuda::find_stream(stream, event->completion.device);
+    const Stream waiting = stream_of(event->completion.device, stream);
     if (waiting.device->capture(waiting.handle))
       fail(Code::unsupported,
            "stream is capturing, and a graph cannot wait for work outside it; wait for the event first");

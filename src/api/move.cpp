@@ -40,7 +40,8 @@ std::unique_ptr<Tensor> clone(View src, const dlf_context &to, const Options &op
   Transfer transfer(options);
   transfer.locate(dst, src);
   result->give_memory(transfer.add_new(dst, src));
-  track(done, [&](bool asynchronous) { return transfer.run(asynchronous); });
+  // A plugin's memory must be idle when it is freed, and the result may be released at once.
+  track(done, [&](bool asynchronous) { return transfer.run(asynchronous && !on_plugin(to.memory)); });
   return result;
 }
 

@@ -1,13 +1,18 @@
 #include "api/boundary.hpp"
+#include "backends/plugin/catalog.hpp"
 #include "core/device_names.hpp"
 #include "core/dtype.hpp"
+#include "version.hpp"
 
 using namespace dlf;
 
-uint32_t dlf_version() { return DLF_VERSION_MAJOR << 16 | DLF_VERSION_MINOR << 8 | DLF_VERSION_PATCH; }
+uint32_t dlf_version() { return version; }
 
 dlf_error *dlf_device_type_parse(const char *name, int32_t *device_type) {
-  return guarded([&] { required(device_type, "device_type") = parse_device_type(&required(name, "name")); });
+  return guarded([&] {
+    const std::optional<DLDeviceType> type = find_device_type(&required(name, "name"));
+    required(device_type, "device_type") = type ? *type : plugin::find(name).table.device_type;
+  });
 }
 
 const char *dlf_device_type_name(int32_t device_type) { return device_type_name(device_type); }

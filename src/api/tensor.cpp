@@ -106,8 +106,9 @@ dlf_error *dlf_tensor_alloc(dlf_context *context, const DLDataType *dtype, int32
     dlf_tensor *&result = cleared(tensor, "tensor");
     auto made = std::make_unique<Tensor>(required(context, "context"), required(dtype, "dtype"), ndim, shape, 0);
     if (const View view = made->blank_view(*context, "the new tensor"); !view.empty()) {
-      Device *owner = view.place.owner;
-      made->give_memory(allocate(view, owner ? std::optional(cuda::find_stream(nullptr, owner)) : std::nullopt));
+      const bool ordered = view.place.memory == Memory::device;
+      made->give_memory(
+          allocate(view, ordered ? std::optional(cuda::find_stream(nullptr, view.place.owner)) : std::nullopt));
     }
     result = Tensor::hand_out(std::move(made));
   });

@@ -1,5 +1,6 @@
 // What the transfer layer knows of anything that is not the host.
 #pragma once
+#include "core/function_ref.hpp"
 #include "plan/job.hpp"
 
 #include <memory>
@@ -37,6 +38,10 @@ public:
   virtual bool wait(int64_t timeout_ns) = 0;
   // Makes later work on `stream` wait for it.
   virtual void order(const Stream &stream) = 0;
+
+protected:
+  // A timed wait, which no driver has.
+  static bool poll(int64_t timeout_ns, FunctionRef<bool()> passed);
 };
 
 // One of the library's own streams, which nobody else uses until this is destroyed.
@@ -56,6 +61,7 @@ inline constexpr int64_t slot_bytes = 4 << 20;
 class Device {
 public:
   struct Info {
+    std::string name; // as in "cuda:1"
     std::string description;
     void *native = nullptr;
     uint32_t sm_count = 0;
@@ -64,8 +70,12 @@ public:
 
   virtual ~Device() = default;
 
-  // Contexts with the same number reach each other's memory.
   int32_t ordinal() const { return ordinal_; }
+  bool is_plugin() const { return is_plugin_; }
+  // Contexts on one GPU reach each other's memory; a plugin's reach only their own.
+  bool shares_memory_with(const Device &other) const {
+    return is_plugin_ || other.is_plugin_ ? this == &other : ordinal_ == other.ordinal_;
+  }
   const Info &info() const { return info_; }
   // The context that owns this one's memory and default streams: itself, unless it is a green partition.
   virtual Device &home() = 0;
@@ -95,6 +105,7 @@ public:
 
 protected:
   int32_t ordinal_ = 0;
+  bool is_plugin_ = false;
   Info info_;
 };
 

@@ -46,26 +46,25 @@ const char *device_type_name(int32_t type) {
   return nullptr;
 }
 
-DLDeviceType parse_device_type(std::string_view name) {
+std::optional<DLDeviceType> find_device_type(std::string_view name) {
   const std::string spelling = folded(name);
   for (const Row &row : rows)
     if (spelling == folded(row.name))
       return row.type;
-  invalid("{} names no device type; use one such as cpu, cuda, cuda_host or cuda_managed", quote(name));
+  return std::nullopt;
 }
 
 ContextName parse_context_name(std::string_view name) {
   const size_t mark = name.find_first_of(":(");
-  const DLDeviceType type = parse_device_type(name.substr(0, mark));
   if (mark == std::string_view::npos)
-    return {type, std::nullopt};
+    return {name, std::nullopt};
   std::string_view digits = trimmed(name.substr(mark + 1));
   if (name[mark] == '(')
     digits = digits.ends_with(')') ? trimmed(digits.substr(0, digits.size() - 1)) : "";
   const auto index = parse_number(digits, INT32_MAX);
   if (!index)
     invalid("{} has no valid index; write it as in \"cuda:1\" or \"cuda(1)\"", quote(name));
-  return {type, index};
+  return {name.substr(0, mark), index};
 }
 
 } // namespace dlf

@@ -8,10 +8,15 @@ namespace dlf {
 
 // NULL if DLPack has no such type.
 const char *device_type_name(int32_t type);
-DLDeviceType parse_device_type(std::string_view name);
+std::optional<DLDeviceType> find_device_type(std::string_view name);
+
+// The types that need no plugin.
+constexpr bool is_built_in(int32_t type) {
+  return type == kDLCPU || type == kDLCUDA || type == kDLCUDAHost || type == kDLCUDAManaged;
+}
 
 struct ContextName {
-  DLDeviceType type;
+  std::string_view device; // the name of a device type, or of a plugin
   std::optional<int32_t> index;
 };
 

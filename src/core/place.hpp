@@ -6,13 +6,22 @@ namespace dlf {
 
 class Device;
 
-enum class Memory : uint8_t { pageable, pinned, device, managed };
+enum class Memory : uint8_t {
+  pageable,
+  pinned,
+  device,
+  managed,
+  plugin_pointer,
+  plugin_handle, // `base` is no address, and nothing may be added to it
+};
 
 constexpr bool on_host(Memory memory) { return memory == Memory::pageable || memory == Memory::pinned; }
+constexpr bool on_gpu(Memory memory) { return memory == Memory::device || memory == Memory::managed; }
+constexpr bool on_plugin(Memory memory) { return !on_host(memory) && !on_gpu(memory); }
 
 // Where the element at index zero of every axis lies. It may have any alignment.
 struct Place {
-  Device *owner = nullptr; // NULL for pageable memory
+  Device *owner = nullptr; // NULL for plain pageable memory
   uintptr_t base = 0;
   int64_t offset_bits = 0; // from `base`; a whole number of bytes unless the type is packed
   Memory memory = Memory::pageable;

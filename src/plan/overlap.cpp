@@ -31,7 +31,7 @@ public:
 
 private:
   // With the first `count` terms.
-  bool reaches(size_t count, int64_t low, int64_t high) { // NOLINT(misc-no-recursion): a level for each axis
+  bool reaches(size_t count, int64_t low, int64_t high) {
     if (count == 0)
       return low <= 0 && high >= 0;
     const Term &term = terms_[count - 1];
@@ -81,6 +81,9 @@ int64_t as_bytes(View &view) {
 } // namespace
 
 bool may_overlap(const View &a, const View &b) {
+  if ((a.place.memory == Memory::plugin_handle || b.place.memory == Memory::plugin_handle) &&
+      (a.place.owner != b.place.owner || a.place.base != b.place.base))
+    return false;
   const uintptr_t a_begin = a.place.address() + a.begin, b_end = b.place.address() + b.end;
   // One that is empty, or is yet to be allocated, has no address.
   if (!a.place.base || !b.place.base || a_begin >= b_end || b.place.address() + b.begin >= a.place.address() + a.end)

@@ -4,12 +4,12 @@
 #include "backends/host/run.hpp"
 #include "core/error.hpp"
 #include "transfer/ordering.hpp"
+#include "transfer/plugin_route.hpp"
 #include "transfer/staging.hpp"
 
 #include <numeric>
 #include <vector>
 
-// NOLINTBEGIN(misc-no-recursion): a job that no route takes as it is becomes simpler jobs, which are routed again
 namespace dlf {
 namespace {
 
@@ -18,11 +18,13 @@ constexpr int64_t most_factors = 8 << 20, most_indexes = 1 << 20;
 
 void execute(const Job &job, const Runners &runners) { dlf::execute({&job, 1}, runners); }
 
-void run_along(const Route &route, std::span<const Job> jobs) {
+void run_along(const Route &route, std::span<const Job> jobs, const Runners &runners) {
   if (route.kind == Route::host)
     host::run(jobs);
   else if (route.kind == Route::staged)
     stage(route, jobs);
+  else if (route.kind == Route::plugin)
+    std::ranges::for_each(jobs, [&](const Job &job) { execute_on_plugin(job, runners); });
   else
     Ordering().run(*route.writer, jobs, false);
 }
@@ -68,8 +70,8 @@ std::vector<int64_t> fetch_index(std::optional<Index> &index, int64_t count, con
   return entries;
 }
 
-// The two sides of a staged job each see only their own index, so both must be told which pairs to skip.
-void stage_indexed(const Route &route, const Job &job, const Runners &runners) {
+// Calls `run` on parts of the job, each with both indexes on the host, and with -1 in both for a pair to skip.
+void with_indexes_on_host(const Job &job, const Runners &runners, FunctionRef<void(const Job &)> run) {
   const size_t axis = job.nest.size() - 1;
   for (int64_t first = 0; first < job.nest[axis].extent; first += most_indexes) {
     const int64_t count = std::min(most_indexes, job.nest[axis].extent - first);
@@ -81,7 +83,7 @@ void stage_indexed(const Route &route, const Job &job, const Runners &runners) {
     for (int64_t i = 0; i < count; i++)
       if (to[i] < 0 || to[i] >= to_limit || from[i] < 0 || from[i] >= from_limit)
         to[i] = from[i] = -1;
-    stage(route, {&part, 1});
+    run(part);
   }
 }
 
@@ -89,14 +91,15 @@ void stage_indexed(const Route &route, const Job &job, const Runners &runners) {
 
 void execute(std::span<const Job> jobs, const Runners &runners) {
   const auto as_it_is = [](const Route &route, const Job &job) {
-    return !route.needs_factors_moved(job) && !(route.kind == Route::staged && job.indexed());
+    return !route.needs_factors_moved(job) &&
+           (!job.indexed() || route.kind == Route::host || route.kind == Route::direct);
   };
   if (jobs.empty())
     return;
   const Route first = route_of(jobs[0], runners);
   if (std::ranges::all_of(jobs,
                           [&](const Job &job) { return route_of(job, runners) == first && as_it_is(first, job); })) {
-    run_along(first, jobs);
+    run_along(first, jobs, runners);
     return;
   }
 
@@ -113,11 +116,12 @@ void execute(std::span<const Job> jobs, const Runners &runners) {
     } else if (route.needs_factors_moved(job)) {
       execute_moving_factors(job, *route.converter(), runners);
     } else {
-      stage_indexed(route, job, runners);
+      // The two sides of a staged job each see only their own index, so both must be told which pairs to skip.
+      with_indexes_on_host(job, runners, [&](const Job &part) { run_along(route, {&part, 1}, runners); });
     }
   }
   for (const Group &group : groups)
-    run_along(group.route, group.jobs);
+    run_along(group.route, group.jobs, runners);
 }
 
 void execute_overlapping(Job job, const Runners &runners) {
@@ -141,8 +145,11 @@ std::string describe(const Job &job, const Runners &runners) {
   case Route::host:
     return "on the host: " + host::describe(job);
   case Route::direct:
-    return text("direct on cuda:{} ({} SMs): {}", route.writer->ordinal(), route.writer->info().sm_count,
+    return text("direct on {}{}: {}", route.writer->info().name,
+                route.writer->info().partition ? text(" ({} SMs)", route.writer->info().sm_count) : "",
                 route.writer->describe(job));
+  case Route::plugin:
+    return describe_on_plugin(job, runners);
   case Route::peer:
     return "staged: one peer copy";
   default:
@@ -151,11 +158,11 @@ std::string describe(const Job &job, const Runners &runners) {
 }
 
 std::string describe_overlapping(Job job, const Runners &runners) {
-  const Job fill = snapshot(job, &Axis::src, {job.src.owner, 0, 0, job.src.memory});
+  const Job fill =
+      snapshot(job, &Axis::src, on_gpu(job.src.memory) ? Place{job.src.owner, 0, 0, Memory::device} : Place{});
   normalise(job);
   return text("staged, since the tensors overlap: the source is copied ({}), then {}", describe(fill, runners),
               describe(job, runners));
 }
 
 } // namespace dlf
-// NOLINTEND(misc-no-recursion)

@@ -1,8 +1,16 @@
 #include "transfer/ordering.hpp"
 
+#include "backends/cuda/backend.hpp"
+#include "backends/plugin/context.hpp"
+#include "core/cleanup.hpp"
 #include "core/error.hpp"
 
 namespace dlf {
+
+Stream stream_of(Device *context, void *handle) {
+  return context && context->is_plugin() ? plugin::Context::of(context).stream(handle)
+                                         : cuda::find_stream(handle, context);
+}
 
 void Ordering::add(const Stream &stream) {
   if (std::ranges::find(streams_, stream) == streams_.end())
@@ -65,12 +73,9 @@ Completion Ordering::run(Device &runner, bool asynchronous, FunctionRef<void(voi
       return {.captured = true};
     return {std::move(fence), &runner.home()};
   } catch (...) {
-    // A call that fails leaves no work in flight, and the first error is the one to report.
-    try {
-      if (!capture)
-        drain();
-    } catch (const std::exception &) { // NOLINT(bugprone-empty-catch)
-    }
+    // A call that fails leaves no work in flight.
+    if (!capture)
+      ignoring_errors(drain);
     throw;
   }
 }

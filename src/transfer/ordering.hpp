@@ -11,6 +11,9 @@ struct Completion {
   bool captured = false;
 };
 
+// A caller's handle, read as a stream of the same kind of device as `context`. With no context, that is CUDA.
+Stream stream_of(Device *context, void *handle);
+
 // The streams that order one transfer: it starts after the work queued on each, and later work on each sees it
 // finished.
 class Ordering {

@@ -1,5 +1,7 @@
 #include "transfer/route.hpp"
 
+#include "backends/plugin/context.hpp"
+
 namespace dlf {
 namespace {
 
@@ -20,15 +22,21 @@ bool converts_first(const Job &job, Device *reader, Device *writer) {
 } // namespace
 
 Device *Runners::of(const Place &place) const {
-  if (on_host(place.memory))
+  if (!on_gpu(place.memory))
     return nullptr;
   for (Device *wish : {run_on, of_stream})
-    if (wish && wish->ordinal() == place.owner->ordinal())
+    if (wish && wish->shares_memory_with(*place.owner))
       return wish;
   return place.owner;
 }
 
 Route route_of(const Job &job, const Runners &runners) {
+  if (on_plugin(job.dst.memory) || on_plugin(job.src.memory)) {
+    Device *owner = job.dst.owner;
+    if (owner == job.src.owner && plugin::Context::of(owner).accepts(job))
+      return {Route::direct, owner, owner};
+    return {Route::plugin};
+  }
   Device *reader = runners.of(job.src), *writer = runners.of(job.dst);
   if (!reader && !writer)
     return {};

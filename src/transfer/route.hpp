@@ -9,7 +9,7 @@ namespace dlf {
 struct Runners {
   Device *run_on = nullptr, *of_stream = nullptr;
 
-  // Who touches this memory; NULL is the host.
+  // The context that touches this memory, if it is a GPU's.
   Device *of(const Place &place) const;
 };
 
@@ -18,6 +18,7 @@ struct Route {
     host,
     direct, // one device runs it
     peer,   // one flat copy between two devices
+    plugin, // the host stands in for a plugin's memory, and what is left is routed again
     staged, // the reader packs chunks into dense buffers, those cross, and the writer unpacks them
   } kind = host;
   Device *reader = nullptr, *writer = nullptr; // NULL is the host; they differ only if it is staged

@@ -2,6 +2,7 @@
 
 #include "backends/host/run.hpp"
 #include "backends/host/threads.hpp"
+#include "core/cleanup.hpp"
 #include "core/dtype.hpp"
 #include "core/error.hpp"
 
@@ -145,7 +146,7 @@ public:
       cargo_.abandon();
       for (const auto &lease : leases_)
         if (lease)
-          settle(*lease);
+          ignoring_errors([&] { lease->drain(); }); // the slots must be idle when they are given back
       throw;
     }
   }
@@ -162,14 +163,6 @@ private:
     for (const auto &lease : leases_)
       if (lease)
         lease->drain();
-  }
-
-  // The slots must be idle when they are given back, and the first error is the one to report.
-  static void settle(Lease &lease) noexcept {
-    try {
-      lease.drain();
-    } catch (const std::exception &) { // NOLINT(bugprone-empty-catch)
-    }
   }
 
   Lease &lease_on(Device *device) {

@@ -1,6 +1,7 @@
 #include "transfer/transfer.hpp"
 
 #include "backends/host/allocation.hpp"
+#include "backends/plugin/registry.hpp"
 #include "core/device_names.hpp"
 #include "core/error.hpp"
 #include "plan/overlap.hpp"
@@ -12,20 +13,28 @@ namespace {
 bool labelled_cpu(const View &view) { return view.label.device_type == kDLCPU; }
 
 // The context whose memory this is, if that is a GPU's.
-Device *gpu_of(const View &view) { return on_host(view.place.memory) ? nullptr : view.place.owner; }
+Device *gpu_of(const View &view) { return on_gpu(view.place.memory) ? view.place.owner : nullptr; }
 
-bool is_on(const View &view, const Device &device) {
-  return gpu_of(view) && gpu_of(view)->ordinal() == device.ordinal();
-}
+bool is_on(const View &view, const Device &device) { return gpu_of(view) && gpu_of(view)->shares_memory_with(device); }
 
-// The context that a default stream belongs to, for the tensor that it orders.
+// The context that a stream belongs to, given the tensor that it orders: the other one's, if that tensor is host
+// memory.
 Device *context_near(const View &ordered, const View &other) {
-  if (gpu_of(ordered) || gpu_of(other))
-    return gpu_of(ordered) ? gpu_of(ordered) : gpu_of(other);
+  for (const View *view : {&ordered, &other})
+    if (!on_host(view->place.memory))
+      return view->place.owner;
   return ordered.place.owner ? ordered.place.owner : other.place.owner;
 }
 
 bool names_stream(void *handle) { return handle != DLF_STREAM_NONE && !is_default_stream(handle); }
+
+bool logs_routes() {
+  static const bool asked = [] {
+    const char *value = secure_getenv("DLFERRY_LOG");
+    return value && *value && std::string_view(value) != "0";
+  }();
+  return asked;
+}
 
 } // namespace
 
@@ -39,79 +48,90 @@ Transfer::Transfer(const Options &options, size_t pairs) : options_(options) {
     scale_.emplace(options.scale, "options.scale");
   if (options.bias)
     bias_.emplace(options.bias, "options.bias");
-  if (names_stream(options.stream))
-    named_stream_ = cuda::find_stream(options.stream, nullptr);
-  if (options.source_stream && names_stream(*options.source_stream))
-    named_source_stream_ = cuda::find_stream(*options.source_stream, nullptr);
-  runners_ = {options.run_on.value_or(nullptr), named_stream_ ? named_stream_->device : nullptr};
+  runners_.run_on = options.run_on.value_or(nullptr);
   jobs_.reserve(pairs);
 }
 
 void Transfer::locate(View &view) {
   if (view.place.owner || !view.place.base)
     return;
-  const DLDeviceType type = view.label.device_type;
-  if (type != kDLCPU && type != kDLCUDA && type != kDLCUDAHost && type != kDLCUDAManaged)
-    fail(Code::unavailable, "{} is on the device type {}, for which there is no back end", view.name,
-         device_type_name(type));
-  locator_.locate(view);
+  if (is_built_in(view.label.device_type))
+    locator_.locate(view);
+  else
+    plugin::locate(view, runners_.run_on);
 }
 
 void Transfer::locate(View &dst, View &src) {
+  for (View *view : {&dst, &src})
+    if (!labelled_cpu(*view))
+      locate(*view);
+  // Pinned memory may be labelled cpu. That matters only to a GPU, or for finding a default stream's context.
   const bool default_stream_named = (options_.stream && is_default_stream(options_.stream)) ||
                                     (options_.source_stream && is_default_stream(*options_.source_stream));
-  if (labelled_cpu(dst) && labelled_cpu(src) && !default_stream_named)
-    return;
-  // A label that no back end serves is reported before a missing driver.
-  locate(labelled_cpu(dst) ? src : dst);
-  locate(labelled_cpu(dst) ? dst : src);
+  if (gpu_of(dst) || gpu_of(src) || (default_stream_named && !context_near(dst, src)))
+    for (View *view : {&dst, &src})
+      if (labelled_cpu(*view))
+        locate(*view);
 }
 
-void Transfer::require_on_gpu_of(const View &dst, const View &src) const {
+void Transfer::require_runs_on_gpu_of(const View &dst, const View &src) const {
   const View &ordered = gpu_of(dst) ? dst : src;
-  if (!gpu_of(ordered))
+  const Device *run_on = runners_.run_on;
+  if (!gpu_of(ordered) || !options_.run_on)
     return;
-  const int32_t gpu = gpu_of(ordered)->ordinal();
-  if (named_stream_ && named_stream_->device->ordinal() != gpu)
-    invalid(
-        "options.stream belongs to cuda:{}, but {} is on cuda:{}; another GPU's stream goes in options.source_stream",
-        named_stream_->device->ordinal(), ordered.name, gpu);
-  if (!options_.run_on)
-    return;
-  if (!runners_.run_on)
-    invalid("options.run_on is the cpu context, but {} is on cuda:{}", ordered.name, gpu);
-  if (!is_on(dst, *runners_.run_on) && !is_on(src, *runners_.run_on))
-    invalid("the transfer is to run on another GPU: options.run_on is on cuda:{}, but {} is on cuda:{}",
-            runners_.run_on->ordinal(), ordered.name, gpu);
+  if (!run_on ||
+      (!is_on(dst, *run_on) && !is_on(src, *run_on) && run_on != dst.place.owner && run_on != src.place.owner))
+    invalid("the transfer is to run on {}, but {} is on {}; options.run_on must be on the tensors' device",
+            run_on ? run_on->info().name : "the cpu", ordered.name, gpu_of(ordered)->info().name);
 }
 
-void Transfer::add_default_stream(const View &view) {
-  if (is_default_stream(options_.stream) && view.place.owner && (!labelled_cpu(view) || gpu_of(view)))
-    ordering_.add(cuda::find_stream(options_.stream, view.place.owner));
+void Transfer::add_default_stream(const View &view, const Device *ordered) {
+  Device *owner = view.place.owner;
+  if (!owner || (labelled_cpu(view) && !gpu_of(view)) || options_.stream == DLF_STREAM_NONE)
+    return;
+  // The caller's stream says nothing about another kind of device.
+  if (ordered && (owner->is_plugin() || ordered->is_plugin()) && owner != ordered)
+    ordering_.add(stream_of(owner, nullptr));
+  else if (is_default_stream(options_.stream))
+    ordering_.add(stream_of(owner, options_.stream));
+}
+
+Stream Transfer::read_stream(std::optional<Stream> &known, void *handle, Device *context) {
+  // A CUDA stream names its own context, which is asked for once in a batch.
+  if (!names_stream(handle) || (context && context->is_plugin()))
+    return stream_of(context, handle);
+  if (!known)
+    known = stream_of(nullptr, handle);
+  return *known;
 }
 
 void Transfer::add_streams(const View &dst, const View &src) {
-  require_on_gpu_of(dst, src);
-  if (named_stream_)
-    ordering_.add(*named_stream_);
-  else if (is_default_stream(options_.stream) && (options_.stream || gpu_of(dst) || gpu_of(src)))
-    ordering_.add(cuda::find_stream(options_.stream, context_near(dst, src)));
-  add_default_stream(dst);
+  require_runs_on_gpu_of(dst, src);
+  Device *ordered = context_near(dst, src);
+  const bool on_a_device = !on_host(dst.place.memory) || !on_host(src.place.memory);
+  if (options_.stream != DLF_STREAM_NONE && (options_.stream || on_a_device)) {
+    const Stream stream = read_stream(named_stream_, options_.stream, ordered);
+    if (on_a_device && !stream.device->shares_memory_with(*ordered))
+      invalid("options.stream belongs to {}, but {} is on {}; another device's stream goes in options.source_stream",
+              stream.device->info().name, ordered == dst.place.owner ? dst.name : src.name, ordered->info().name);
+    ordering_.add(stream);
+    runners_.of_stream = named_stream_ ? named_stream_->device : nullptr;
+  }
+  add_default_stream(dst, ordered);
 
   if (!options_.source_stream)
-    add_default_stream(src);
-  else if (named_source_stream_)
-    ordering_.add(*named_source_stream_);
-  else if (is_default_stream(*options_.source_stream))
-    ordering_.add(cuda::find_stream(*options_.source_stream, context_near(src, dst)));
+    add_default_stream(src, ordered);
+  else if (*options_.source_stream != DLF_STREAM_NONE)
+    ordering_.add(read_stream(named_source_stream_, *options_.source_stream, context_near(src, dst)));
 }
 
 // A factor or an index.
 void Transfer::add_input(const View &input, const View &dst, const View &src) {
-  if (const Device *gpu = gpu_of(input); gpu && !is_on(dst, *gpu) && !is_on(src, *gpu))
-    invalid("{} is on cuda:{}, where the transfer does not run; move it to the host, or to the tensors' GPU",
-            input.name, gpu->ordinal());
-  add_default_stream(input);
+  if (const Device *owner = input.place.owner;
+      !on_host(input.place.memory) && !is_on(dst, *owner) && !is_on(src, *owner))
+    invalid("{} is on {}, where the transfer does not run; move it to the host, or to the tensors' CUDA GPU",
+            input.name, owner->info().name);
+  add_default_stream(input, context_near(dst, src));
 }
 
 Arithmetic Transfer::arithmetic(const View &dst, const View &src) {
@@ -175,7 +195,7 @@ Device *Transfer::direct_runner() const {
   for (const Job &job : jobs_) {
     const Route route = route_of(job, runners_);
     if (route.kind != Route::direct || route.needs_factors_moved(job) ||
-        (runner && runner->ordinal() != route.writer->ordinal()))
+        (runner && !runner->shares_memory_with(*route.writer)))
       return nullptr;
     runner = runner ? runner : route.writer;
   }
@@ -183,7 +203,9 @@ Device *Transfer::direct_runner() const {
 }
 
 Completion Transfer::run(bool asynchronous) {
-  if (Device *runner = direct_runner())
+  if (logs_routes())
+    std::fputs(text("dlferry: {}\n", describe()).c_str(), stderr);
+  if (Device *runner = direct_runner(); runner && (!runner->is_plugin() || plugin::Context::of(runner).has_events()))
     return ordering_.run(*runner, jobs_, asynchronous);
   ordering_.refuse_capture("a staged transfer");
   ordering_.wait();

@@ -50,14 +50,15 @@ private:
   void locate(View &view);
   Arithmetic arithmetic(const View &dst, const View &src);
   void add_input(const View &input, const View &dst, const View &src);
-  void add_default_stream(const View &view);
-  void require_on_gpu_of(const View &dst, const View &src) const;
+  void add_default_stream(const View &view, const Device *ordered);
+  static Stream read_stream(std::optional<Stream> &known, void *handle, Device *context);
+  void require_runs_on_gpu_of(const View &dst, const View &src) const;
   Device *direct_runner() const;
 
   const Options &options_;
   std::optional<View> scale_, bias_;
   cuda::Locator locator_;
-  std::optional<Stream> named_stream_, named_source_stream_;
+  std::optional<Stream> named_stream_, named_source_stream_; // CUDA's
   Runners runners_;
   Ordering ordering_;
   std::vector<Job> jobs_, overlapping_;

@@ -17,6 +17,6 @@ std::shared_ptr<Device> create(int32_t, uint32_t) { absent(); }
 std::vector<std::shared_ptr<Device>> partition_green(int32_t, std::span<const uint32_t>) { absent(); }
 std::vector<std::shared_ptr<Device>> partition_by_affinity(int32_t, std::span<const uint32_t>) { absent(); }
 Stream find_stream(void *, Device *) { absent(); }
-void Locator::locate(View &) { absent(); } // NOLINT(readability-convert-member-functions-to-static)
+void Locator::locate(View &) { absent(); }
 
 } // namespace dlf::cuda

@@ -39,7 +39,7 @@ Context::~Context() {
 
 void Context::read_info() {
   const auto whole = static_cast<uint32_t>(device_attribute(ordinal_, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT));
-  info_ = {"", handle(), whole, DLF_CUDA_PARTITION_NONE};
+  info_ = {text("cuda:{}", ordinal_), "", handle(), whole, DLF_CUDA_PARTITION_NONE};
   if (green()) {
     CUdevResource resource{};
     driver().GreenCtxGetDevResource(green(), &resource, CU_DEV_RESOURCE_TYPE_SM);

@@ -65,8 +65,7 @@ std::string result_text(CUresult result) {
 void load() {
   void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NODELETE);
   if (!library)
-    fail(Code::unavailable, "no CUDA driver: {}; install NVIDIA's driver, version 525 or later",
-         dlerror()); // NOLINT(concurrency-mt-unsafe): glibc keeps it per thread
+    fail(Code::unavailable, "no CUDA driver: {}; install NVIDIA's driver, version 525 or later", dlerror());
   const auto get = reinterpret_cast<PFN_cuGetProcAddress_v12000>(dlsym(library, "cuGetProcAddress_v2"));
   if (!get)
     fail(Code::unavailable, "the CUDA driver is older than CUDA 12.0; install NVIDIA's driver, version 525 or later");

@@ -3,9 +3,6 @@
 #include "backends/cuda/context.hpp"
 #include "core/error.hpp"
 
-#include <chrono>
-#include <thread>
-
 namespace dlf::cuda {
 
 uint64_t stream_id(const Stream &stream) {
@@ -67,7 +64,7 @@ public:
       if (timeout_ns < 0)
         driver().EventSynchronize(event.front());
       else
-        passed = poll(std::chrono::nanoseconds(timeout_ns));
+        passed = poll(timeout_ns, [&] { return driver().EventQuery.ready(event.front()); });
     });
     return passed;
   }
@@ -83,20 +80,6 @@ public:
   std::list<CUevent> event;
 
 private:
-  // The driver has no timed wait. Pauses of an eighth of the time spent make us late by no more than that.
-  bool poll(std::chrono::nanoseconds timeout) {
-    using namespace std::chrono_literals;
-    const auto start = std::chrono::steady_clock::now();
-    while (!driver().EventQuery.ready(event.front())) {
-      const std::chrono::nanoseconds spent = std::chrono::steady_clock::now() - start;
-      if (spent >= timeout)
-        return false;
-      if (spent > 50us)
-        std::this_thread::sleep_for(std::min<std::chrono::nanoseconds>({spent / 8, timeout - spent, 1ms}));
-    }
-    return true;
-  }
-
   std::shared_ptr<Context> context_;
 };
 

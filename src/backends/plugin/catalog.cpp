@@ -1,0 +1,205 @@
+#include "backends/plugin/catalog.hpp"
+
+#include "backends/plugin/file.hpp"
+#include "core/device_names.hpp"
+#include "core/error.hpp"
+#include "core/immortal.hpp"
+#include "core/spelling.hpp"
+
+#include <algorithm>
+#include <climits>
+#include <deque>
+#include <dlfcn.h>
+#include <filesystem>
+#include <map>
+#include <mutex>
+#include <pthread.h>
+#include <ranges>
+
+namespace dlf::plugin {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::mutex mutex;
+// Found at once, since the loader may know it only relative to a working directory that changes.
+char library_path[PATH_MAX];
+
+[[gnu::constructor]] void prepare() {
+  if (Dl_info info{}; !dladdr(library_path, &info) || !realpath(info.dli_fname, library_path))
+    library_path[0] = '\0';
+  pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
+}
+
+class Catalog {
+public:
+  const Plugin *find(std::string_view name) {
+    const std::optional<DLDeviceType> type = find_device_type(name);
+    const std::string spelling = folded(name);
+    const auto serves = [&](const Plugin &plugin) {
+      return plugin.skipped.empty() &&
+             (type ? plugin.table.device_type == *type : folded(plugin.table.name) == spelling);
+    };
+    for (const size_t index : std::views::reverse(explicit_))
+      if (serves(entries[index]))
+        return &entries[index];
+    for (const fs::path &folder : folders()) {
+      // A file that is named after the device goes first, which spares loading the others and their runtimes.
+      std::vector<fs::path> files = files_in(folder);
+      const std::string hint = type ? folded(device_type_name(*type)) : spelling;
+      std::ranges::stable_partition(files,
+                                    [&](const fs::path &file) { return folded(file.stem().native()).ends_with(hint); });
+      for (const fs::path &file : files)
+        for (const size_t index : discover(file))
+          if (serves(entries[index]))
+            return &entries[index];
+    }
+    return nullptr;
+  }
+
+  size_t load(const char *path) {
+    std::error_code error;
+    const fs::path file = fs::canonical(path, error);
+    if (error)
+      fail(Code::unavailable, "cannot load the plugin {}: {}", quote(path), error.message());
+    std::vector<size_t> &indexes = loaded_[file];
+    try {
+      if (indexes.empty())
+        indexes = add_tables(file);
+    } catch (const Error &reason) {
+      fail(reason.code, "cannot load the plugin {}: {}", quote(path), reason.what());
+    }
+    for (const size_t index : std::views::reverse(indexes)) {
+      std::erase(explicit_, index);
+      explicit_.push_back(index);
+    }
+    return indexes.front();
+  }
+
+  void load_all() {
+    for (const fs::path &folder : folders())
+      for (const fs::path &file : files_in(folder))
+        discover(file);
+  }
+
+  std::string skipped_text() const {
+    std::string list;
+    for (const Plugin &entry : entries)
+      if (!entry.skipped.empty())
+        list += text("; {} was skipped: {}", quote(entry.path), entry.skipped);
+    return list;
+  }
+
+  std::deque<Plugin> entries;
+
+private:
+  std::vector<fs::path> folders() {
+    std::vector<fs::path> folders;
+    const char *variable = secure_getenv("DLFERRY_PLUGIN_PATH");
+    for (const auto part : std::views::split(std::string_view(variable ? variable : ""), ':')) {
+      if (const fs::path folder(part.begin(), part.end()); folder.is_absolute())
+        folders.push_back(folder);
+      else if (!folder.empty())
+        skip(folder, "the folders of DLFERRY_PLUGIN_PATH must be absolute");
+    }
+    const fs::path beside = fs::path(library_path).parent_path() / "dlferry-plugins";
+    if (std::error_code ignored; beside.is_absolute() && fs::exists(beside, ignored))
+      folders.push_back(beside);
+    return folders;
+  }
+
+  std::vector<fs::path> files_in(const fs::path &folder) {
+    std::vector<fs::path> files;
+    std::error_code error;
+    for (fs::directory_iterator file(folder, error), end; !error && file != end; file.increment(error))
+      if (file->path().extension() == ".so")
+        files.push_back(file->path());
+    if (error)
+      skip(folder, error.message());
+    std::ranges::sort(files);
+    return files;
+  }
+
+  // The file's entries: none if it was skipped.
+  std::span<const size_t> discover(const fs::path &found) {
+    std::error_code error;
+    const fs::path file = fs::canonical(found, error);
+    if (error)
+      skip(found, error.message());
+    if (error || is_skipped(file))
+      return {};
+    std::vector<size_t> &indexes = loaded_[file];
+    try {
+      if (indexes.empty())
+        indexes = add_tables(file);
+    } catch (const Error &reason) {
+      skip(file, reason.what());
+    }
+    return indexes;
+  }
+
+  std::vector<size_t> add_tables(const fs::path &file) {
+    std::vector<size_t> indexes;
+    for (const dlf_plugin &table : read_tables(file)) {
+      indexes.push_back(entries.size());
+      entries.push_back({file, "", table});
+    }
+    return indexes;
+  }
+
+  bool is_skipped(const fs::path &path) const {
+    return std::ranges::any_of(entries,
+                               [&](const Plugin &entry) { return !entry.skipped.empty() && entry.path == path; });
+  }
+
+  void skip(const fs::path &path, const std::string &reason) {
+    if (!is_skipped(path))
+      entries.push_back({path, reason});
+  }
+
+  std::map<fs::path, std::vector<size_t>> loaded_;
+  std::vector<size_t> explicit_; // the latest last
+};
+
+// The mutex is held.
+Catalog &catalog() {
+  static Immortal<Catalog> catalog;
+  return catalog.value;
+}
+
+} // namespace
+
+const Plugin &find(std::string_view name) {
+  const std::scoped_lock lock(mutex);
+  if (const Plugin *plugin = catalog().find(name))
+    return *plugin;
+  const std::optional<DLDeviceType> type = find_device_type(name);
+  if (!type)
+    invalid("{} names no device type and no plugin; use one such as cpu, cuda, cuda_host or cuda_managed", quote(name));
+  fail(
+      Code::unavailable,
+      "no plugin for {} was found in DLFERRY_PLUGIN_PATH or beside the library; docs/plugins.md says how to install or "
+      "write one{}",
+      device_type_name(*type), catalog().skipped_text());
+}
+
+size_t load(const char *path) {
+  const std::scoped_lock lock(mutex);
+  return catalog().load(path);
+}
+
+size_t load_all() {
+  const std::scoped_lock lock(mutex);
+  catalog().load_all();
+  return catalog().entries.size();
+}
+
+const Plugin &at(size_t index) {
+  const std::scoped_lock lock(mutex);
+  if (index >= catalog().entries.size())
+    invalid("index is {}, but only {} plugins are known; dlf_plugin_count finds them all", index,
+            catalog().entries.size());
+  return catalog().entries[index];
+}
+
+} // namespace dlf::plugin

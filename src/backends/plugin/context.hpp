@@ -1,0 +1,89 @@
+// An open device of a plugin.
+#pragma once
+#include "backends/device.hpp"
+#include "backends/plugin/catalog.hpp"
+
+#include <atomic>
+#include <map>
+#include <mutex>
+
+namespace dlf::plugin {
+
+// Throws in the child of a process that had started a plugin's driver.
+void require_not_forked();
+
+// Bytes of a plugin's memory, as its slots take them.
+struct Range {
+  // `bytes` from the one that holds `bit`, which counts from the place's base.
+  static Range of(const Place &place, int64_t bit, int64_t bytes);
+
+  void *data;
+  uint64_t offset, bytes;
+};
+
+class Context final : public Device, public std::enable_shared_from_this<Context> {
+public:
+  // The plugin's device at an index, or the application's own.
+  Context(const Plugin &plugin, int32_t index);
+  Context(const Plugin &plugin, void *native);
+  Context(const Context &) = delete;
+  Context &operator=(const Context &) = delete;
+
+  static Context &of(Device *device) { return static_cast<Context &>(*device); }
+
+  const dlf_plugin &table() const { return table_; }
+  DLDevice label() const { return {static_cast<DLDeviceType>(table_.device_type), ordinal_}; }
+  Memory memory() const;
+  bool lost() const { return lost_; }
+  bool has_events() const { return table_.record != nullptr; }
+  // Whether `run` takes this job.
+  bool accepts(const Job &job) const;
+  // Throws if the handle cannot be one of its streams.
+  Stream stream(void *handle);
+
+  // The bytes from `data` to the end of the allocation of ours that it names, if any does.
+  std::optional<int64_t> allocated_from(uintptr_t data);
+  void check(const Range &range);
+
+  // Each moves `rows` ranges, which start `pitch` apart on the device and are adjacent on the host.
+  void read(const Range &range, std::byte *host, int64_t rows = 1, int64_t pitch = 0);
+  void write(const Range &range, const std::byte *host, int64_t rows = 1, int64_t pitch = 0);
+  // Calls `use` with the range at a host address. False if the plugin cannot or would rather not.
+  bool with_mapping(const Range &range, bool writable, FunctionRef<void(std::byte *)> use);
+
+  Device &home() override { return *this; }
+  void *public_stream() override { return default_stream_; }
+  std::unique_ptr<Block> allocate(Memory memory, int64_t bits, std::optional<Stream> maker) override;
+  std::unique_ptr<Block> take_slot(Memory memory) override { return allocate(memory, slot_bytes * 8, std::nullopt); }
+  void trim() override {}
+  bool reaches_factors(const Job & /*job*/) const override { return false; }
+  std::string describe(const Job & /*job*/) const override { return "flat copy by the plugin"; }
+  void run(void *stream, std::span<const Job> jobs) override;
+  std::unique_ptr<Lease> lease(std::optional<Stream> leader, uint64_t capture) override;
+  std::unique_ptr<Fence> fence(void *stream) override;
+  void drain(void *stream) override;
+  uint64_t capture(void * /*stream*/) override { return 0; }
+
+private:
+  class PluginBlock;
+  class PluginFence;
+  struct Close {
+    void (*close)(dlf_plugin_device *);
+    void operator()(dlf_plugin_device *device) const;
+  };
+
+  void start(FunctionRef<dlf_error *(int32_t devices, dlf_plugin_device **, dlf_plugin_device_info *)> open);
+  template <class Slot, class... Args> void call(Slot slot, Args... arguments);
+  template <class Slot, class RowsSlot, class Byte>
+  void move(Slot slot, RowsSlot rows_slot, const Range &range, Byte *host, int64_t rows, int64_t pitch);
+
+  const dlf_plugin &table_;
+  std::unique_ptr<dlf_plugin_device, Close> device_{nullptr, Close{table_.close}};
+  void *default_stream_ = nullptr;
+  std::atomic<bool> lost_;
+  std::mutex turns_; // for a plugin that is not thread-safe
+  std::mutex allocations_mutex_;
+  std::map<uintptr_t, int64_t> allocations_;
+};
+
+} // namespace dlf::plugin

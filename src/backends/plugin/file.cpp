@@ -1,0 +1,95 @@
+#include "backends/plugin/file.hpp"
+
+#include "core/device_names.hpp"
+#include "core/owned_error.hpp"
+#include "version.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <dlfcn.h>
+
+namespace dlf::plugin {
+namespace {
+
+constexpr size_t first_table_size = 184, largest_table_size = 4096, most_tables = 16, longest_name = 64;
+
+dlf_error *error_create(int32_t code, int32_t native_code, const char *message) {
+  const bool known = code >= DLF_ERROR_INVALID_ARGUMENT && code <= DLF_ERROR_INTERNAL;
+  return make_error(known ? static_cast<Code>(code) : Code::device, native_code,
+                    message ? message : "the plugin failed");
+}
+
+constexpr dlf_plugin_host services{sizeof services, version, error_create, dlf_error_release};
+
+void require_slots(const dlf_plugin &table) {
+  const std::initializer_list<std::pair<const char *, bool>> slots = {
+      {"count_devices", table.count_devices},
+      {"open", table.open},
+      {"close", table.close},
+      {"allocate", table.allocate},
+      {"free", table.free},
+      {"read", table.read},
+      {"write", table.write},
+      {"map, which unmap needs", table.map || !table.unmap},
+      {"unmap, which map needs", table.unmap || !table.map},
+  };
+  for (const auto &[name, present] : slots)
+    if (!present)
+      invalid("its table lacks the slot {}", name);
+  if ((table.record || table.wait || table.order || table.release_event) &&
+      !(table.record && table.wait && table.order && table.release_event && table.synchronize))
+    invalid("its table has only some of the slots record, wait, order, release_event and synchronize");
+}
+
+void require_identity(const dlf_plugin &table) {
+  if (!device_type_name(table.device_type) || is_built_in(table.device_type))
+    fail(Code::unsupported, "its device type is {}, which is unknown or built in", table.device_type);
+  const std::string_view name(&required(table.name, "its name"), strnlen(table.name, longest_name + 1));
+  const auto plain = [](char c) { return c == '_' || (c >= '0' && c <= '9') || ((c | 32) >= 'a' && (c | 32) <= 'z'); };
+  if (name.find_first_not_of('_') == std::string_view::npos || name.size() > longest_name ||
+      !std::ranges::all_of(name, plain))
+    invalid("its name is {}; it must be 1 to {} letters, digits and underscores", quote(name), longest_name);
+  if (const auto type = find_device_type(name); type && *type != table.device_type)
+    invalid("its name is {}, but its device type is {}", quote(name), device_type_name(table.device_type));
+  if ((table.flags & DLF_PLUGIN_HOST_MEMORY) && !(table.flags & DLF_PLUGIN_POINTERS))
+    invalid("its flags have DLF_PLUGIN_HOST_MEMORY without DLF_PLUGIN_POINTERS");
+}
+
+// A later version's table has slots that we do not call.
+dlf_plugin checked(const dlf_plugin &theirs) {
+  if (theirs.struct_size < first_table_size || theirs.struct_size > largest_table_size)
+    invalid("its table's struct_size is {}; it must be sizeof(dlf_plugin), which is from {} to {}", theirs.struct_size,
+            first_table_size, largest_table_size);
+  dlf_plugin table{};
+  std::memcpy(&table, &theirs, std::min<size_t>(theirs.struct_size, sizeof table));
+  table.struct_size = sizeof table;
+  require_identity(table);
+  require_slots(table);
+  return table;
+}
+
+} // namespace
+
+std::vector<dlf_plugin> read_tables(const std::string &path) {
+  void *library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+  if (!library)
+    fail(Code::unavailable, "it cannot be loaded: {}", quote(dlerror()));
+  const auto entry = reinterpret_cast<decltype(&dlf_plugin_v1)>(dlsym(library, "dlf_plugin_v1"));
+  if (!entry) {
+    for (int major = 0; major < 100; major++)
+      if (dlsym(library, text("dlf_plugin_v{}", major).c_str()))
+        fail(Code::unsupported, "it is for major version {} of the plugin interface, and this library has version 1",
+             major);
+    invalid("it is no dlferry plugin, since it does not export dlf_plugin_v1");
+  }
+
+  std::vector<dlf_plugin> tables;
+  for (const dlf_plugin *table = &required(entry(&services), "its table"); table; table = tables.back().next) {
+    if (tables.size() == most_tables)
+      invalid("it chains more than {} tables", most_tables);
+    tables.push_back(checked(*table));
+  }
+  return tables;
+}
+
+} // namespace dlf::plugin

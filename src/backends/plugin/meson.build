@@ -1,0 +1,1 @@
+sources += files('catalog.cpp', 'context.cpp', 'file.cpp', 'registry.cpp')
