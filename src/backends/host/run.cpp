@@ -1,82 +1,153 @@
 #include "backends/host/run.hpp"
 
-#include <cfenv>
+#include "backends/host/kernel.hpp"
+#include "backends/host/threads.hpp"
+
+#include <algorithm>
+#include <atomic>
 #include <cstring>
 
 namespace dlf::host {
 namespace {
 
-template <class T> T read(const Place &place, int64_t index) {
-  T value;
-  std::memcpy(&value, place.pointer() + index * static_cast<int64_t>(sizeof value), sizeof value);
-  return value;
+// Sizes here count the bytes read and written together.
+// Each thread needs this much to repay waking it.
+constexpr int64_t bytes_per_thread = 256 << 10;
+// More than this would not stay in the last cache.
+constexpr int64_t streaming_bytes = 24 << 20;
+// This many fill any memory's bandwidth, and their buffers stay within 64 MiB.
+constexpr int most_threads = 32;
+
+int64_t traffic_of(const Job &job) {
+  return (job.count() + 7) / 8 * (job.conversion.from.bits + job.conversion.to.bits);
 }
 
-Bits load(Place place, const Element &element, int64_t index) {
-  place.offset_bits += index * element.bits;
-  Bits bits;
-  std::memcpy(static_cast<void *>(&bits), place.pointer(), (place.bit() + element.bits + 7) / 8);
-  if (element.packed())
-    bits.low = (bits.low >> place.bit()) & rules::ones(element.bits);
-  return bits;
+int threads_for(int64_t traffic) {
+  const int64_t worthwhile = std::min<int64_t>(traffic / bytes_per_thread, most_threads);
+  return worthwhile < 2 ? 1 : std::min(static_cast<int>(worthwhile), thread_count());
 }
 
-void store(Place place, const Element &element, int64_t index, Bits bits) {
-  place.offset_bits += index * element.bits;
-  const size_t bytes = (place.bit() + element.bits + 7) / 8;
-  if (element.packed()) {
-    uint64_t old = 0;
-    std::memcpy(&old, place.pointer(), bytes);
-    bits.low = (old & ~(rules::ones(element.bits) << place.bit())) | bits.low << place.bit();
+// Hands out ranges that shrink as the work runs out: long ones keep a thread's reads in sequence, and short ones let
+// all finish together. Each starts at a multiple of `grain`.
+class Ranges {
+public:
+  Ranges(int64_t count, int64_t grain, int threads) : count_(count), grain_(grain), threads_(threads) {}
+
+  void take_each(FunctionRef<void(int64_t first, int64_t last)> run) {
+    for (int64_t first = next_; first < count_;) {
+      const int64_t last = std::min(first + ((count_ - first) / (4 * threads_ * grain_) + 1) * grain_, count_);
+      if (next_.compare_exchange_weak(first, last)) {
+        run(first, last);
+        first = next_;
+      }
+    }
   }
-  std::memcpy(place.pointer(), &bits, bytes);
-}
 
-bool pick(const std::optional<Index> &index, int64_t &slice) {
-  if (!index)
-    return true;
-  const int64_t entry = slice * index->stride;
-  slice = index->wide ? read<int64_t>(index->place, entry) : read<int32_t>(index->place, entry);
-  return slice >= 0 && slice < index->limit;
-}
+private:
+  std::atomic<int64_t> next_ = 0;
+  int64_t count_, grain_, threads_;
+};
 
-void walk(const Job &job, const Converter &convert, size_t axes, Axis at) {
-  if (axes == 0) {
-    const Bits in = load(job.src, job.conversion.from, at.src);
-    store(job.dst, job.conversion.to, at.dst,
-          job.scaled() ? convert(in, job.scale ? read<float>(*job.scale, at.scale) : 1.0F,
-                                 job.bias ? read<float>(*job.bias, at.bias) : -0.0F)
-                       : convert(in));
+int64_t flat_bytes(const Job &job) { return job.indexed() ? 0 : job.flat_bytes(); }
+
+const Simd &best_simd() { return supported_simd().back(); }
+
+// Leaves streamed stores unfenced.
+void copy_flat(std::byte *to, const std::byte *from, int64_t bytes, bool streaming) {
+  if (!streaming || bytes < shortest_stream) {
+    std::memcpy(to, from, bytes);
     return;
   }
-  const Axis &axis = job.nest[axes - 1];
-  for (int64_t i = 0; i < axis.extent; i++) {
-    int64_t dst = i, src = i;
-    if (axes < job.nest.size() || (pick(job.dst_index, dst) && pick(job.src_index, src)))
-      walk(job, convert, axes - 1,
-           {0, at.dst + dst * axis.dst, at.src + src * axis.src, at.scale + i * axis.scale, at.bias + i * axis.bias});
+  Lookahead nothing;
+  best_simd().layouts->stream(to, from, {bytes, {{0, 0}}, {{0, 0}}}, nothing);
+}
+
+void fence_if(bool streaming) {
+  if (streaming)
+    best_simd().layouts->fence();
+}
+
+void run_unfenced(const Job &job, bool streaming) {
+  if (const int64_t bytes = flat_bytes(job))
+    return copy_flat(job.dst.pointer(), job.src.pointer(), bytes, streaming);
+  const Kernel kernel(job, best_simd(), streaming);
+  Kernel::Worker(kernel).run(0, kernel.grid().box_count());
+}
+
+void share_job(const Job &job, int threads, bool streaming) {
+  if (const int64_t bytes = flat_bytes(job)) {
+    Ranges ranges(bytes, 32 << 10, threads);
+    return share(threads, [&] {
+      ranges.take_each([&](int64_t first, int64_t last) {
+        copy_flat(job.dst.pointer() + first, job.src.pointer() + first, last - first, streaming);
+      });
+      fence_if(streaming);
+    });
   }
+  const Kernel kernel(job, best_simd(), streaming);
+  const Grid &grid = kernel.grid();
+  Ranges ranges(grid.box_count(), grid.grain(), threads);
+  share(grid.grain() < grid.box_count() ? threads : 1, [&] {
+    Kernel::Worker worker(kernel);
+    ranges.take_each([&](int64_t first, int64_t last) { worker.run(first, last); });
+    fence_if(streaming);
+  });
+}
+
+[[gnu::noinline]] void run_jobs(std::span<const Job> jobs) {
+  int64_t total = 0;
+  for (const Job &job : jobs)
+    total = std::min(total + std::min(traffic_of(job), int64_t{1} << 60), int64_t{1} << 60);
+  const bool streaming = total >= streaming_bytes;
+  const int threads = threads_for(total);
+  if (threads == 1) {
+    for (const Job &job : jobs)
+      run_unfenced(job, streaming);
+    return fence_if(streaming);
+  }
+
+  // Threads share a job that would keep one of them busy for long, and take the others whole. Jobs that may have a byte
+  // in common run one after another.
+  const int64_t large = std::max<int64_t>(total / threads / 4, 2 * bytes_per_thread);
+  const auto alone = [&](const Job &job) { return traffic_of(job) >= large || !owns_its_bytes(job); };
+  int64_t rest = 0;
+  for (const Job &job : jobs) {
+    if (alone(job))
+      share_job(job, jobs.size() == 1 ? threads : threads_for(traffic_of(job)), streaming);
+    else
+      rest += traffic_of(job);
+  }
+  if (rest == 0)
+    return;
+  Ranges ranges(std::ssize(jobs), 1, threads);
+  share(threads_for(rest), [&] {
+    ranges.take_each([&](int64_t first, int64_t last) {
+      for (const Job &job : jobs.subspan(first, last - first))
+        if (!alone(job))
+          run_unfenced(job, streaming);
+    });
+    fence_if(streaming);
+  });
 }
 
 } // namespace
 
 void run(std::span<const Job> jobs) {
-  for (const Job &job : jobs)
-    run_here(job, false);
+  const int64_t bytes = jobs.size() == 1 ? flat_bytes(jobs[0]) : 0;
+  if (bytes > 0 && bytes < bytes_per_thread)
+    std::memcpy(jobs[0].dst.pointer(), jobs[0].src.pointer(), bytes);
+  else
+    run_jobs(jobs);
 }
 
-void run_here(const Job &job, bool /*streaming*/) {
-  if (const int64_t bytes = job.indexed() ? 0 : job.flat_bytes()) {
-    std::memcpy(job.dst.pointer(), job.src.pointer(), bytes);
-    return;
-  }
-  std::fenv_t callers;
-  std::fegetenv(&callers);
-  std::fesetenv(FE_DFL_ENV);
-  walk(job, Converter::of(job.conversion), job.nest.size(), {});
-  std::fesetenv(&callers);
+void run_here(const Job &job, bool streaming) {
+  run_unfenced(job, streaming);
+  fence_if(streaming);
 }
 
-std::string describe(const Job &job) { return job.flat_bytes() ? "flat" : "gather"; }
+std::string describe(const Job &job) {
+  const bool streaming = traffic_of(job) >= streaming_bytes;
+  return flat_bytes(job) && !streaming ? "flat (memcpy)" : Kernel(job, best_simd(), streaming).name();
+}
 
 } // namespace dlf::host

@@ -1,0 +1,25 @@
+#pragma once
+#include "backends/host/layouts.hpp"
+
+namespace dlf::host {
+
+// Moves a box of a type below a byte between its packed form and a buffer with one byte for each element.
+class BitRuns {
+public:
+  // In each loop, `to` is the buffer's stride and `from` the packed side's, in elements. The first has a `to` of 1.
+  BitRuns(const Loops &loops, int bits);
+
+  // The box's first element lies `bit` bits from `packed`.
+  void unpack(const LayoutKernels &kernels, std::byte *buffer, const std::byte *packed, int64_t bit) const;
+  // Keeps the other bits of every byte. The buffer's high bits are zero.
+  void pack(const LayoutKernels &kernels, const std::byte *buffer, std::byte *packed, int64_t bit) const;
+
+private:
+  template <class One, class Groups> void each_piece(int64_t bit, const One &one, const Groups &groups) const;
+
+  Loops outer_;
+  Loop run_;
+  int bits_;
+};
+
+} // namespace dlf::host

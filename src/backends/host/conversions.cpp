@@ -1,0 +1,200 @@
+// Picks the stages of each conversion. Highway compiles this file once for each target.
+#include "backends/host/highway.hpp"
+#include "backends/host/pipeline.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <limits>
+#include <type_traits>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/host/conversions.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace dlf::host::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+#include "backends/host/integer_stages-inl.hpp"
+
+#include "backends/host/float_stages-inl.hpp"
+
+// Calls `pick` with a zero of the unsigned type that holds `bits`.
+template <class Pick> Stage by_size(int bits, Pick pick) {
+  return bits <= 8 ? pick(uint8_t{}) : bits == 16 ? pick(uint16_t{}) : bits == 32 ? pick(uint32_t{}) : pick(uint64_t{});
+}
+
+template <class Pick> Stage by_integer(const Format &format, Pick pick) {
+  return by_size(format.bits,
+                 [&]<class T>(T zero) { return is_signed(format) ? pick(std::make_signed_t<T>{}) : pick(zero); });
+}
+
+constexpr bool is_integer(const Format &format) {
+  return format.family == Family::signed_integer || format.family == Family::unsigned_integer;
+}
+constexpr bool is_normalised(const Format &format) {
+  return format.family == Family::unorm || format.family == Family::snorm;
+}
+
+// What a value is held in between decoding and encoding.
+enum class Held : uint8_t { float32, float64 };
+
+class Builder {
+public:
+  explicit Builder(Pipeline &pipeline) : stages_(pipeline.stages), rule_(pipeline.rule) {}
+
+  void convert() {
+    if (to_.family == Family::boolean && from_.specials != Specials::power_of_two)
+      return to_bool();
+    if (is_integer(to_) && (is_integer(from_) || from_.family == Family::boolean))
+      return between_integers();
+    encode(decode(to_.mantissa_bits + 1));
+  }
+
+  void convert_with_factors() {
+    if (decode(24) == Held::float64)
+      add(narrow<double, float>);
+    add(apply_factors);
+    encode(Held::float32);
+  }
+
+private:
+  void add(Stage stage) { stages_.push_back(stage); }
+
+  void add_resize(const Format &from, int to_bits) {
+    if (unpacked_bytes(from.bits) == unpacked_bytes(to_bits))
+      return;
+    add(by_integer(from, [&]<class From>(From) {
+      return by_size(to_bits, []<class To>(To) -> Stage {
+        if constexpr (sizeof(To) == sizeof(From))
+          return nullptr;
+        else
+          return resize<std::conditional_t<(sizeof(To) > sizeof(From)), From, std::make_unsigned_t<From>>, To>;
+      });
+    }));
+  }
+
+  void to_bool() {
+    if (from_.bits == 128)
+      add(unite_parts);
+    add(by_size(from_.bits, []<class T>(T) -> Stage { return source_to_bool<T>; }));
+  }
+
+  void to_whole_integer() {
+    if (from_.family == Family::boolean)
+      to_bool();
+    else if (from_.bits < 8)
+      add(extend_to_byte);
+  }
+
+  void between_integers() {
+    to_whole_integer();
+    if (rule_.saturate)
+      add(by_integer(from_, []<class T>(T) -> Stage { return clamp_integer<T>; }));
+    add_resize(from_, to_.bits);
+    if (to_.bits < 8)
+      add(clear_high_bits);
+  }
+
+  // The value is next rounded to `precision` bits, and that must be the only rounding that shows.
+  Held decode(int precision) {
+    if (from_.family != Family::floating)
+      return decode_integer(precision);
+    if (from_.bits == 16)
+      add(from_.mantissa_bits == 10 ? decode_float16 : widen<hwy::bfloat16_t, float>);
+    else if (from_.bits <= 8)
+      add(from_.specials == Specials::power_of_two ? decode_power_of_two : decode_small_float<uint8_t>);
+    return from_.bits == 64 ? Held::float64 : Held::float32;
+  }
+
+  Held decode_integer(int precision) {
+    to_whole_integer();
+    if (from_.bits == 32 && is_signed(from_) && precision == 24) {
+      add(integer_to_float<int32_t, float>);
+      return Held::float32;
+    }
+    if (from_.bits == 64 && precision < 53)
+      add(is_signed(from_) ? shorten_integer<int64_t> : shorten_integer<uint64_t>);
+    add(by_integer(from_, []<class T>(T) -> Stage {
+      return integer_to_float<T, std::conditional_t<sizeof(T) <= 2, float, double>>;
+    }));
+    if (is_normalised(from_))
+      add(decode_normalised);
+    return from_.bits <= 16 ? Held::float32 : Held::float64;
+  }
+
+  void encode(Held held) {
+    const bool wide = held == Held::float64;
+    if (to_.family == Family::boolean) {
+      add(float32_to_bool);
+    } else if (is_integer(to_)) {
+      encode_integer(wide);
+    } else if (is_normalised(to_)) {
+      add(wide ? encode_normalised<double> : encode_normalised<float>);
+      add_resize(format_of(Type::int32), to_.bits);
+    } else if (to_.specials == Specials::power_of_two) {
+      add(wide ? encode_power_of_two<double> : encode_power_of_two<float>);
+    } else if (to_.family == Family::floating) {
+      encode_float(wide, to_.bits);
+    } else {
+      encode_float(wide, to_.bits / 2);
+      if (to_.bits == 128)
+        add(float64_to_complex128);
+      else
+        add_resize({Family::unsigned_integer, static_cast<uint8_t>(to_.bits / 2)}, to_.bits);
+    }
+  }
+
+  void encode_integer(bool wide) {
+    if (to_.bits == 64) {
+      if (!wide)
+        add(widen<float, double>);
+      add(is_signed(to_) ? float_to_integer<double, int64_t> : float_to_integer<double, uint64_t>);
+    } else if (wide) {
+      add(is_signed(to_) || to_.bits < 32 ? float_to_integer<double, int32_t> : float_to_integer<double, uint32_t>);
+      add_resize(format_of(Type::int32), to_.bits);
+    } else if (to_.bits == 32) {
+      add(is_signed(to_) ? float_to_integer<float, int32_t> : float_to_integer<float, uint32_t>);
+    } else {
+      add(to_.bits == 16 ? float_to_integer<float, uint16_t> : float_to_integer<float, uint8_t>);
+    }
+    if (to_.bits < 8)
+      add(clear_high_bits);
+  }
+
+  void encode_float(bool wide, int bits) {
+    if (wide && bits < 64)
+      add(bits == 32 ? narrow<double, float> : narrow_to_odd);
+    if (!wide && bits == 64)
+      add(widen<float, double>);
+    if (bits <= 8)
+      return add(encode_small_float<uint8_t>);
+    if (rule_.saturate)
+      add(bits == 64 ? clamp_float<double> : clamp_float<float>);
+    if (bits == 16)
+      add(to_.mantissa_bits == 10 ? encode_float16 : encode_bfloat16);
+  }
+
+  decltype(Pipeline::stages) &stages_;
+  const Converter &rule_;
+  const Format &from_ = rule_.from, &to_ = rule_.to;
+};
+
+} // namespace
+
+Pipeline make_pipeline(const Conversion &conversion, bool scaled) {
+  Pipeline pipeline{Converter::of(conversion)};
+  if (scaled)
+    Builder(pipeline).convert_with_factors();
+  else if (!pipeline.rule.same_type)
+    Builder(pipeline).convert();
+  else if (conversion.from.padded())
+    pipeline.stages.push_back(clear_high_bits);
+  return pipeline;
+}
+
+} // namespace dlf::host::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

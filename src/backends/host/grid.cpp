@@ -1,0 +1,176 @@
+#include "backends/host/grid.hpp"
+
+#include "backends/host/layouts.hpp"
+#include "backends/host/pipeline.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <numeric>
+
+namespace dlf::host {
+namespace {
+
+constexpr int64_t least_box = 8192;
+constexpr int64_t source_run = 512;
+constexpr int64_t destination_run = 1024;
+
+int64_t divide_up(int64_t value, int64_t divisor) { return (value + divisor - 1) / divisor; }
+
+int64_t volume_of(const Nest &box) {
+  int64_t volume = 1;
+  for (const Axis &axis : box)
+    volume *= axis.extent;
+  return volume;
+}
+
+// Lengthens the box along the axes in `order` until they hold about `wanted` elements. An axis is cut into even parts,
+// at a multiple of `unit` elements where that costs little.
+void grow(Nest &box, const Nest &nest, const SmallVector<size_t, 8> &order, int64_t wanted, int64_t unit) {
+  int64_t inner = 1;
+  for (const size_t i : order) {
+    const int64_t extent = nest[i].extent, steps = divide_up(wanted, inner);
+    int64_t part = extent;
+    if (extent > steps + steps / 2) {
+      const int64_t multiple = unit / std::gcd(unit, inner);
+      part = divide_up(extent, divide_up(extent, steps));
+      if (multiple <= 2 * part)
+        part = std::min(divide_up(part, multiple) * multiple, extent);
+    }
+    box[i].extent = std::max(box[i].extent, part);
+    inner *= box[i].extent;
+    if (box[i].extent < extent || inner >= wanted)
+      return;
+  }
+}
+
+Nest choose_box(const Nest &nest, const Job &job) {
+  const int64_t from = unpacked_bytes(job.conversion.from.bits), to = unpacked_bytes(job.conversion.to.bits);
+  const int64_t widest = std::max({from, to, job.scaled() ? int64_t{2} : 1});
+  if (volume_of(nest) * widest <= least_box)
+    return nest;
+  Nest box = nest;
+  SmallVector<size_t, 8> dst_order;
+  for (Axis &axis : box) {
+    dst_order.push_back(dst_order.size());
+    axis.extent = 1;
+  }
+  const int64_t dst_unit = std::max<int64_t>(cache_line / to, 8);
+  const int64_t side = widest == 1 ? 2 : 1;
+  grow(box, nest, source_order(nest), source_run / side / from, cache_line / from);
+  grow(box, nest, dst_order, destination_run / side / widest, dst_unit);
+  // Where both sides run along the same axes the box is still small, and grows along the destination.
+  for (const size_t i : dst_order) {
+    const int64_t others = volume_of(box) / box[i].extent, wanted = least_box / widest;
+    if (2 * volume_of(box) > wanted)
+      break;
+    int64_t inner = 1;
+    for (size_t j = 0; j < i; j++)
+      inner *= box[j].extent;
+    grow(box, nest, {i}, wanted / others, dst_unit / std::gcd(dst_unit, inner));
+    if (box[i].extent < nest[i].extent)
+      break;
+  }
+  return box;
+}
+
+bool on_byte(int64_t elements, const Job &job) { return elements * job.conversion.to.bits % 8 == 0; }
+
+// Replaces `slice` by the one that the index names.
+bool pick(const std::optional<Index> &index, int64_t &slice) {
+  if (!index)
+    return true;
+  const auto read = [&](auto entry) {
+    std::memcpy(&entry, index->place.pointer() + slice * index->stride * static_cast<int64_t>(sizeof entry),
+                sizeof entry);
+    return static_cast<int64_t>(entry);
+  };
+  slice = index->wide ? read(int64_t{}) : read(int32_t{});
+  return slice >= 0 && slice < index->limit;
+}
+
+} // namespace
+
+SmallVector<size_t, 8> source_order(const Nest &nest) {
+  SmallVector<size_t, 8> order;
+  for (size_t i = 0; i < nest.size(); i++) {
+    if (nest[i].src == 0)
+      continue;
+    order.push_back(i);
+    for (size_t at = order.size() - 1; at > 0 && std::abs(nest[order[at - 1]].src) > std::abs(nest[i].src); at--)
+      std::swap(order[at - 1], order[at]);
+  }
+  return order;
+}
+
+bool owns_its_bytes(const Job &job) {
+  if (!job.conversion.to.packed())
+    return true;
+  const auto starts_on_byte = [&](const Axis &axis) { return on_byte(axis.dst, job); };
+  return job.dst.bit() == 0 && job.nest[0].dst == 1 && on_byte(job.nest[0].extent, job) &&
+         std::all_of(job.nest.begin() + 1, job.nest.end(), starts_on_byte);
+}
+
+Grid::Grid(const Job &job) : job_(job) {
+  Nest nest = job.nest;
+  nest.truncate(nest.size() - job.indexed());
+  whole_ = choose_box(nest, job);
+
+  bool apart = job.dst.bit() == 0;
+  for (size_t i = 0; i < nest.size(); i++) {
+    const Axis &axis = nest[i];
+    const int64_t part = whole_[i].extent, count = divide_up(axis.extent, part);
+    // From the first cut on, every run of a box must start on a byte.
+    apart = apart && (steps_.empty() ? count == 1 || on_byte(part * axis.dst, job) : on_byte(axis.dst, job));
+    if (count == 1)
+      continue;
+    const size_t last_shape = axis.extent % part ? shape_count() : 0;
+    if (last_shape)
+      ragged_.push_back(i);
+    steps_.push_back({{count, part * axis.dst, part * axis.src, part * axis.scale, part * axis.bias}, last_shape});
+    box_count_ *= count;
+  }
+
+  if (job.indexed()) {
+    box_count_ *= job.nest.back().extent;
+    grain_ = !job.conversion.to.packed() || (apart && owns_its_bytes(job)) ? 1 : box_count_;
+  } else if (!apart) {
+    // Eight steps of the slowest axis are a whole number of bytes.
+    const bool cut_slowest = job.dst.bit() == 0 && whole_.back().extent < nest.back().extent;
+    grain_ = cut_slowest ? box_count_ / steps_.back().axis.extent * 8 : box_count_;
+  }
+  if (grain_ == 1)
+    std::sort(steps_.begin(), steps_.end(),
+              [](const Step &a, const Step &b) { return std::abs(a.axis.src) < std::abs(b.axis.src); });
+}
+
+Nest Grid::shape(size_t number) const {
+  Nest nest = whole_;
+  for (size_t bit = 0; bit < ragged_.size(); bit++)
+    if ((number >> bit) & 1)
+      nest[ragged_[bit]].extent = job_.nest[ragged_[bit]].extent % whole_[ragged_[bit]].extent;
+  return nest;
+}
+
+std::optional<Box> Grid::box(int64_t number) const {
+  Box box{};
+  const auto advance = [&](const Axis &axis, int64_t dst, int64_t src, int64_t factors) {
+    box = {box.dst + dst * axis.dst, box.src + src * axis.src, box.scale + factors * axis.scale,
+           box.bias + factors * axis.bias, box.shape};
+  };
+  for (const auto &[axis, last_shape] : steps_) {
+    const int64_t step = number % axis.extent;
+    number /= axis.extent;
+    advance(axis, step, step, step);
+    box.shape |= step == axis.extent - 1 ? last_shape : 0;
+  }
+  if (job_.indexed()) {
+    int64_t dst = number, src = number;
+    if (!pick(job_.dst_index, dst) || !pick(job_.src_index, src))
+      return std::nullopt;
+    advance(job_.nest.back(), dst, src, number);
+  }
+  return box;
+}
+
+} // namespace dlf::host

@@ -1,0 +1,133 @@
+#include "backends/host/kernel.hpp"
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+#include <span>
+#include <utility>
+
+namespace dlf::host {
+namespace {
+
+constexpr float no_scale = 1.0F, no_bias = -0.0F;
+constexpr int64_t factor_bytes = sizeof(float);
+
+const std::byte *factor_at(const std::optional<Place> &place, int64_t index, const float &absent) {
+  return place ? place->pointer() + index * factor_bytes : reinterpret_cast<const std::byte *>(&absent);
+}
+
+// Where an element lies, or the byte that holds its first bit.
+std::byte *element_at(Place place, const Element &element, int64_t index) {
+  place.offset_bits += index * element.bits;
+  return place.pointer();
+}
+
+void convert(const Pipeline &pipeline, std::span<const Axis> runs, std::byte *out, const std::byte *in,
+             const std::byte *scale, const std::byte *bias) {
+  const Axis &axis = runs.back();
+  if (runs.size() == 1)
+    return pipeline(out, in, axis.extent, {scale, axis.scale != 0}, {bias, axis.bias != 0});
+  for (int64_t i = 0; i < axis.extent; i++)
+    convert(pipeline, runs.first(runs.size() - 1), out + i * axis.dst * unpacked_bytes(pipeline.rule.to.bits),
+            in + i * axis.src * unpacked_bytes(pipeline.rule.from.bits), scale + i * axis.scale * factor_bytes,
+            bias + i * axis.bias * factor_bytes);
+}
+
+} // namespace
+
+Kernel::Kernel(const Job &job, const Simd &simd, bool streaming)
+    : job_(job), simd_(simd), grid_(job), pipeline_(simd.make_pipeline(job.conversion, job.scaled())) {
+  plans_.reserve(grid_.shape_count());
+  for (size_t shape = 0; shape < grid_.shape_count(); shape++)
+    plans_.emplace_back(job, grid_.shape(shape), !pipeline_.stages.empty(), streaming,
+                        streaming && grid_.box_count() > 1);
+}
+
+std::string Kernel::name() const {
+  const BoxPlan &plan = plans_[0];
+  const std::optional<Reorder> &reorder = plan.load ? plan.load : plan.store;
+  const Axis &first = job_.nest[0];
+  const bool flat = job_.nest.size() == 1 && first.dst == 1 && first.src == 1;
+  return std::string(flat ? "flat" : reorder ? reorder->name() : "rows") + " (" + simd_.name + ")";
+}
+
+Kernel::Worker::Worker(const Kernel &kernel) : kernel_(kernel), layouts_(*kernel.simd_.layouts) {
+  const Conversion &conversion = kernel.job_.conversion;
+  const std::array buffers{&unpacked_, &loaded_, &converted_, &scales_.values, &biases_.values};
+  std::array<int64_t, buffers.size()> sizes{};
+  for (const BoxPlan &plan : kernel.plans_) {
+    const std::array<int64_t, buffers.size()> element_bytes{
+        plan.unpack ? 1 : 0, plan.load ? unpacked_bytes(conversion.from.bits) : 0,
+        !plan.runs.empty() && (plan.store || plan.pack) ? unpacked_bytes(conversion.to.bits) : 0,
+        plan.load_scale ? factor_bytes : 0, plan.load_bias ? factor_bytes : 0};
+    for (size_t i = 0; i < sizes.size(); i++)
+      sizes[i] = std::max(sizes[i], (element_bytes[i] * plan.buffer_elements + cache_line - 1) & -cache_line);
+  }
+  const int64_t total = std::accumulate(sizes.begin(), sizes.end(), int64_t{0});
+  if (total == 0)
+    return;
+  memory_ = std::make_unique_for_overwrite<std::byte[]>(total + cache_line);
+  std::byte *next = memory_.get() + -reinterpret_cast<uintptr_t>(memory_.get()) % cache_line;
+  for (size_t i = 0; i < sizes.size(); i++)
+    *buffers[i] = std::exchange(next, next + sizes[i]);
+}
+
+void Kernel::Worker::run(int64_t first, int64_t last) {
+  const Job &job = kernel_.job_;
+  std::optional<Box> next = kernel_.grid_.box(first);
+  for (int64_t number = first + 1; number <= last; number++) {
+    const std::optional<Box> box = std::exchange(next, number < last ? kernel_.grid_.box(number) : std::nullopt);
+    Lookahead ahead;
+    if (next) {
+      const BoxPlan &plan = kernel_.plans_[next->shape];
+      ahead = {element_at(job.src, job.conversion.from, next->src), plan.source_runs, plan.source_run_bytes};
+    }
+    if (box)
+      run(*box, ahead);
+    while (ahead.step()) {
+    }
+  }
+}
+
+void Kernel::Worker::run(const Box &box, Lookahead &ahead) {
+  const Job &job = kernel_.job_;
+  const Element from = job.conversion.from, to = job.conversion.to;
+  const BoxPlan &plan = kernel_.plans_[box.shape];
+  std::byte *const dst = element_at(job.dst, to, box.dst);
+  const std::byte *data = element_at(job.src, from, box.src);
+
+  if (plan.unpack) {
+    plan.unpack->unpack(layouts_, unpacked_, job.src.pointer(),
+                        job.src.bit() + (box.src + plan.lowest_source) * from.bits);
+    data = unpacked_ + plan.unpack_start;
+  }
+  if (plan.load) {
+    (*plan.load)(layouts_, loaded_, data, ahead);
+    data = loaded_;
+  }
+  if (!plan.runs.empty()) {
+    std::byte *const out = plan.store || plan.pack ? converted_ : dst;
+    convert(kernel_.pipeline_, plan.runs, out, data,
+            factors(factor_at(job.scale, box.scale, no_scale), plan.load_scale, scales_),
+            factors(factor_at(job.bias, box.bias, no_bias), plan.load_bias, biases_));
+    data = out;
+  }
+  if (plan.store)
+    (*plan.store)(layouts_, dst, data, ahead);
+  if (plan.pack)
+    plan.pack->pack(layouts_, data, job.dst.pointer(), job.dst.bit() + box.dst * to.bits);
+}
+
+const std::byte *Kernel::Worker::factors(const std::byte *source, const std::optional<Reorder> &load,
+                                         FactorBuffer &buffer) const {
+  if (!load)
+    return source;
+  if (buffer.source != source || buffer.load != &*load) {
+    Lookahead nothing;
+    (*load)(layouts_, buffer.values, source, nothing);
+    buffer = {buffer.values, source, &*load};
+  }
+  return buffer.values;
+}
+
+} // namespace dlf::host

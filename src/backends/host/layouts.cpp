@@ -1,0 +1,268 @@
+// The kernels that move bytes. Highway compiles this file once for each target.
+#include "backends/host/layouts.hpp"
+
+#include "backends/host/highway.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/host/layouts.cpp"
+#include <hwy/cache_control.h>
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace dlf::host::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+// Wider vectors would need longer runs on both sides, and memory is the limit already.
+using OneBlock = hn::Full128<uint8_t>;
+using Widest = hn::CappedTag<uint8_t, 2 * block_bytes>;
+constexpr int64_t widest_bytes = hn::MaxLanes(Widest());
+
+template <class D> HWY_INLINE hn::Vec<D> load(D d, const std::byte *from) {
+  return hn::LoadU(d, reinterpret_cast<const uint8_t *>(from));
+}
+
+template <class V> HWY_INLINE void store(V vector, std::byte *to) {
+  hn::StoreU(vector, hn::DFromV<V>(), reinterpret_cast<uint8_t *>(to));
+}
+
+// A vector of one block leaves out the second.
+template <class D> HWY_INLINE hn::Vec<D> load_blocks(D d, const std::byte *first, const std::byte *second) {
+  if constexpr (hn::MaxLanes(d) == block_bytes)
+    return load(d, first);
+  else
+    return hn::Combine(d, load(hn::Half<D>(), second), load(hn::Half<D>(), first));
+}
+
+template <class V> HWY_INLINE void store_blocks(V vector, std::byte *first, std::byte *second) {
+  if constexpr (hn::MaxLanes(hn::DFromV<V>()) == block_bytes) {
+    store(vector, first);
+  } else {
+    store(hn::LowerHalf(vector), first);
+    store(hn::UpperHalf(hn::Half<hn::DFromV<V>>(), vector), second);
+  }
+}
+
+template <int64_t Bytes> HWY_INLINE void move(std::byte *to, const std::byte *from) {
+  if constexpr (Bytes <= block_bytes) {
+    std::memcpy(to, from, Bytes);
+  } else {
+    for (int64_t i = 0; i < Bytes; i += widest_bytes)
+      store(load(Widest(), from + i), to + i);
+  }
+}
+
+template <class Move> HWY_INLINE void each_cell(std::byte *to, const std::byte *from, const Cells &cells, Move move) {
+  const Loop repeat = cells.repeat;
+  const Offset *const first = cells.pattern.begin(), *const last = cells.pattern.end();
+  if (last - first == 1) {
+    HWY_UNROLL(4)
+    for (int64_t i = 0; i < repeat.extent; i++)
+      move(to + i * repeat.to, from + i * repeat.from);
+    return;
+  }
+  for (int64_t i = 0; i < repeat.extent; i++)
+    for (const Offset *cell = first; cell != last; cell++)
+      move(to + i * repeat.to + cell->to, from + i * repeat.from + cell->from);
+}
+
+// Cells of `Bytes` up to twice that, as two moves that overlap.
+template <int64_t Bytes> void copy_short_cells(std::byte *to, const std::byte *from, const Cells &cells) {
+  const int64_t rest = cells.bytes - Bytes;
+  if (rest == 0)
+    return each_cell(to, from, cells,
+                     [](std::byte *cell, const std::byte *source) HWY_ATTR { move<Bytes>(cell, source); });
+  each_cell(to, from, cells, [rest](std::byte *cell, const std::byte *source) HWY_ATTR {
+    move<Bytes>(cell, source);
+    move<Bytes>(cell + rest, source + rest);
+  });
+}
+
+void copy_cells(std::byte *to, const std::byte *from, const Cells &cells) {
+  constexpr std::array by_size{copy_short_cells<1>,  copy_short_cells<2>,  copy_short_cells<4>, copy_short_cells<8>,
+                               copy_short_cells<16>, copy_short_cells<32>, copy_short_cells<64>};
+  const size_t bytes = cells.bytes, size_class = std::bit_width(bytes) - 1;
+  if (size_class < by_size.size())
+    return by_size[size_class](to, from, cells);
+  each_cell(to, from, cells, [bytes](std::byte *cell, const std::byte *source) { std::memcpy(cell, source, bytes); });
+}
+
+void fill_rows(std::byte *to, const std::byte *from, const Fill &fill) {
+  const Loop rows = fill.rows;
+  const int64_t cell_bytes = fill.cell_bytes, last = fill.row_bytes - block_bytes;
+  const auto repeated = [](auto cell, const std::byte *source) HWY_ATTR {
+    std::memcpy(&cell, source, sizeof cell);
+    return hn::BitCast(OneBlock(), hn::Set(hn::Full128<decltype(cell)>(), cell));
+  };
+  for (int64_t row = 0; row < rows.extent; row++) {
+    const std::byte *cell = from + row * rows.from;
+    const auto block = cell_bytes == 1   ? repeated(uint8_t{}, cell)
+                       : cell_bytes == 2 ? repeated(uint16_t{}, cell)
+                       : cell_bytes == 4 ? repeated(uint32_t{}, cell)
+                       : cell_bytes == 8 ? repeated(uint64_t{}, cell)
+                                         : load(OneBlock(), cell);
+    HWY_UNROLL(4)
+    for (int64_t i = 0; i < last; i += block_bytes)
+      store(block, to + row * rows.to + i);
+    store(block, to + row * rows.to + last);
+  }
+}
+
+// Transposes one square in each block of a vector. A perfect shuffle rotates the bits of a cell's row and column by
+// one, so as many of them as a row has bits swap the two.
+template <class T, class D>
+HWY_INLINE void turn_squares(D d, std::byte *to, const Offset *rows, const std::byte *from, const Offset *columns) {
+  constexpr size_t side = block_bytes / sizeof(T), second = hn::MaxLanes(d) / sizeof(T) - side;
+  const hn::Repartition<T, D> cells;
+  std::array<hn::Vec<decltype(cells)>, side> square, next;
+  HWY_UNROLL(16)
+  for (size_t i = 0; i < side; i++)
+    square[i] = hn::BitCast(cells, load_blocks(d, from + columns[i].from, from + columns[second + i].from));
+  HWY_UNROLL(4)
+  for (size_t bit = 1; bit < side; bit *= 2) {
+    HWY_UNROLL(8)
+    for (size_t i = 0; i < side / 2; i++) {
+      next[2 * i] = hn::InterleaveLower(cells, square[i], square[i + side / 2]);
+      next[2 * i + 1] = hn::InterleaveUpper(cells, square[i], square[i + side / 2]);
+    }
+    HWY_UNROLL(16)
+    for (size_t i = 0; i < side; i++)
+      square[i] = next[i];
+  }
+  HWY_UNROLL(16)
+  for (size_t i = 0; i < side; i++)
+    store(hn::BitCast(d, square[i]), to + rows[i].to);
+}
+
+// At an odd edge the last squares overlap their neighbours.
+template <class T, class D> void turn(std::byte *to, const std::byte *from, const Tile &tile) {
+  constexpr size_t height = block_bytes / sizeof(T), width = hn::MaxLanes(D()) / sizeof(T);
+  const Offset *const rows = tile.rows.begin(), *const columns = tile.columns.begin();
+  const size_t row_count = tile.rows.size(), column_count = tile.columns.size();
+  for (size_t j = 0; j < column_count; j += width) {
+    const size_t column = std::min(j, column_count - width);
+    for (size_t i = 0; i < row_count; i += height) {
+      const size_t row = std::min(i, row_count - height);
+      turn_squares<T>(D(), to + column * sizeof(T), rows + row, from + row * sizeof(T), columns + column);
+    }
+  }
+}
+
+void turn_tile(std::byte *to, const std::byte *from, const Tile &tile) {
+  constexpr std::array narrow{turn<uint8_t, OneBlock>, turn<uint16_t, OneBlock>, turn<uint32_t, OneBlock>,
+                              turn<uint64_t, OneBlock>};
+  constexpr std::array wide{turn<uint8_t, Widest>, turn<uint16_t, Widest>, turn<uint32_t, Widest>,
+                            turn<uint64_t, Widest>};
+  const auto &by_size = tile.columns.size() * tile.cell_bytes >= widest_bytes ? wide : narrow;
+  by_size[std::countr_zero<uint64_t>(tile.cell_bytes)](to, from, tile);
+}
+
+// One block of the pattern, in every repeat. With a `Fixed` count of windows, they stay in registers.
+template <int64_t Fixed>
+void shuffle_block(std::byte *to, const std::byte *from, const Shuffle &shuffle, const Shuffle::Window *first,
+                   int64_t count) {
+  const Widest d;
+  std::array<Shuffle::Window, Fixed> own;
+  std::copy_n(first, Fixed, own.begin());
+  const Shuffle::Window *const windows = Fixed ? own.data() : first;
+  const auto pick = [&](Offset one, Offset other) HWY_ATTR {
+    auto picked = hn::Zero(d);
+    for (int64_t i = 0; i < (Fixed ? Fixed : count); i++) {
+      const auto bytes = load_blocks(d, from + one.from + windows[i].from, from + other.from + windows[i].from);
+      picked = hn::Or(picked, hn::TableLookupBytesOr0(bytes, hn::LoadDup128(d, windows[i].picks.data())));
+    }
+    store_blocks(picked, to + one.to, to + other.to);
+  };
+  constexpr int64_t together = widest_bytes / block_bytes;
+  const Loop repeat = shuffle.repeat;
+  Offset at{0, 0};
+  for (int64_t left = repeat.extent; left >= together; left -= together) {
+    pick(at, {at.to + repeat.to, at.from + repeat.from});
+    at = {at.to + together * repeat.to, at.from + together * repeat.from};
+  }
+  pick(shuffle.last, repeat.extent % together ? at : shuffle.last);
+}
+
+void shuffle_blocks(std::byte *to, const std::byte *from, const Shuffle &shuffle) {
+  constexpr std::array by_count{shuffle_block<0>, shuffle_block<1>, shuffle_block<2>, shuffle_block<3>,
+                                shuffle_block<4>};
+  const Shuffle::Window *windows = shuffle.windows.begin();
+  for (const Shuffle::Block &block : shuffle.blocks) {
+    by_count[block.windows < std::ssize(by_count) ? block.windows : 0](to + block.to, from, shuffle, windows,
+                                                                       block.windows);
+    windows += block.windows;
+  }
+}
+
+HWY_INLINE void stream_line(std::byte *to, const std::byte *from) {
+  for (int64_t i = 0; i < cache_line; i += widest_bytes)
+    hn::Stream(load(Widest(), from + i), Widest(), reinterpret_cast<uint8_t *>(to + i));
+}
+
+HWY_INLINE int64_t bytes_to_line(const std::byte *at) {
+  return static_cast<int64_t>(-reinterpret_cast<uintptr_t>(at) % cache_line);
+}
+
+// Only whole lines bypass the cache: memory would have to merge a part of one.
+HWY_INLINE void stream_run(std::byte *to, const std::byte *base, const Stream &stream, Lookahead &ahead) {
+  const int64_t bytes = stream.cell_bytes;
+  const Offset *cell = stream.cells.begin(), *const last = stream.cells.end();
+  const std::byte *from = base;
+  int64_t done = bytes_to_line(to);
+  if (done > 0)
+    std::memcpy(to, from, done);
+  for (;; to += bytes, from = base + cell->from, done -= bytes) {
+    for (; done + cache_line <= bytes; done += cache_line) {
+      ahead.step();
+      stream_line(to + done, from + done);
+    }
+    if (++cell == last)
+      break;
+    if (done < bytes) {
+      std::array<std::byte, 2 * cache_line> seam;
+      move<cache_line>(seam.data(), from + bytes - cache_line);
+      move<cache_line>(seam.data() + cache_line, base + cell->from);
+      ahead.step();
+      stream_line(to + done, seam.data() + cache_line - (bytes - done));
+      done += cache_line;
+    }
+  }
+  if (done < bytes)
+    std::memcpy(to + done, from + done, bytes - done);
+}
+
+void stream_runs(std::byte *to, const std::byte *from, const Stream &stream, Lookahead &lookahead) {
+  // The lines that a run shares with its neighbours must be read first, and a store that waits holds up all behind it.
+  constexpr size_t runs_ahead = 4;
+  const int64_t run_bytes = stream.cell_bytes * std::ssize(stream.cells);
+  Lookahead ahead = lookahead;
+  for (size_t i = 0; i < stream.runs.size() + runs_ahead; i++) {
+    if (i < stream.runs.size())
+      for (const std::byte *end : {to + stream.runs[i].to, to + stream.runs[i].to + run_bytes})
+        if (bytes_to_line(end) > 0)
+          __builtin_prefetch(end, 1);
+    if (i >= runs_ahead) {
+      const Offset run = stream.runs[i - runs_ahead];
+      stream_run(to + run.to, from + run.from, stream, ahead);
+    }
+  }
+  lookahead = ahead;
+}
+
+void fence() { hwy::FlushStream(); }
+
+#include "backends/host/packing-inl.hpp"
+
+} // namespace
+
+extern const LayoutKernels layout_kernels{copy_cells,  fill_rows, turn_tile, shuffle_blocks,
+                                          stream_runs, fence,     unpack,    pack};
+
+} // namespace dlf::host::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,50 @@
+// Loops over two sides, the fastest first.
+#pragma once
+#include "backends/host/layouts.hpp"
+
+#include <span>
+
+namespace dlf::host {
+
+// Without those of extent 1, and with each that continues the one before merged into it.
+inline Loops merged(const Loops &loops) {
+  Loops result;
+  for (const Loop &loop : loops) {
+    if (loop.extent == 1)
+      continue;
+    if (!result.empty() && loop.to == result.back().to * result.back().extent &&
+        loop.from == result.back().from * result.back().extent)
+      result.back().extent *= loop.extent;
+    else
+      result.push_back(loop);
+  }
+  return result;
+}
+
+// Removes the first loop. Where none is left, it is one of a single step.
+inline Loop take_first(Loops &loops) {
+  if (loops.empty())
+    return {1, 0, 0};
+  const Loop first = loops[0];
+  loops.erase(loops.begin());
+  return first;
+}
+
+// Makes `loop` the slowest of those that `offsets` lists the steps of.
+inline void extend(Offsets &offsets, const Loop &loop) {
+  const size_t inner = offsets.size();
+  for (int64_t step = 1; step < loop.extent; step++)
+    for (size_t i = 0; i < inner; i++)
+      offsets.push_back({offsets[i].to + step * loop.to, offsets[i].from + step * loop.from});
+}
+
+// Calls `visit` with the offset of every step.
+template <class Visit> void walk(std::span<const Loop> loops, Offset at, const Visit &visit) {
+  if (loops.empty())
+    return visit(at);
+  const Loop loop = loops.back();
+  for (int64_t step = 0; step < loop.extent; step++)
+    walk(loops.first(loops.size() - 1), {at.to + step * loop.to, at.from + step * loop.from}, visit);
+}
+
+} // namespace dlf::host

@@ -1,0 +1,44 @@
+// A conversion is a short chain of vector stages, each from one cached buffer to the next. So every pair of types has a
+// vector path, and the code grows with the number of types, not with its square.
+#pragma once
+#include "convert/rules.hpp"
+#include "core/small_vector.hpp"
+
+#include <cstddef>
+#include <cstdint>
+
+namespace dlf::host {
+
+// The scales or biases of a run of elements: one float32 for all, or one each.
+struct Factor {
+  const std::byte *values;
+  bool varies;
+};
+
+// What a stage may need beside its input.
+struct Operands {
+  const Converter &rule;
+  Factor scale, bias;
+};
+
+// No stage takes fewer elements: they fill the widest vector.
+inline constexpr int64_t shortest_run = 64;
+
+// `out` and `in` have any alignment, and do not overlap.
+using Stage = void (*)(std::byte *out, const std::byte *in, int64_t count, const Operands &operands);
+
+struct Pipeline {
+  Converter rule;
+  SmallVector<Stage, 8> stages; // none if the bits pass unchanged
+
+  // Converts a dense run of any length, in the default floating-point environment. A type below a byte has one byte for
+  // each element.
+  void operator()(std::byte *out, const std::byte *in, int64_t count, Factor scale, Factor bias) const;
+};
+
+using PipelineMaker = Pipeline(const Conversion &conversion, bool scaled);
+
+// The size of an element in a pipeline's runs.
+constexpr int64_t unpacked_bytes(int bits) { return (bits + 7) / 8; }
+
+} // namespace dlf::host

@@ -1,0 +1,186 @@
+#include "backends/host/reorder.hpp"
+
+#include "backends/host/loops.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cstdlib>
+#include <numeric>
+
+namespace dlf::host {
+namespace {
+
+// Loops shorter than this go into a table, so that the kernel's own loop is long.
+constexpr int64_t short_loop = 16;
+constexpr int64_t most_pattern_cells = 128, most_pattern_bytes = 256;
+// Planning a shuffle costs about as much as moving this many cells one by one.
+constexpr int64_t fewest_shuffled_cells = 256;
+
+bool divides_block(int64_t bytes) { return bytes <= block_bytes && std::has_single_bit<uint64_t>(bytes); }
+
+int64_t steps_of(const Loops &loops) {
+  int64_t steps = 1;
+  for (const Loop &loop : loops)
+    steps *= loop.extent;
+  return steps;
+}
+
+// Covers the sources of one block with the fewest windows, of which none reaches `end`.
+void add_block(Shuffle &shuffle, int64_t to, std::span<const int64_t, block_bytes> sources, int64_t end) {
+  shuffle.blocks.push_back({to, 0});
+  for (int64_t covered = INT64_MIN;; shuffle.blocks.back().windows++) {
+    int64_t lowest = end;
+    for (const int64_t source : sources)
+      lowest = source >= covered ? std::min(lowest, source) : lowest;
+    if (lowest == end)
+      return;
+    Shuffle::Window window{std::min(lowest, end - block_bytes)};
+    covered = window.from + block_bytes;
+    for (size_t i = 0; i < sources.size(); i++)
+      window.picks[i] = sources[i] >= lowest && sources[i] < covered ? sources[i] - window.from : 0x80;
+    shuffle.windows.push_back(window);
+  }
+}
+
+} // namespace
+
+Reorder::Reorder(const Loops &loops, int64_t element_bytes, bool streaming) : outer_(merged(loops)) {
+  int64_t cell = element_bytes;
+  if (!outer_.empty() && outer_[0].to == cell && outer_[0].from == cell)
+    cell *= take_first(outer_).extent;
+  const bool dense = !outer_.empty() && outer_[0].to == cell;
+  if (!(streaming && plan_stream(cell)) && !(dense && (plan_fill(cell) || plan_tile(cell) || plan_shuffle(cell))))
+    plan_cells(cell);
+}
+
+bool Reorder::plan_stream(int64_t cell) {
+  const bool adjacent = !outer_.empty() && outer_[0].to == cell;
+  if (cell < cache_line || cell * (adjacent ? outer_[0].extent : 1) < shortest_stream)
+    return false;
+  Stream &stream = inner_.emplace<Stream>();
+  stream.cell_bytes = cell;
+  stream.cells.push_back({0, 0});
+  while (!outer_.empty() && outer_[0].to == cell * std::ssize(stream.cells))
+    extend(stream.cells, take_first(outer_));
+  stream.runs.push_back({0, 0});
+  while (!outer_.empty())
+    extend(stream.runs, take_first(outer_));
+  return true;
+}
+
+bool Reorder::plan_fill(int64_t cell) {
+  if (outer_[0].from != 0 || !divides_block(cell) || cell * outer_[0].extent < block_bytes)
+    return false;
+  const int64_t row_bytes = cell * take_first(outer_).extent;
+  inner_ = Fill{cell, row_bytes, take_first(outer_)};
+  return true;
+}
+
+bool Reorder::plan_tile(int64_t cell) {
+  if (cell >= block_bytes || !divides_block(cell))
+    return false;
+  // Each side takes the loops that continue it. The shorter side goes first, since both may want the same loop.
+  Loops rest = outer_, columns{take_first(rest)}, rows;
+  for (;;) {
+    const int64_t width = cell * steps_of(columns), height = cell * steps_of(rows);
+    const Loop *wider = std::ranges::find(rest, width, &Loop::to);
+    const Loop *taller = std::ranges::find(rest, height, [](const Loop &loop) { return std::abs(loop.from); });
+    const bool widen = wider != rest.end() && (taller == rest.end() || (width < height && !rows.empty()));
+    const Loop *next = widen ? wider : taller;
+    if (next == rest.end()) {
+      if (std::min(width, height) < block_bytes)
+        return false;
+      break;
+    }
+    (widen ? columns : rows).push_back(*next);
+    rest.erase(next);
+  }
+
+  Tile &tile = inner_.emplace<Tile>();
+  tile.cell_bytes = cell;
+  tile.columns.push_back({0, 0});
+  tile.rows.push_back({0, 0});
+  for (const Loop &loop : columns)
+    extend(tile.columns, loop);
+  for (Loop loop : rows) {
+    if (loop.from < 0) {
+      start_ = {start_.to + (loop.extent - 1) * loop.to, start_.from + (loop.extent - 1) * loop.from};
+      loop = {loop.extent, -loop.to, -loop.from};
+    }
+    extend(tile.rows, loop);
+  }
+  outer_ = rest;
+  return true;
+}
+
+bool Reorder::plan_shuffle(int64_t cell) {
+  if (cell >= block_bytes || steps_of(outer_) < fewest_shuffled_cells)
+    return false;
+  // The pattern is dense in the destination: the short loops, and enough steps of the next to end on a block's edge.
+  Loops rest = outer_;
+  Offsets pattern{{0, 0}};
+  const auto bytes = [&] { return cell * std::ssize(pattern); };
+  while (rest.size() > 1 && rest[0].to == bytes() && bytes() * rest[0].extent <= most_pattern_bytes)
+    extend(pattern, take_first(rest));
+  const Loop loop = take_first(rest);
+  const int64_t steps =
+      loop.to != bytes()
+          ? 1
+          : std::min({block_bytes / std::gcd(bytes(), block_bytes), most_pattern_bytes / bytes(), loop.extent});
+  extend(pattern, {steps, loop.to, loop.from});
+
+  const auto [lowest, highest] = std::ranges::minmax(pattern, {}, &Offset::from);
+  const int64_t end = highest.from + cell;
+  if (bytes() < block_bytes || end - lowest.from < block_bytes)
+    return false;
+  std::array<int64_t, most_pattern_bytes> sources;
+  for (const Offset &offset : pattern)
+    std::iota(sources.begin() + offset.to, sources.begin() + offset.to + cell, offset.from);
+  Shuffle &shuffle = inner_.emplace<Shuffle>();
+  for (int64_t done = 0; done < bytes(); done += block_bytes) {
+    const int64_t to = std::min(done, bytes() - block_bytes);
+    add_block(shuffle, to, std::span(sources).subspan(to).first<block_bytes>(), end);
+  }
+  // Cells of 4 bytes and more that lie far apart are quicker one by one.
+  if (cell >= 4 && shuffle.windows.size() > pattern.size())
+    return false;
+  shuffle.repeat = {(loop.extent - 1) / steps, steps * loop.to, steps * loop.from};
+  shuffle.last = {(loop.extent - steps) * loop.to, (loop.extent - steps) * loop.from};
+  outer_ = rest;
+  return true;
+}
+
+void Reorder::plan_cells(int64_t cell) {
+  Cells &cells = inner_.emplace<Cells>();
+  cells.bytes = cell;
+  cells.pattern.push_back({0, 0});
+  while (outer_.size() > 1 && outer_[0].extent < short_loop &&
+         std::ssize(cells.pattern) * outer_[0].extent <= most_pattern_cells)
+    extend(cells.pattern, take_first(outer_));
+  cells.repeat = take_first(outer_);
+}
+
+void Reorder::operator()(const LayoutKernels &kernels, std::byte *to, const std::byte *from, Lookahead &ahead) const {
+  walk(outer_, start_, [&](Offset at) {
+    std::byte *const out = to + at.to;
+    const std::byte *const in = from + at.from;
+    if (const auto *cells = std::get_if<Cells>(&inner_))
+      kernels.cells(out, in, *cells);
+    else if (const auto *fill = std::get_if<Fill>(&inner_))
+      kernels.fill(out, in, *fill);
+    else if (const auto *tile = std::get_if<Tile>(&inner_))
+      kernels.tile(out, in, *tile);
+    else if (const auto *shuffle = std::get_if<Shuffle>(&inner_))
+      kernels.shuffle(out, in, *shuffle);
+    else
+      kernels.stream(out, in, std::get<Stream>(inner_), ahead);
+  });
+}
+
+std::string_view Reorder::name() const {
+  if (const auto *cells = std::get_if<Cells>(&inner_))
+    return cells->bytes > block_bytes ? "rows" : "gather";
+  return turns() ? "tiles" : std::holds_alternative<Shuffle>(inner_) ? "shuffles" : "rows";
+}
+
+} // namespace dlf::host

@@ -1,0 +1,6 @@
+host_tests = executable(
+  'host-tests',
+  files('kernel_test.cpp', 'pipeline_test.cpp', 'run_test.cpp', 'threads_test.cpp', 'trial.cpp'),
+  dependencies: [internals_dep, catch2],
+)
+test('host', host_tests, timeout: 600)

@@ -1,0 +1,143 @@
+#include "backends/host/run.hpp"
+
+#include "trial.hpp"
+
+#include <catch2/catch_test_macros.hpp>
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <cfenv>
+#include <thread>
+
+#ifdef __x86_64__
+#include <xmmintrin.h>
+#endif
+
+namespace dlf::host {
+namespace {
+
+void require_exact(const std::vector<Trial> &trials) {
+  std::vector<Job> jobs;
+  jobs.reserve(trials.size());
+  for (const Trial &trial : trials)
+    jobs.push_back(trial.job());
+  run(jobs);
+  for (const Trial &trial : trials)
+    REQUIRE(trial.take_fault() == "");
+}
+
+Layout flat(Type from, Type to, int64_t count) { return {{element_of(from), element_of(to)}, {{count, 1, 1}}}; }
+
+TEST_CASE("jobs that threads share are exact") {
+  Random random(1);
+  for (int i = 0; i < 40; i++)
+    require_exact({Trial(random_layout(random, 1'000'000), random)});
+}
+
+TEST_CASE("flat copies are exact at every size, streamed or not") {
+  Random random(2);
+  for (int64_t bytes = 1; bytes < 50'000'000; bytes = 3 * bytes + 2) {
+    const Trial trial(flat(Type::complex128, Type::complex128, bytes / 16 + 1), random);
+    const Trial odd(flat(Type::uint8, Type::uint8, bytes % 1'000'003), random);
+    require_exact({trial, odd});
+    require_exact({odd});
+    run_here(odd.job(), true);
+    REQUIRE(odd.take_fault() == "");
+  }
+}
+
+TEST_CASE("a span runs each of its jobs, small and large") {
+  Random random(3);
+  std::vector<Trial> trials;
+  trials.reserve(600);
+  for (int i = 0; i < 600; i++)
+    trials.emplace_back(
+        i % 2 ? flat(Type::uint8, Type::uint8, 4096) : random_layout(random, i % 100 ? 2000 : 1'000'000), random);
+  require_exact(trials);
+  require_exact({});
+}
+
+TEST_CASE("several callers at once all get exact results") {
+  std::vector<std::string> faults(4);
+  {
+    std::vector<std::jthread> callers;
+    callers.reserve(faults.size());
+    for (size_t i = 0; i < faults.size(); i++)
+      callers.emplace_back([&, i] {
+        Random random(i);
+        const Trial trial({{element_of(Type::float32), element_of(Type::float16)}, {{500, 1, 400}, {400, 500, 1}}},
+                          random);
+        for (int round = 0; round < 10; round++) {
+          run({&trial.job(), 1});
+          faults[i] += trial.take_fault();
+        }
+      });
+  }
+  CHECK(faults == std::vector<std::string>(faults.size()));
+}
+
+TEST_CASE("the caller's floating-point modes and flags change nothing, and stay as they were") {
+  Random random(4);
+  Layout scaled = flat(Type::float32, Type::bfloat16, 300'000);
+  scaled.scale = true;
+  for (const Layout &layout :
+       {scaled, flat(Type::float64, Type::float32, 300'000), flat(Type::int32, Type::float32, 100)}) {
+    const Trial trial(layout, random);
+    bool kept = false;
+    std::jthread([&] {
+      std::fesetround(FE_UPWARD);
+      std::feclearexcept(FE_ALL_EXCEPT);
+      std::feraiseexcept(FE_DIVBYZERO);
+#ifdef __x86_64__
+      constexpr unsigned denormals_are_zero = 0x40;
+      const unsigned modes = (_mm_getcsr() | _MM_FLUSH_ZERO_ON | denormals_are_zero) & ~_MM_MASK_MASK;
+      _mm_setcsr(modes);
+#endif
+      run({&trial.job(), 1});
+      kept = std::fegetround() == FE_UPWARD && std::fetestexcept(FE_ALL_EXCEPT) == FE_DIVBYZERO;
+#ifdef __x86_64__
+      kept = kept && _mm_getcsr() == modes;
+#endif
+    }).join();
+    CHECK(kept);
+    CHECK(trial.take_fault() == "");
+  }
+}
+
+// The sanitizers make frames several times as large.
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+TEST_CASE("a job needs less than 48 KiB of its caller's stack") {
+  Random random(5);
+  std::vector<Trial> trials;
+  trials.reserve(100);
+  for (int i = 0; i < 100; i++)
+    trials.emplace_back(random_layout(random, i % 10 ? 3000 : 500'000), random);
+  constexpr std::byte untouched{0xa5};
+  std::vector<std::byte> stack(1 << 20, untouched);
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstack(&attributes, stack.data(), stack.size());
+  const auto run_all = [](void *all) -> void * {
+    for (const Trial &trial : *static_cast<std::vector<Trial> *>(all))
+      run({&trial.job(), 1});
+    return nullptr;
+  };
+  pthread_t thread{};
+  REQUIRE(pthread_create(&thread, &attributes, run_all, &trials) == 0);
+  pthread_join(thread, nullptr);
+  pthread_attr_destroy(&attributes);
+  CHECK(stack.end() - std::ranges::find_if(stack, [&](std::byte byte) { return byte != untouched; }) < 48 << 10);
+}
+#endif
+
+TEST_CASE("a description names the kernel and the instruction set") {
+  Random random(6);
+  const Conversion copy{element_of(Type::float32), element_of(Type::float32)};
+  CHECK(describe(Trial({copy, {{64, 1, 64}, {64, 64, 1}}}, random).job()) ==
+        std::string("tiles (") + supported_simd().back().name + ")");
+  CHECK(describe(Trial({copy, {{64, 1, 1}}}, random).job()) == "flat (memcpy)");
+}
+
+} // namespace
+} // namespace dlf::host
