@@ -27,3 +27,4 @@ foreach part : ['api', 'transfer', 'convert', 'plan']
   endif
 endforeach
 test('huge', contract, args: '[huge]', suite: ['huge', 'machine'], timeout: 600)
+subdir('backends/host')
