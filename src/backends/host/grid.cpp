@@ -29,13 +29,13 @@ int64_t volume_of(const Nest &box) {
 void grow(Nest &box, const Nest &nest, const SmallVector<size_t, 8> &order, int64_t wanted, int64_t unit) {
   int64_t inner = 1;
   for (const size_t i : order) {
-    const int64_t extent = nest[i].extent, steps = divide_up(wanted, inner);
+    const int64_t extent = nest[i].extent, most = std::max<int64_t>((wanted + wanted / 2) / inner, 1);
     int64_t part = extent;
-    if (extent > steps + steps / 2) {
+    if (extent > most) {
       const int64_t multiple = unit / std::gcd(unit, inner);
-      part = divide_up(extent, divide_up(extent, steps));
-      if (multiple <= 2 * part)
-        part = std::min(divide_up(part, multiple) * multiple, extent);
+      const int64_t even = std::min(divide_up(extent, divide_up(extent, divide_up(wanted, inner))), most);
+      const int64_t rounded = divide_up(even, multiple) * multiple;
+      part = rounded <= most ? rounded : even;
     }
     box[i].extent = std::max(box[i].extent, part);
     inner *= box[i].extent;

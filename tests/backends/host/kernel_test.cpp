@@ -114,7 +114,7 @@ TEST_CASE("boxes stay small and cover the job, however large it is") {
     Job box = job;
     box.nest = grid.shape(0);
     const int64_t widest = unpacked_bytes(std::max(job.conversion.from.bits, job.conversion.to.bits));
-    REQUIRE(box.count() * widest <= 1 << 20);
+    REQUIRE(box.count() * widest <= 512 << 10);
     REQUIRE(grid.shape_count() <= 4);
 
     // The last box ends on the last element.
