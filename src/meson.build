@@ -3,6 +3,7 @@ sources = files('core/device_names.cpp', 'core/dtype.cpp', 'core/error.cpp', 'co
                 'plan/chunks.cpp', 'plan/job.cpp', 'plan/mirror.cpp', 'plan/overlap.cpp', 'plan/pairing.cpp',
                 'transfer/execute.cpp', 'transfer/ordering.cpp', 'transfer/plugin_route.cpp', 'transfer/route.cpp',
                 'transfer/staging.cpp', 'transfer/transfer.cpp', 'backends/device.cpp')
+sources += files('core/array_format.cpp', 'plan/array_box.cpp', 'transfer/array_transfer.cpp')
 version = meson.project_version().split('.')
 configure_file(input: 'core/version.hpp.in', output: 'version.hpp',
                configuration: {'major': version[0], 'minor': version[1], 'patch': version[2]})
@@ -21,8 +22,8 @@ internals_dep = declare_dependency(link_with: internals, include_directories: [p
 version_script = files('../abi/dlferry.map')
 dlferry_library = shared_library(
   'dlferry',
-  files('api/boundary.cpp', 'api/context.cpp', 'api/copy.cpp', 'api/event.cpp', 'api/move.cpp', 'api/names.cpp',
-        'api/options.cpp', 'api/plugin.cpp', 'api/tensor.cpp'),
+  files('api/array.cpp', 'api/boundary.cpp', 'api/context.cpp', 'api/copy.cpp', 'api/event.cpp', 'api/move.cpp',
+        'api/names.cpp', 'api/options.cpp', 'api/plugin.cpp', 'api/tensor.cpp'),
   dependencies: internals_dep,
   gnu_symbol_visibility: 'hidden',
   # Our own copy of the C++ runtime cannot clash with the host program's. Deleters and threads outlive a dlclose.

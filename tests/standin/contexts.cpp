@@ -1,5 +1,5 @@
 // Primary and created contexts, and each thread's stack of current ones.
-#include "machine.hpp"
+#include "arrays.hpp"
 
 #include <algorithm>
 
@@ -63,6 +63,7 @@ void destroy_context(std::shared_ptr<Context> context) {
   std::erase_if(state.events, [&](const auto &entry) { return dies(entry.second.context); });
   std::erase_if(state.functions, [&](const auto &entry) { return entry.second.context == context; });
   std::erase_if(state.green_contexts, [&](const auto &entry) { return dies(entry.second); });
+  forget_arrays_of(*context);
   free_memory_of(*context);
   for (const auto &[handle, other] : state.contexts) {
     if (other->destroyed || !dies(other))

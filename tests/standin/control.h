@@ -44,7 +44,8 @@ typedef struct standin_census {
   int64_t green_contexts;
   int64_t streams; /* created ones */
   int64_t events;
-  int64_t device_bytes;
+  int64_t array_objects; /* textures and surfaces */
+  int64_t device_bytes;  /* arrays included */
   int64_t managed_bytes;
   int64_t pinned_bytes;    /* allocated or registered */
   int64_t queued;          /* copies, kernels and gates that have not run yet */

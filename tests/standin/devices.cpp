@@ -1,5 +1,5 @@
 // What an H100 says of itself.
-#include "machine.hpp"
+#include "arrays.hpp"
 
 #include <cstdio>
 
@@ -43,6 +43,8 @@ int attribute(CUdevice_attribute which, CUdevice ordinal) {
   case CU_DEVICE_ATTRIBUTE_INTEGRATED:
     return 0;
   default:
+    if (const int limit = array_limit(which))
+      return limit;
     misuse(CUDA_ERROR_INVALID_VALUE, "device attribute " + std::to_string(which) + " is not modelled");
   }
 }

@@ -51,6 +51,8 @@ public:
   }
   ~Machine() { current = nullptr; }
 
+  Gpu &gpu() { return gpu_; }
+
   void start_block() {
     std::fill_n(shared_.bytes, shared_.size, std::byte{0xcd});
     std::ranges::fill(writers_, 0);
@@ -212,6 +214,18 @@ template <int bytes> [[gnu::noinline]] void store_shared(void *at, const Vector<
 }
 
 void note_destination(uint64_t slice, uint64_t entry) { Machine::current->note_destination(slice, entry); }
+
+Vector<16> read_surface(uint64_t surface, uint32_t x_bytes, uint32_t y) {
+  return load<16>(Machine::current->gpu().surface_address(surface, x_bytes, y));
+}
+
+void write_surface(uint64_t surface, uint32_t x_bytes, uint32_t y, const Vector<16> &vector) {
+  store(Machine::current->gpu().surface_address(surface, x_bytes, y), vector);
+}
+
+Vector<16> read_texture(uint64_t texture, uint32_t x, uint32_t y) {
+  return same_bits<Vector<16>>(Machine::current->gpu().texel(texture, x, y));
+}
 
 // For the faulty kernels that test the executor.
 template Vector<4> load<4>(uint64_t);

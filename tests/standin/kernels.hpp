@@ -1,5 +1,6 @@
 // The library's real kernel source, compiled for the CPU, as the stand-in driver sees it.
 #pragma once
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <stdexcept>
@@ -26,6 +27,13 @@ public:
   virtual ~Gpu() = default;
   // The allocation that holds `address`, which stays valid during the launch. Throws Fault if this GPU cannot reach it.
   virtual Region region(uint64_t address) = 0;
+  // The device address of 16 bytes of a surface, and what a texture gives. Both throw Fault outside the array.
+  virtual uint64_t surface_address(uint64_t /*surface*/, uint32_t /*x_bytes*/, uint32_t /*y*/) {
+    throw std::logic_error("this GPU has no arrays");
+  }
+  virtual std::array<float, 4> texel(uint64_t /*texture*/, uint32_t /*x*/, uint32_t /*y*/) {
+    throw std::logic_error("this GPU has no arrays");
+  }
 };
 
 struct Kernel {

@@ -1,5 +1,5 @@
 // Libraries and kernel launches. Whatever binary image is loaded, its kernels are those of kernels.hpp.
-#include "machine.hpp"
+#include "arrays.hpp"
 
 using namespace standin;
 
@@ -18,19 +18,26 @@ bool is_ptx(const void *image) {
 // What one launch can reach: its own GPU's memory, managed and pinned memory, as they were when it was queued.
 class Reach final : public Gpu {
 public:
-  Reach(int ordinal, uint64_t queued_at) : ordinal_(ordinal), queued_at_(queued_at) {}
+  Reach(Context &context, uint64_t queued_at) : context_(context), queued_at_(queued_at) {}
 
   Region region(uint64_t address) override {
     const std::shared_ptr<Allocation> found = allocation_at(address);
     if (!found || found->serial > queued_at_)
       throw Fault(CUDA_ERROR_ILLEGAL_ADDRESS, "a kernel touches memory that is pageable, freed or unregistered");
-    if (found->kind == Allocation::Kind::device && found->ordinal != ordinal_)
+    if (found->kind == Allocation::Kind::device && found->ordinal != context_.ordinal)
       throw Fault(CUDA_ERROR_ILLEGAL_ADDRESS, "a kernel touches another GPU's memory");
     return found->region;
   }
 
+  uint64_t surface_address(uint64_t surface, uint32_t x_bytes, uint32_t y) override {
+    return address_in_surface(context_, surface, x_bytes, y);
+  }
+  std::array<float, 4> texel(uint64_t texture, uint32_t x, uint32_t y) override {
+    return replay_texel(context_, texture, x, y);
+  }
+
 private:
-  int ordinal_;
+  Context &context_;
   uint64_t queued_at_;
 };
 
@@ -116,7 +123,7 @@ CUresult cuLaunchKernel(CUfunction handle, unsigned blocks, unsigned blocks_y, u
     const auto *first = static_cast<const std::byte *>(parameters[0]);
     const auto run = [kernel = function.kernel, parameter = std::vector(first, first + function.kernel->parameter_size),
                       blocks, threads, context, queued_at = machine().serial] {
-      Reach reach(context->ordinal, queued_at);
+      Reach reach(*context, queued_at);
       log_launch(*kernel, *context);
       kernel->run(parameter.data(), blocks, threads, reach);
       return true;

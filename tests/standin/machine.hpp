@@ -255,6 +255,9 @@ std::shared_ptr<Allocation> allocation_at(uint64_t address);
 bool is_device_address(uint64_t address);
 bool overlaps_allocation(uint64_t address, uint64_t size);
 void free_memory_of(const Context &context);
+// Device memory for an array. Freeing it waits as cuMemFree does.
+std::shared_ptr<Allocation> allocate_for_array(uint64_t size, Context &context);
+void free_for_array(Allocation &allocation);
 
 // ---- work.cpp ----
 std::shared_ptr<Work> add_work(Action action, const Frontier &after);

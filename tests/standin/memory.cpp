@@ -126,6 +126,12 @@ namespace standin {
 
 void Allocation::Free::operator()(std::byte *bytes) const { operator delete(bytes, page); }
 
+std::shared_ptr<Allocation> allocate_for_array(uint64_t size, Context &context) {
+  return allocation_at(allocate(Kind::device, size, context).region.address);
+}
+
+void free_for_array(Allocation &allocation) { drain_and_release(allocation); }
+
 std::shared_ptr<Allocation> allocation_at(uint64_t address) {
   const auto next = machine().allocations.upper_bound(address);
   if (next == machine().allocations.begin())

@@ -1,4 +1,5 @@
 // The CUDA back end of a build without CUDA.
+#include "backends/cuda/array.hpp"
 #include "backends/cuda/backend.hpp"
 #include "core/error.hpp"
 
@@ -16,6 +17,9 @@ std::shared_ptr<Device> adopt(void *) { absent(); }
 std::shared_ptr<Device> create(int32_t, uint32_t) { absent(); }
 std::vector<std::shared_ptr<Device>> partition_green(int32_t, std::span<const uint32_t>) { absent(); }
 std::vector<std::shared_ptr<Device>> partition_by_affinity(int32_t, std::span<const uint32_t>) { absent(); }
+std::shared_ptr<Array> create_array(Device &, const ArrayDesc &) { absent(); }
+std::shared_ptr<Array> adopt_array(Device &, void *) { absent(); }
+void fill_words(const Stream &, const Place &, uint32_t, int64_t) { absent(); }
 Stream find_stream(void *, Device *) { absent(); }
 void Locator::locate(View &) { absent(); }
 

@@ -35,6 +35,19 @@ namespace dlf::cuda {
   X(MemsetD8Async, 3020)                                                                                               \
   X(MemcpyAsync, 4000)                                                                                                 \
   X(MemcpyPeerAsync, 4000)                                                                                             \
+  X(MemsetD32Async, 3020)                                                                                              \
+  X(Memcpy3DAsync, 3020)                                                                                               \
+  X(Array3DCreate, 3020)                                                                                               \
+  X(Array3DGetDescriptor, 3020)                                                                                        \
+  X(ArrayGetPlane, 11020)                                                                                              \
+  X(ArrayDestroy, 2000)                                                                                                \
+  X(MipmappedArrayCreate, 5000)                                                                                        \
+  X(MipmappedArrayGetLevel, 5000)                                                                                      \
+  X(MipmappedArrayDestroy, 5000)                                                                                       \
+  X(TexObjectCreate, 5000)                                                                                             \
+  X(TexObjectDestroy, 5000)                                                                                            \
+  X(SurfObjectCreate, 5000)                                                                                            \
+  X(SurfObjectDestroy, 5000)                                                                                           \
   X(StreamCreate, 2000)                                                                                                \
   X(StreamDestroy, 4000)                                                                                               \
   X(StreamQuery, 2000)                                                                                                 \
