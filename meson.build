@@ -15,8 +15,14 @@ if nvcc.found()
   cuda_headers = dependency('cuda-12.9').partial_dependency(includes: true, compile_args: true)
 endif
 
+# conda's compiler gives every link an RPATH to its own libraries, among which Highway lies. A target that is installed
+# names that folder as its build_rpath, which is what `meson install` removes.
+toolchain_rpath = dependency('libhwy').get_variable('libdir', default_value: '')
+
 public_headers = include_directories('include')
 subdir('src')
+subdir('pkgconfig')
+subdir('examples')
 
 catch2 = dependency('catch2-with-main', version: '>= 3', required: get_option('tests'))
 if catch2.found()
@@ -34,3 +40,9 @@ if is_variable('standin')
 endif
 subdir('tools')
 subdir('bindings/python')
+
+if is_variable('standin') and is_variable('python_env')
+  test('docs', python, args: ['-m', 'pytest', pytest_args, files('tests/docs/test_blocks.py')], suite: 'docs',
+       env: python_env + {'DLFERRY_LIBRARY': dlferry_library.full_path()}, depends: [python_package, standin],
+       timeout: 600)
+endif

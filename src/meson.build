@@ -32,6 +32,7 @@ dlferry_library = shared_library(
   link_depends: version_script,
   version: meson.project_version(),
   soversion: 0,
+  build_rpath: toolchain_rpath,
   install: true,
 )
 dlferry_dep = declare_dependency(link_with: dlferry_library, include_directories: public_headers)

@@ -28,3 +28,13 @@ foreach part : ['api', 'transfer', 'convert', 'plan']
 endforeach
 test('huge', contract, args: '[huge]', suite: ['huge', 'machine'], timeout: 600)
 subdir('backends/host')
+
+
+foreach name, example : examples
+  test(name, example, suite: ['examples', 'machine'], timeout: 120)
+  if nvcc.found()
+    # The argument keeps the partition's neighbour short; the others take none.
+    test(name + ' on the stand-in', example, args: '2', suite: ['examples', 'standin'], env: on_standin,
+         depends: standin, timeout: 120)
+  endif
+endforeach

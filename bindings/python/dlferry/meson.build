@@ -4,6 +4,7 @@ package_dir = get_option('prefix') / python.get_install_dir() / 'dlferry'
 python_module = python.extension_module(
   '_native', python_sources, dependencies: [dlferry_dep, nanobind], link_with: nanobind_runtime, limited_api: '3.12',
   link_args: ['-static-libstdc++', '-Wl,--exclude-libs,ALL', '-Wl,--gc-sections'], install: true, subdir: 'dlferry',
+  build_rpath: toolchain_rpath,
   install_rpath: '$ORIGIN' / fs.relative_to(get_option('prefix') / get_option('libdir'), package_dir))
 
 python_package = [python_module]

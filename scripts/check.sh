@@ -1,0 +1,79 @@
+#!/usr/bin/env bash
+# Runs every check, or the named ones. `./dev check` calls it from the repository's root, with the tools on PATH.
+set -euo pipefail
+
+sources() { git ls-files -z --cached --others --exclude-standard "$@"; }
+
+# build FOLDER OPTION...
+build() {
+  [[ -f $1/build.ninja ]] || meson setup "$@" >/dev/null
+  ninja -C "$1" --quiet
+}
+
+# The main build runs the random tests in full.
+test_briefly() { DLFERRY_TEST_PERCENT=10 meson test --no-rebuild --print-errorlogs --no-suite huge -C "$@"; }
+
+build_host_only() { build build-host-only -Dcuda=disabled -Dpython=disabled -Dtools=disabled; }
+
+# sanitize FOLDER SANITIZERS. It runs on the stand-in, which needs no particular architecture: a real driver and the
+# sanitizers fight over the address space.
+sanitize() {
+  build "$1" -Db_sanitize="$2" -Doptimization=1 -Dcpp_args=-g1 -Dc_args=-g1 --werror -Dgpu_architectures=90 \
+    -Dpython=disabled -Dtools=disabled
+  test_briefly "$1" --no-suite machine --timeout-multiplier 3
+}
+
+check_format() { scripts/format.sh --check; }
+
+check_lint() {
+  ruff check --quiet
+  sources '*.py' '*.pyi' ':!**/test_*.py' ':!**/conftest.py' ':!**/tests/**' | xargs -0 mypy
+  sources '*.sh' dev .ci/run | xargs -0 shellcheck --external-sources
+}
+
+check_tidy() {
+  build build
+  build_host_only
+  python3 scripts/tidy.py build build-host-only
+}
+
+check_abi() {
+  build build
+  abi/describe.sh
+  pytest -q -p no:cacheprovider abi
+}
+
+check_host-only() {
+  build_host_only
+  test_briefly build-host-only
+}
+
+# A test asks for more memory than there is, and must see that fail.
+check_asan() {
+  ASAN_OPTIONS=allocator_may_return_null=1 UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 \
+    sanitize build-asan address,undefined
+}
+
+check_tsan() { TSAN_OPTIONS=allocator_may_return_null=1:halt_on_error=1:die_after_fork=0 sanitize build-tsan thread; }
+
+all=(format lint tidy abi host-only asan tsan)
+(($#)) || set -- "${all[@]}"
+for name; do
+  declare -F "check_$name" >/dev/null || { echo "There is no check '$name'. There are: ${all[*]}" >&2 && exit 2; }
+done
+
+failed=()
+for name; do
+  echo "== $name"
+  start=$SECONDS
+  # Not in a condition, which would switch `set -e` off inside the check.
+  set +e
+  (set -e && "check_$name")
+  status=$?
+  set -e
+  ((status == 0)) || failed+=("$name")
+  echo "== $name took $((SECONDS - start)) s"
+done
+((${#failed[@]} == 0)) || echo "Failed: ${failed[*]}"
+echo "$(($# - ${#failed[@]})) passed, ${#failed[@]} failed"
+((${#failed[@]} == 0))
