@@ -98,7 +98,8 @@ def judge(workload: dict[str, Any], cases: list[Timings], shrunk: bool) -> list[
 def measure(workload: dict[str, Any], peers: list[Peer], options: argparse.Namespace) -> dict[str, Any]:
     if workload["call"] == "partition":
         return {"status": "not measured", "reason": "no peer can partition a GPU"}
-    cases, absent = [], dict[str, str]()
+    cases: list[Timings] = []
+    absent: dict[str, str] = {}
     try:
         for case in workload["cases"]:
             show_progress(f"{workload['name']}, case {len(cases) + 1} of {len(workload['cases'])}")
@@ -167,7 +168,8 @@ def main() -> int:
         parser.error(f"there is no command {options.command!r}; put it on PATH, or give --command")
 
     listed = ask_command(options, "--list", "--", *options.workloads)
-    os.environ["DLFERRY_NUM_THREADS"] = str(listed["threads"])
+    # By default PyTorch's idle threads may spin for 200 ms, through the next contender's turn.
+    os.environ.setdefault("KMP_BLOCKTIME", "1")
     peers, missing = load_peers(listed["threads"])
     columns = [*(peer.name for peer in peers), "best"]
     if not options.json:

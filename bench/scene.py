@@ -11,7 +11,7 @@ from peers import Job
 GUARD = 0xA5
 
 
-def numpy_type(name: str) -> np.dtype[Any]:
+def numpy_type(name: str) -> Any:
     return np.dtype(getattr(np, name, None) or getattr(importlib.import_module("ml_dtypes"), name))
 
 

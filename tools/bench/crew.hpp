@@ -12,8 +12,7 @@ class Crew {
 public:
   using Work = std::function<void(int64_t begin, int64_t end)>;
 
-  // As many as DLFERRY_NUM_THREADS says, or else the affinity mask allows.
-  Crew();
+  explicit Crew(int size);
   ~Crew();
 
   int size() const { return size_; }

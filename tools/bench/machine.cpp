@@ -13,7 +13,15 @@ Context create_context() {
 
 std::byte *data_of(const dlf_tensor &tensor) { return static_cast<std::byte *>(tensor.dl_tensor.data); }
 
+// The library weighs the affinity mask, the cgroup's quota and DLFERRY_NUM_THREADS, and says the outcome only here.
+int library_threads() {
+  std::string description = info_of(open_context("cpu").get()).description;
+  return std::stoi(description.substr(description.find_first_of("123456789")));
+}
+
 } // namespace
+
+Machine::Machine() : crew(library_threads()) {}
 
 dlf_context *Machine::context(const std::string &memory) {
   if (!contexts_.contains(memory))

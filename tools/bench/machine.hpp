@@ -11,6 +11,8 @@ namespace dlf::tool {
 
 class Machine {
 public:
+  Machine();
+
   // `memory` is named as in workloads.jsonc. Throws Missing if it is not here.
   dlf_context *context(const std::string &memory);
   const Driver &driver();
@@ -21,7 +23,7 @@ public:
   void write(const dlf_tensor &tensor, const std::function<void(std::byte *)> &work);
   void read(const dlf_tensor &tensor, const std::function<void(std::byte *)> &work);
 
-  Crew crew;
+  Crew crew; // as many threads as the library uses
 
 private:
   std::map<std::string, Context> contexts_;

@@ -162,8 +162,7 @@ void Report::finish(const std::map<std::string, std::string> &devices) const {
   print_line("");
   for (const auto &[name, description] : devices)
     print_line(std::format("{}: {}", name, description));
-  print_line(std::format("Medians of {} timings with {} threads; every measured result was verified.",
-                         settings_.repeats, threads_));
+  print_line(std::format("Medians of {} timings; every measured result was verified.", settings_.repeats));
   print_line("A ratio is the limit's time over ours. GB/s counts half the sum of the bytes read and written.");
   print_line(settings_.shrink > 1 ? "Sizes were shrunk, so no target was judged."
                                   : "Targets that name a peer are judged by bench/compare.py.");

@@ -63,9 +63,17 @@ def test_every_workload_runs_and_is_verified(group):
 
 
 def test_the_table_shows_the_target_the_route_and_the_worst_case():
-    table = dlferry("bench", *SMALL, "host/permutations", DLFERRY_NUM_THREADS="3").stdout
-    for text in ("3x pytorch, none below 1x pytorch", "worst of 57", "on the host", "limit: memcpy", "3 threads"):
+    table = dlferry("bench", *SMALL, "host/permutations").stdout
+    for text in ("3x pytorch, none below 1x pytorch", "worst of 57", "on the host", "limit: memcpy"):
         assert text in table
+
+
+def test_the_limit_gets_the_threads_that_the_library_uses():
+    def threads(**environment):
+        return json.loads(dlferry("bench", "--list", "--json", "host/small", **environment).stdout)["threads"]
+
+    assert threads(DLFERRY_NUM_THREADS="1") == 1
+    assert f"on {threads()} thread" in INFO
 
 
 def test_a_target_is_judged_at_full_size():

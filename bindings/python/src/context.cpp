@@ -22,8 +22,7 @@ public:
   ContextRef retain() const {
     if (!context_)
       invalid("the context is closed");
-    dlf_context_retain(context_.get());
-    return ContextRef(context_.get());
+    return context_;
   }
   bool closed() const { return !context_; }
   void close() { context_.reset(); }
@@ -32,10 +31,16 @@ private:
   ContextRef context_;
 };
 
-template <class Make> ContextRef make_context(const Make &make) {
+// For contexts that are destroyed with their last reference, which waits for their kernels.
+void release_without_gil(dlf_context *context) {
+  WithoutGil released;
+  dlf_context_release(context);
+}
+
+template <class Make> ContextRef make_context(const Make &make, void (*release)(dlf_context *) = dlf_context_release) {
   dlf_context *context = nullptr;
   check(without_gil([&] { return make(&context); }));
-  return ContextRef(context);
+  return {context, release};
 }
 
 dlf_context_info info_of(const ContextRef &context) {
@@ -78,11 +83,13 @@ int32_t mechanism_named(const nb::str &mechanism) {
 Context adopt(nb::handle device, uintptr_t native) {
   std::string name = device_name_of(device);
   return Context(make_context(
-      [&](dlf_context **context) { return dlf_context_adopt(name.c_str(), std::bit_cast<void *>(native), context); }));
+      [&](dlf_context **context) { return dlf_context_adopt(name.c_str(), std::bit_cast<void *>(native), context); },
+      release_without_gil));
 }
 
 Context create(int32_t gpu, uint32_t flags) {
-  return Context(make_context([&](dlf_context **context) { return dlf_cuda_context_create(gpu, flags, context); }));
+  return Context(make_context([&](dlf_context **context) { return dlf_cuda_context_create(gpu, flags, context); },
+                              release_without_gil));
 }
 
 nb::list partition(nb::handle sm_counts, int32_t gpu, const nb::str &mechanism) {
@@ -91,10 +98,9 @@ nb::list partition(nb::handle sm_counts, int32_t gpu, const nb::str &mechanism) 
   std::vector<uint32_t> counts(asked.begin(), asked.end());
   std::vector<dlf_context *> made(counts.size());
   check(without_gil([&] { return dlf_cuda_partition(gpu, code, counts.size(), counts.data(), made.data()); }));
-  std::vector<ContextRef> owned(made.begin(), made.end());
   nb::list contexts;
-  for (ContextRef &context : owned)
-    contexts.append(Context(std::move(context)));
+  for (dlf_context *context : made)
+    contexts.append(Context({context, release_without_gil}));
   return contexts;
 }
 
@@ -105,16 +111,18 @@ void trim(const Context &self) {
 
 } // namespace
 
-void ReleaseContext::operator()(dlf_context *context) const {
-  // Destroying a created context waits for its kernels.
-  WithoutGil released;
-  dlf_context_release(context);
-}
-
 ContextRef context_of(nb::handle device) {
   if (nb::isinstance<Context>(device))
     return nb::cast<const Context &>(device).retain();
+  // Opening the host costs more than a small copy. A GPU's context is opened afresh, since the program may reset it.
+  static const ContextRef cpu = [] {
+    dlf_context *context = nullptr;
+    check(dlf_context_open("cpu", &context));
+    return ContextRef(context, dlf_context_release);
+  }();
   std::string name = device_name_of(device);
+  if (name == "cpu")
+    return cpu;
   return make_context([&](dlf_context **context) { return dlf_context_open(name.c_str(), context); });
 }
 

@@ -6,10 +6,8 @@
 
 namespace dlf::python {
 
-struct ReleaseContext {
-  void operator()(dlf_context *context) const;
-};
-using ContextRef = std::unique_ptr<dlf_context, ReleaseContext>;
+// Dropped only with the GIL held.
+using ContextRef = std::shared_ptr<dlf_context>;
 
 // A reference of the caller's own, so that another thread's close() cannot pull it away.
 ContextRef context_of(nb::handle device);

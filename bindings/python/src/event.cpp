@@ -60,9 +60,10 @@ dlf_error *Event::poll(int64_t timeout_ns) {
   running_ = false;
   // A failure stays pending, to be raised wherever the result is used. Only a captured event is invalid to wait for.
   pending_ = error != nullptr && dlf_error_code(error) != DLF_ERROR_INVALID_ARGUMENT;
-  std::vector<MemoryRef> ended = std::exchange(operands_, {});
-  WithoutGil released; // freeing may wait
-  ended.clear();
+  if (std::vector<MemoryRef> ended = std::exchange(operands_, {}); !ended.empty()) {
+    WithoutGil released; // freeing may wait
+    ended.clear();
+  }
   return error;
 }
 

@@ -8,8 +8,6 @@ namespace {
 using namespace nb::literals;
 
 nb::object name_of_type(nb::handle dtype) {
-  if (nb::isinstance<nb::str>(dtype))
-    return nb::borrow(dtype);
   if (nb::hasattr(dtype, "isnative")) { // numpy.dtype
     if (!nb::bool_(dtype.attr("isnative")))
       fail(DLF_ERROR_UNSUPPORTED, nb::str("dtype {} is not in this machine's byte order").format(dtype));
@@ -73,8 +71,16 @@ nb::object number_of_stream(nb::handle stream, const char *name) {
 } // namespace
 
 DLDataType dtype_of(nb::handle dtype) {
+  // NumPy takes microseconds to name a type. There are few types, and the table is never freed.
+  static PyObject *names = nb::dict().release().ptr();
+  bool is_name = nb::isinstance<nb::str>(dtype);
+  nb::object name = nb::borrow(is_name ? dtype : nb::handle(PyDict_GetItem(names, dtype.ptr())));
+  if (!name.is_valid()) {
+    name = name_of_type(dtype);
+    nb::handle{names}[dtype] = name;
+  }
   DLDataType parsed{};
-  check(dlf_dtype_parse(text_of(name_of_type(dtype), "dtype").c_str(), &parsed));
+  check(dlf_dtype_parse(text_of(name, "dtype").c_str(), &parsed));
   return parsed;
 }
 

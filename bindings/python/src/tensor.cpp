@@ -57,9 +57,10 @@ void record_stream(const Tensor &self, nb::handle stream) {
 } // namespace
 
 Tensor::~Tensor() {
-  if (!memory)
+  // Freeing CUDA memory may wait. Otherwise the GIL is kept, since winning it back can take milliseconds.
+  if (memory.use_count() != 1 || (memory->view().device.device_type == kDLCPU && !memory->base))
     return;
-  WithoutGil released; // freeing may wait
+  WithoutGil released;
   memory.reset();
 }
 
