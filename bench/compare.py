@@ -118,7 +118,9 @@ def measure(workload: dict[str, Any], peers: list[Peer], options: argparse.Names
         if row["status"] != "measured":
             return {"status": row["status"], "reason": row["reason"]}
         for timings, found in zip(cases, row["cases"], strict=True):
-            timings |= {"dlferry": found["seconds"], found["limit"]: found["limit_seconds"]}
+            timings["dlferry"] = found["seconds"]
+            if workload["against_driver"]:
+                timings[found["limit"]] = found["limit_seconds"]
     return {"status": "measured", "seconds": cases, "verdicts": judge(workload, cases, options.shrink > 1)}
 
 

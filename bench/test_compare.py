@@ -6,7 +6,7 @@ from pathlib import Path
 
 import compare
 import pytest
-from peers import NumPy, Peer
+from peers import NumPy, Peer, PyTorch
 from scene import Scene
 
 COMMAND = os.environ["DLFERRY_COMMAND"]
@@ -28,6 +28,13 @@ def test_host_workloads_run_beside_the_peers_and_the_rest_say_why_not():
     for row in host:
         assert all({"dlferry", "numpy", "pytorch"} <= {*case, *report["missing"]} for case in row["seconds"])
     assert partition["status"] == "not measured"
+
+
+def test_pytorch_does_the_gpu_workloads_right_with_host_tensors_in_their_place():
+    pytest.importorskip("torch")
+    for workload in listed("link", "gpu/quantise"):
+        scene = Scene(workload | {"from": "cpu", "to": "cpu"}, workload["cases"][0])
+        assert "pytorch" in compare.time_case(scene, [PyTorch(threads=1)], {}, repeats=1)
 
 
 def test_a_wrong_result_is_caught():
