@@ -56,9 +56,10 @@ Nest choose_box(const Nest &nest, const Job &job) {
     axis.extent = 1;
   }
   const int64_t dst_unit = std::max<int64_t>(cache_line / to, 8);
-  const int64_t side = widest == 1 ? 2 : 1;
-  grow(box, nest, source_order(nest), source_run / side / from, cache_line / from);
-  grow(box, nest, dst_order, destination_run / side / widest, dst_unit);
+  // Narrow elements get shorter runs, or the box would outgrow the second-level cache.
+  const int64_t dst_run = destination_run / (widest == 1 ? 2 : 1), src_run = source_run / (widest <= 2 ? 2 : 1);
+  grow(box, nest, source_order(nest), std::max(src_run / widest, 2 * cache_line / from), cache_line / from);
+  grow(box, nest, dst_order, dst_run / widest, dst_unit);
   // Where both sides run along the same axes the box is still small, and grows along the destination.
   for (const size_t i : dst_order) {
     const int64_t others = volume_of(box) / box[i].extent, wanted = least_box / widest;
