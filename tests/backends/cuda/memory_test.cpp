@@ -61,6 +61,17 @@ TEST_CASE_METHOD(Trimmed, "a default stream may be recorded, and the block relea
   CHECK(b.read(result.get()) == 1);
 }
 
+TEST_CASE_METHOD(Trimmed, "a recorded stream's earlier work is honoured while that stream captures") {
+  const Stream a, b;
+  Tensor first = clone(ones.get(), gpu.get(), a.options());
+  must(dlf_tensor_record_stream(first.get(), b.get()));
+  b.delay();
+  queue_copy(result.get(), first.get(), b);
+  const Graph graph(b, [&] { first.reset(); });
+  const Tensor second = clone(sevens.get(), gpu.get(), a.options());
+  CHECK(b.read(result.get()) == 1);
+}
+
 TEST_CASE_METHOD(Trimmed, "a recorded stream is honoured through the legacy struct and back") {
   const Stream a, b;
   Tensor first = clone(ones.get(), gpu.get(), a.options());
@@ -113,9 +124,12 @@ TEST_CASE_METHOD(Trimmed, "an allocated tensor may be released with work queued 
   CHECK(legacy.read(next.get()) == 7);
 }
 
-TEST_CASE_METHOD(Trimmed, "the spare bits of a packed tensor are zero before any stream writes it") {
+TEST_CASE_METHOD(Trimmed, "the spare bits of a packed tensor are zero, whatever is queued on its stream") {
   const Operand src(Memory::device, dense(dtype("uint4"), {3}), {15, 15, 15});
+  const Operand full(Memory::device, dense(dtype("uint8"), {2}), {255, 255});
   const Stream stream;
+  stream.delay();
+  queue_clone(full, gpu.get(), stream); // leaves a block whose write is still queued
   const Tensor copy = clone(src.get(), gpu.get(), stream.options());
   CHECK(census().queued == 0);
   CHECK(Operand(Memory::device, *copy).bytes() == Bytes{0xFF, 0x0F});

@@ -240,8 +240,9 @@ TEST_CASE_METHOD(Cuda, "factors and indexes on the GPU are read in their stream'
   const Layout rows = dense(dtype("float32"), {word_rows * word_columns});
   const Operand src(upload ? other : Memory::device, rows, iota(word_rows * word_columns));
   const Operand dst(upload ? Memory::device : other, rows);
-  const Operand late = words(Memory::device, 1);
-  const Stream stream = null_stream ? Stream::borrow(primary_context(), nullptr) : Stream();
+  // So NULL stands for another stream than it does for the two tensors.
+  const Operand late = words(Memory::device_created, 1);
+  const Stream stream = null_stream ? Stream::borrow(context_holding(late.memory()), nullptr) : Stream();
   dlf_options options = stream.options();
   Layout as_list = late.layout();
   as_list.shape = rows.shape;
@@ -261,6 +262,19 @@ TEST_CASE_METHOD(Cuda, "factors and indexes on the GPU are read in their stream'
     must(dlf_copy(dst.get(), src.get(), &options, nullptr));
     CHECK(dst.values() == Values(word_rows * word_columns, 0));
   }
+}
+
+TEST_CASE_METHOD(Cuda, "a context's first kernel does not wait for the work that is running there") {
+  const Operand src = words(Memory::pinned, 7, true);
+  const Context created = create_context();
+  const Tensor dst = clone(words(Memory::pinned, 0).get(), created.get(), default_options);
+  const Stream stream = Stream::of(created.get());
+  const dlf_options options = stream.options();
+  const Gate gate(stream);
+  Event done;
+  must(dlf_copy(dst.get(), src.get(), &options, Into(done)));
+  REQUIRE(gate.open());
+  CHECK(stream.read(dst.get()) == 7);
 }
 
 TEST_CASE_METHOD(Cuda, "a strided upload of pinned memory returns at once") {
