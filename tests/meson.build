@@ -4,6 +4,7 @@ subdir('support')
 if nvcc.found()
   subdir('standin')
   on_standin = {'LD_LIBRARY_PATH': standin_dir, 'STANDIN_GPUS': '2', 'DLFERRY_TEST_GPUS': '2'}
+  subdir('backends/cuda')
 endif
 
 # The contract, through the C API alone. Unoptimised, since assertions are slow to compile and the work is elsewhere.

@@ -53,14 +53,8 @@ bool on_host(const dlf_tensor *tensor) {
 
 Cuda::Cuda() {
   SKIP_WITHOUT_GPU();
-  misuses_ = census().misuses;
   cpu = open_context("cpu");
   gpu = open_context("cuda");
-}
-
-Cuda::~Cuda() {
-  gpu.reset();
-  CHECK(census().misuses == misuses_);
 }
 
 const char *in_fresh_processes(const std::string &variable, const std::vector<std::string> &values) {

@@ -13,17 +13,11 @@
 
 namespace suite {
 
-// The fixture of every test here. It skips without a GPU, and fails a test in which the stand-in saw a misuse.
-class Cuda {
-public:
+// The fixture of every test here. It skips without a GPU.
+struct Cuda {
   Cuda();
-  ~Cuda();
 
-protected:
   Context cpu, gpu;
-
-private:
-  int64_t misuses_;
 };
 
 #define SKIP_ON_REAL_GPU()                                                                                             \

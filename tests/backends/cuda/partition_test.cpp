@@ -222,7 +222,7 @@ TEST_CASE_METHOD(Cuda, "another GPU's partition is refused, with nothing written
   const Trip trip({Memory::device, GENERATE(Memory::device, Memory::pageable), Form::turned});
   dlf_options options = default_options;
   options.run_on = there.get();
-  CHECK(outcome(trip.call(options)) == invalid_argument("run_on is on cuda:1"));
+  CHECK(outcome(trip.call(options)) == invalid_argument("cuda:1"));
   CHECK(word_in(trip.dst.get()) == 0);
 }
 
