@@ -23,6 +23,7 @@ public_headers = include_directories('include')
 subdir('src')
 subdir('pkgconfig')
 subdir('examples')
+subdir('plugins')
 
 catch2 = dependency('catch2-with-main', version: '>= 3', required: get_option('tests'))
 if catch2.found()

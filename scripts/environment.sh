@@ -2,20 +2,27 @@
 # Sourced by ./dev: puts the tools of environment.yml on PATH, making or updating that environment first.
 # Without a package manager it accepts the system's tools, or says what they lack.
 
-environment=${XDG_CACHE_HOME:-$HOME/.cache}/dlferry/env
-# The copy of environment.yml that the environment was last made from.
-made_from=$environment/environment.yml
+environments=${XDG_CACHE_HOME:-$HOME/.cache}/dlferry
+environment=$environments/env
+# Where the plugins' runtimes are, once enter_runtimes has installed them.
+runtimes=
 
+# Makes the environment $1 from the file $2, unless it was last made from the same text. Fails without a package manager.
 make_environment() {
-  local manager=$1 verb=(env create)
-  if [[ -d $environment/conda-meta ]]; then
+  local manager verb=(env create)
+  ! cmp -s "$2" "$1/environment.yml" || return 0
+  for manager in micromamba mamba conda ''; do
+    ! type -P "$manager" >/dev/null || break
+  done
+  [[ -n $manager ]] || return 1
+  if [[ -d $1/conda-meta ]]; then
     verb=(env update)
     # micromamba's update would also upgrade what already suffices.
     [[ $manager != micromamba ]] || verb=(install)
   fi
-  echo "Bringing the tools in $environment up to date with $manager. The first time takes a few minutes." >&2
-  CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true "$manager" "${verb[@]}" --prefix "$environment" --file environment.yml >&2
-  cp environment.yml "$made_from"
+  echo "Bringing $1 up to date with $manager. The first time takes a few minutes." >&2
+  CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true "$manager" "${verb[@]}" --prefix "$1" --file "$2" >&2 || exit
+  cp "$2" "$1/environment.yml"
 }
 
 compiles() { "${CXX:-c++}" -std=c++20 -fsyntax-only -xc++ - <<<"$1" 2>/dev/null; }
@@ -38,18 +45,26 @@ require_system_tools() {
   exit 1
 }
 
+# The plugins' runtimes are large, and their libraries would clash with those of the tools, so they live apart.
+enter_runtimes() {
+  local folder=$environments/runtimes
+  make_environment "$folder/main" plugins/runtimes/main.yml || return 0
+  make_environment "$folder/pocl" plugins/runtimes/pocl.yml || return 0
+  runtimes=$folder
+  local vendors=$runtimes/main/etc/OpenCL/vendors
+  [[ -e $vendors/pocl.icd ]] || cp "$runtimes/pocl/etc/OpenCL/vendors/pocl.icd" "$vendors"
+  # A caller who names the machine's own drivers gets those.
+  export OCL_ICD_VENDORS=${OCL_ICD_VENDORS:-$vendors}
+  export VK_DRIVER_FILES=${VK_DRIVER_FILES:-${VK_ICD_FILENAMES:-$runtimes/main/share/vulkan/icd.d}}
+}
+
 # $1 is the command of ./dev that the tools are for.
 enter_environment() {
-  local manager
-  if ! cmp -s environment.yml "$made_from"; then
-    for manager in micromamba mamba conda ''; do
-      ! type -P "$manager" >/dev/null || break
-    done
-    if [[ -z $manager ]]; then
-      require_system_tools "$1"
-      return
-    fi
-    make_environment "$manager"
+  export DLFERRY_PLUGIN_PATH=${DLFERRY_PLUGIN_PATH:+$DLFERRY_PLUGIN_PATH:}$PWD/build/plugins
+  [[ $1 == demo || $1 == format ]] || enter_runtimes
+  if ! make_environment "$environment" environment.yml; then
+    require_system_tools "$1"
+    return
   fi
   # Not activated, since that would inject compiler flags such as -DNDEBUG.
   export PATH=$environment/bin:$PATH CC='ccache gcc' CXX='ccache g++'
