@@ -45,7 +45,7 @@ inline std::vector<Context> partition(int32_t ordinal, int32_t mechanism, const 
 }
 
 inline dlf_context_info info_of(dlf_context *context) {
-  dlf_context_info info{.struct_size = sizeof(info)};
+  dlf_context_info info{.struct_size = sizeof(info), .device = {kDLCPU, 0}};
   check(dlf_context_get_info(context, &info));
   return info;
 }

@@ -44,7 +44,7 @@ template <class Make> ContextRef make_context(const Make &make, void (*release)(
 }
 
 dlf_context_info info_of(const ContextRef &context) {
-  dlf_context_info info{.struct_size = sizeof(info)};
+  dlf_context_info info{.struct_size = sizeof(info), .device = {kDLCPU, 0}};
   check(without_gil([&] { return dlf_context_get_info(context.get(), &info); }));
   return info;
 }

@@ -1,4 +1,5 @@
 import ctypes
+import threading
 
 import dlferry
 import pytest
@@ -58,6 +59,10 @@ def streams(cuda):
 @pytest.fixture
 def gate(cuda, streams):
     made = Gate(cuda)
+    # A call that wrongly waits behind the gate then fails its test, and does not hang the run.
+    watchdog = threading.Timer(30, made.open)
+    watchdog.start()
     yield made
+    watchdog.cancel()
     made.open()
     cuda("cuCtxSynchronize")
