@@ -25,12 +25,17 @@ def other_memory(request):
     return context_or_skip(request.param)
 
 
+@pytest.fixture(autouse=True)
+def no_misuse(capfd):
+    """The stand-in reports what a real driver may forgive by luck, such as work on freed memory."""
+    yield
+    assert "stand-in CUDA driver:" not in capfd.readouterr().err
+
+
 @pytest.fixture
 def cuda():
     context_or_skip("cuda")
-    driver = Driver()
-    yield driver
-    assert not driver.is_standin or driver.misuses() == 0
+    return Driver()
 
 
 @pytest.fixture

@@ -49,11 +49,6 @@ class Driver:
         self.library.standin_launches(launch, c_int64(1))
         return launch[5]
 
-    def misuses(self):
-        census = (c_int64 * 32)()
-        self.library.standin_take_census(census)
-        return census[10]
-
 
 class Gate:
     """Holds streams up until it is opened."""

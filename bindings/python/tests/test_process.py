@@ -54,14 +54,17 @@ def test_a_forked_child_has_the_host_and_is_told_that_it_has_no_gpu(cuda):
 
 def test_exit_is_clean_with_daemon_threads_in_a_transfer():
     run_program("""if True:
-        import threading, time, dlferry
+        import collections, functools, itertools, threading, time, dlferry
+        class Slow:
+            def __del__(self, sleep=time.sleep):
+                sleep(0.1)  # lets the threads come back while the interpreter exits
+        slow = Slow()
         kept = dlferry.empty(1 << 16, "int8")
         capsule = kept.__dlpack__()
-        def work():
-            while True:
-                dlferry.to(kept, "cpu", dtype="int16")
+        # Threads that run no code of this module do not keep `slow` alive.
         for _ in range(3):
-            threading.Thread(target=work, daemon=True).start()
+            transfers = map(functools.partial(dlferry.copy, kept), itertools.repeat(dlferry.empty(1 << 16, "int8")))
+            threading.Thread(target=collections.deque, args=(transfers, 0), daemon=True).start()
         time.sleep(0.02)
     """)
 
