@@ -1,4 +1,5 @@
 test_headers = include_directories('.')
+subdir('recorded')
 subdir('support')
 
 if nvcc.found()
@@ -10,6 +11,7 @@ endif
 # The contract, through the C API alone. Unoptimised, since assertions are slow to compile and the work is elsewhere.
 contract = executable(
   'contract',
+  'api/array_formats_test.cpp',
   'api/factors_and_indexes_test.cpp', 'api/move_test.cpp', 'api/names_test.cpp', 'api/process_test.cpp',
   'api/refusals_test.cpp', 'api/tensors_test.cpp', 'convert/conversions_test.cpp', 'plan/layouts_test.cpp',
   'transfer/cases_test.cpp', 'transfer/random_test.cpp',

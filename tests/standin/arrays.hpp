@@ -1,7 +1,7 @@
 // The stand-in's arrays. Their cells lie densely in device memory whose address no caller ever sees.
 #pragma once
-#include "arrays_record.hpp"
 #include "machine.hpp"
+#include "recorded/arrays.hpp"
 
 namespace standin {
 

@@ -1,13 +1,11 @@
 # Never installed: a test finds it by putting standin_dir on LD_LIBRARY_PATH.
 standin_dir = meson.current_build_dir()
-# What an H100 answered about arrays. The stand-in replays it, and the tests of arrays compare with it.
-recorded_dep = declare_dependency(compile_args: '-DRECORDED_DIR="@0@"'.format(meson.current_source_dir() / 'recorded'))
 array_sources = files('arrays.cpp', 'arrays_copies.cpp', 'arrays_objects.cpp')
 standin = shared_library('cuda', array_sources,
                          'capture.cpp', 'contexts.cpp', 'copies.cpp', 'devices.cpp', 'entry_points.cpp',
                          'green.cpp', 'kernels.cpp', 'launches.cpp', 'machine.cpp', 'memory.cpp', 'streams.cpp',
-                         'work.cpp', soversion: '1', include_directories: [public_headers, private_headers],
-                         dependencies: [cuda_headers, recorded_dep, threads], gnu_symbol_visibility: 'hidden',
+                         'work.cpp', soversion: '1', include_directories: [public_headers, private_headers, test_headers],
+                         dependencies: [cuda_headers, threads], gnu_symbol_visibility: 'hidden',
                          link_args: ['-Wl,-Bsymbolic-functions', '-Wl,-z,nodelete'])
 
 record_test = executable('standin-record', 'record_test.cpp', link_with: standin,

@@ -10,6 +10,8 @@ namespace suite {
 
 // X(function, the version whose signature we take). One that the driver lacks is NULL.
 #define SUITE_DRIVER_FUNCTIONS(X)                                                                                      \
+  X(cuArray3DCreate, 3020)                                                                                             \
+  X(cuArrayDestroy, 2000)                                                                                              \
   X(cuCtxCreate, 11040)                                                                                                \
   X(cuCtxDestroy, 4000)                                                                                                \
   X(cuCtxGetCurrent, 4000)                                                                                             \
@@ -39,6 +41,7 @@ namespace suite {
   X(cuMemHostAlloc, 2020)                                                                                              \
   X(cuMemHostRegister, 6050)                                                                                           \
   X(cuMemHostUnregister, 4000)                                                                                         \
+  X(cuMemcpy3DAsync, 3020)                                                                                             \
   X(cuMemcpyAsync, 4000)                                                                                               \
   X(cuPointerGetAttributes, 7000)                                                                                      \
   X(cuStreamBeginCapture, 10010)                                                                                       \
@@ -47,6 +50,7 @@ namespace suite {
   X(cuStreamEndCapture, 10000)                                                                                         \
   X(cuStreamSynchronize, 2000)                                                                                         \
   X(cuStreamWaitValue32, 11070)                                                                                        \
+  X(cuTexObjectGetTextureDesc, 5000)                                                                                   \
   X(cuThreadExchangeStreamCaptureMode, 10010)
 
 struct Driver {

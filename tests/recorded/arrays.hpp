@@ -1,8 +1,9 @@
-// What an H100 with driver 580 answered about arrays, read from recorded/. It knows nothing of the library's own table.
+// What an H100 with driver 580 answered about arrays. It knows nothing of the library's own table.
 #pragma once
+#include "recorded/recorded_text.hpp"
+
 #include <algorithm>
 #include <cstdint>
-#include <fstream>
 #include <sstream>
 #include <string>
 #include <vector>
@@ -18,13 +19,10 @@ inline std::vector<std::string> split(const std::string &text, char separator) {
 }
 
 // Without the heading.
-inline std::vector<std::vector<std::string>> rows_of(const std::string &name) {
-  std::ifstream file(RECORDED_DIR "/" + name);
+inline std::vector<std::vector<std::string>> rows_of(const char *table) {
   std::vector<std::vector<std::string>> rows;
-  for (std::string line; std::getline(file, line);)
+  for (const std::string &line : split(table, '\n'))
     rows.push_back(split(line, '\t'));
-  if (rows.empty())
-    throw std::runtime_error("cannot read " RECORDED_DIR "/" + name);
   rows.erase(rows.begin());
   return rows;
 }
@@ -86,9 +84,9 @@ inline Cell parse_cell(const std::vector<std::string> &row) {
 inline const std::vector<Format> &formats() {
   static const std::vector<Format> all = [] {
     std::vector<Format> read;
-    for (const auto &row : rows_of("arrays.tsv"))
+    for (const auto &row : rows_of(arrays_text))
       read.push_back(parse_format(row));
-    for (const auto &row : rows_of("texels.tsv"))
+    for (const auto &row : rows_of(texels_text))
       std::ranges::find(read, row[0], &Format::name)->samples.push_back(parse_cell(row));
     return read;
   }();
