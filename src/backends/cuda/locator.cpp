@@ -10,20 +10,27 @@ struct Pointer {
   CUcontext context = nullptr;
   unsigned type = 0, managed = 0;
   int ordinal = 0;
-  CUdeviceptr on_device = 0, start = 0;
+  CUdeviceptr start = 0;
   size_t size = 0;
 };
 
 Pointer pointer_at(uintptr_t address) {
   Pointer p;
-  std::array attributes{CU_POINTER_ATTRIBUTE_CONTEXT,        CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
-                        CU_POINTER_ATTRIBUTE_IS_MANAGED,     CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
-                        CU_POINTER_ATTRIBUTE_DEVICE_POINTER, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
-                        CU_POINTER_ATTRIBUTE_RANGE_SIZE};
-  std::array<void *, attributes.size()> values{&p.context,   &p.type,  &p.managed, &p.ordinal,
-                                               &p.on_device, &p.start, &p.size};
+  std::array attributes{CU_POINTER_ATTRIBUTE_CONTEXT,          CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+                        CU_POINTER_ATTRIBUTE_IS_MANAGED,       CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+                        CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE};
+  std::array<void *, attributes.size()> values{&p.context, &p.type, &p.managed, &p.ordinal, &p.start, &p.size};
   driver().PointerGetAttributes(attributes.size(), attributes.data(), values.data(), address);
   return p;
+}
+
+// As write-combined memory may. The answer depends on the current context, and there need be none.
+bool has_other_device_address(uintptr_t pinned) {
+  CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_DEVICE_POINTER;
+  CUdeviceptr address = 0;
+  void *value = &address;
+  return driver().PointerGetAttributes.raw(1, &attribute, &value, pinned) == CUDA_SUCCESS && address &&
+         address != pinned;
 }
 
 const char *memory_text(Memory memory) {
@@ -54,7 +61,7 @@ Locator::Allocation Locator::ask(uintptr_t first, uintptr_t last) {
   const Memory memory = p.managed ? Memory::managed : p.type == CU_MEMORYTYPE_HOST ? Memory::pinned : Memory::device;
   // Memory from a pool or from cuMemMap has no context.
   Context &owner = (p.context ? context_of(p.context) : primary_context(std::max(p.ordinal, 0)))->home();
-  if (memory == Memory::pinned && (!owner.maps_pinned() || (p.on_device && p.on_device != first))) {
+  if (memory == Memory::pinned && (!owner.maps_pinned() || has_other_device_address(first))) {
     // Our kernels cannot reach it at the host's address, so it is staged like pageable memory.
     return {first, last + 1, &owner, Memory::pageable};
   }

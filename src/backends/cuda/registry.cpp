@@ -93,7 +93,7 @@ Context::Identity identify(CUcontext handle) {
   while (device_at(identity.ordinal) != device)
     identity.ordinal++;
   if (driver().StreamGetGreenCtx.raw)
-    driver().StreamGetGreenCtx(CU_STREAM_PER_THREAD, &identity.green);
+    driver().StreamGetGreenCtx(CU_STREAM_LEGACY, &identity.green);
   return identity;
 }
 
