@@ -2,6 +2,7 @@
  * neither a changed macro nor a struct that no function reaches. It is checked by compiling it. */
 #include <dlferry/cuda.h>
 #include <dlferry/plugin.h>
+#include <dlferry/vulkan.h>
 
 #define VALUE(name, value) _Static_assert((long long)(name) == (value), #name " has changed")
 #define SIZE(type, bytes) _Static_assert(sizeof(type) == (bytes), #type " has changed its size")
@@ -117,3 +118,13 @@ FIELD(dlf_plugin_info, path, 8, 8);
 FIELD(dlf_plugin_info, name, 16, 8);
 FIELD(dlf_plugin_info, skipped, 24, 8);
 FIELD(dlf_plugin_info, table, 32, 8);
+AT_LEAST(dlf_vulkan_device, 64);
+FIELD(dlf_vulkan_device, struct_size, 0, 4);
+FIELD(dlf_vulkan_device, queue_family, 4, 4);
+FIELD(dlf_vulkan_device, instance, 8, 8);
+FIELD(dlf_vulkan_device, physical_device, 16, 8);
+FIELD(dlf_vulkan_device, device, 24, 8);
+FIELD(dlf_vulkan_device, queue, 32, 8);
+FIELD(dlf_vulkan_device, lock_queue, 40, 8);
+FIELD(dlf_vulkan_device, unlock_queue, 48, 8);
+FIELD(dlf_vulkan_device, user, 56, 8);

@@ -2,7 +2,6 @@
 #   plugins          the plugins that are built, by device name
 #   plugin_test_env  the variables with which a program finds them and the runtimes of the option `runtimes`
 #   plugin_runtimes  for each plugin, what a program needs to call the same runtime
-plugin_folder = get_option('libdir') / 'dlferry-plugins'
 plugin_test_env = {'DLFERRY_PLUGIN_PATH': meson.current_build_dir()}
 
 runtime_folders = []
@@ -19,19 +18,29 @@ plugins = {}
 plugin_runtimes = {}
 exports = files('exports.map')
 foreach name, plugin : {
-  'opencl': {'library': 'OpenCL', 'header': 'CL/cl.h', 'sources': ['opencl.cpp']},
+  'opencl': {'sources': ['opencl.cpp'], 'library': 'OpenCL', 'header': 'CL/cl.h'},
+  'vulkan': {'sources': ['vulkan/channel.cpp', 'vulkan/gpu.cpp', 'vulkan/plugin.cpp'], 'library': 'vulkan',
+             'header': 'vulkan/vulkan.h'},
+  'web_gpu': {'sources': ['web_gpu/gpu.cpp', 'web_gpu/plugin.cpp'], 'library': 'wgpu_native', 'header': 'wgpu.h'},
+  'one_api': {'sources': ['one_api.cpp'], 'library': 'sycl', 'header': 'sycl/sycl.hpp'},
+  'rocm': {'sources': ['rocm/plugin.cpp']},
 }
-  library = cpp.find_library(plugin['library'], dirs: runtime_folders, has_headers: plugin['header'],
-                             header_args: runtime_includes, required: get_option(name))
-  if not library.found()
+  needs = [threads]
+  if 'library' in plugin
+    needs += cpp.find_library(plugin['library'], dirs: runtime_folders, has_headers: plugin['header'],
+                              header_args: runtime_includes, required: get_option(name))
+  endif
+  if get_option(name).disabled() or ('library' in plugin and not needs[-1].found())
     continue
   endif
-  runtime = declare_dependency(dependencies: [library, threads], compile_args: runtime_includes)
-  plugin_runtimes += {name: runtime}
+  plugin_runtimes += {name: declare_dependency(dependencies: needs, compile_args: runtime_includes)}
+  # SYCL's interface is C++, so that plugin must share the runtime's standard library. The others hide their own.
+  standard_library = name == 'one_api' ? [] : ['-static-libstdc++', '-static-libgcc']
   plugins += {name: shared_module(
-    'dlferry-' + name, plugin['sources'], include_directories: public_headers, dependencies: runtime,
+    'dlferry-' + name, plugin['sources'], include_directories: public_headers, dependencies: plugin_runtimes[name],
     gnu_symbol_visibility: 'hidden',
-    link_args: ['-static-libstdc++', '-static-libgcc', '-Wl,-z,nodelete', '-Wl,--gc-sections',
+    link_args: [standard_library, '-Wl,-z,defs', '-Wl,-z,nodelete', '-Wl,--gc-sections',
                 '-Wl,--version-script=' + exports[0].full_path()],
-    link_depends: exports, install: true, install_dir: plugin_folder)}
+    link_depends: exports, build_rpath: ':'.join(('library' in plugin ? [] : runtime_folders) + [toolchain_rpath]),
+    install: true, install_dir: get_option('libdir') / 'dlferry-plugins')}
 endforeach

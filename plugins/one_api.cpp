@@ -1,0 +1,161 @@
+// oneAPI, through the host side of SYCL. `data` is a USM pointer; `native` and a stream each point to a sycl::queue.
+#include "table.hpp"
+
+#include <sycl/sycl.hpp>
+
+namespace dlf::plugins {
+namespace {
+
+// Without a handler, a queue's late error would end the process.
+void rethrow(const sycl::exception_list &errors) {
+  for (const std::exception_ptr &error : errors)
+    std::rethrow_exception(error);
+}
+
+sycl::queue queue_on(const sycl::context &context, const sycl::device &device) {
+  return {context, device, rethrow, sycl::property::queue::in_order()};
+}
+
+// DLPack's producers bind their memory to the platform's default context, which a queue has unless it is given another.
+sycl::queue queue_on(const sycl::device &device) {
+  return sycl::queue(device, rethrow, sycl::property::queue::in_order());
+}
+
+std::byte *at(void *data, uint64_t offset) { return static_cast<std::byte *>(data) + offset; }
+
+class Device : public Identity {
+public:
+  using Event = sycl::event;
+
+  static int32_t count() {
+    const size_t devices = sycl::device::get_devices().size();
+    if (devices == 0)
+      throw Failure(DLF_ERROR_UNAVAILABLE, "SYCL found no device; install a Level Zero or OpenCL driver");
+    return static_cast<int32_t>(devices);
+  }
+
+  explicit Device(int32_t position) : Device(queue_on(sycl::device::get_devices().at(position))) {}
+  explicit Device(void *queue) : Device(*static_cast<const sycl::queue *>(queue)) {}
+
+  // A CPU device's memory is the host's, but only shared allocations say that the host may use it.
+  void *allocate(uint64_t bytes) {
+    require_allocatable(bytes, device_.get_info<sycl::info::device::max_mem_alloc_size>());
+    void *data =
+        sycl::aligned_alloc(256, bytes, own_, maps_shared_ ? sycl::usm::alloc::shared : sycl::usm::alloc::device);
+    if (!data)
+      throw Failure(DLF_ERROR_OUT_OF_MEMORY, "cannot allocate " + std::to_string(bytes) + " bytes of USM");
+    return data;
+  }
+
+  // The runtime waits for the work that is queued on it.
+  void release(void *data) { sycl::free(data, context_); }
+
+  // SYCL does not tell where an allocation ends.
+  void check(void *data, uint64_t offset, uint64_t bytes) {
+    for (const uint64_t edge : {offset, offset + bytes - 1})
+      if (sycl::get_pointer_type(at(data, edge), context_) == sycl::usm::alloc::unknown)
+        throw Failure(DLF_ERROR_INVALID_ARGUMENT,
+                      "byte " + std::to_string(edge) +
+                          " from data is no USM of this SYCL context; check the tensor, or adopt a queue of its own");
+  }
+
+  void read(void *data, const Rows &rows, std::byte *host) {
+    for_each_row(rows,
+                 [&](uint64_t i) { return own_.memcpy(host + i * rows.bytes, at(data, rows.start(i)), rows.bytes); });
+  }
+
+  void write(void *data, const Rows &rows, const std::byte *host) {
+    for_each_row(rows,
+                 [&](uint64_t i) { return own_.memcpy(at(data, rows.start(i)), host + i * rows.bytes, rows.bytes); });
+  }
+
+  // On a GPU, shared memory would migrate page by page.
+  void *map(void *data, uint64_t offset, uint64_t /*bytes*/, bool /*writable*/) {
+    const sycl::usm::alloc kind = sycl::get_pointer_type(at(data, offset), context_);
+    return kind == sycl::usm::alloc::host || (kind == sycl::usm::alloc::shared && maps_shared_) ? at(data, offset)
+                                                                                                : nullptr;
+  }
+
+  void unmap(void * /*data*/, void * /*host*/) {}
+
+  void copy(void *on, void *dst, uint64_t to, void *src, uint64_t from, uint64_t bytes) {
+    sycl::queue &queue = queue_of(on);
+    const auto keep_order = [&] {
+      if (!queue.is_in_order())
+        queue.ext_oneapi_submit_barrier();
+    };
+    keep_order();
+    queue.memcpy(at(dst, to), at(src, from), bytes);
+    keep_order();
+  }
+
+  void synchronize(void *on) { queue_of(on).wait_and_throw(); }
+
+  Event record(void *on) { return queue_of(on).ext_oneapi_submit_barrier(); }
+
+  bool wait(Event &event, bool block) {
+    if (!block &&
+        event.get_info<sycl::info::event::command_execution_status>() != sycl::info::event_command_status::complete)
+      return false;
+    event.wait_and_throw();
+    return true;
+  }
+
+  void order(const Event &event, void *on) { queue_of(on).ext_oneapi_submit_barrier({event}); }
+
+private:
+  explicit Device(const sycl::queue &queue)
+      : context_(queue.get_context()), device_(queue.get_device()), default_(queue), own_(queue_on(context_, device_)),
+        maps_shared_(device_.is_cpu() && device_.has(sycl::aspect::usm_shared_allocations)) {
+    description = device_.get_info<sycl::info::device::name>() + ", " +
+                  device_.get_platform().get_info<sycl::info::platform::name>();
+    if (!device_.has(sycl::aspect::usm_device_allocations))
+      throw Failure(DLF_ERROR_UNSUPPORTED, description + " has no unified shared memory");
+    index = index_of(device_);
+    native = stream = &default_;
+  }
+
+  // A part of a device has the index of the whole.
+  static int32_t index_of(const sycl::device &device) {
+    const std::vector<sycl::device> all = sycl::device::get_devices();
+    const auto found = std::find(all.begin(), all.end(), device);
+    return found != all.end() ? static_cast<int32_t>(found - all.begin())
+                              : index_of(device.get_info<sycl::info::device::parent_device>());
+  }
+
+  sycl::queue &queue_of(void *on) {
+    sycl::queue &queue = on ? *static_cast<sycl::queue *>(on) : default_;
+    if (queue.get_context() != context_)
+      throw Failure(DLF_ERROR_INVALID_ARGUMENT, "the stream is a queue of another SYCL context");
+    return queue;
+  }
+
+  // The queue is in order, so the last copy stands for all. SYCL's own 2-D copy needs a device compiler.
+  template <class Submit> void for_each_row(const Rows &rows, Submit submit) {
+    sycl::event last;
+    try {
+      for (uint64_t row = 0; row < rows.count; row++)
+        last = submit(row);
+    } catch (...) {
+      last.wait();
+      throw;
+    }
+    last.wait_and_throw();
+  }
+
+  sycl::context context_;
+  sycl::device device_;
+  sycl::queue default_;
+  sycl::queue own_; // for the host's reads and writes, which the application's work must not hold up
+  bool maps_shared_;
+};
+
+constexpr dlf_plugin table = table_of<Device>("one_api", kDLOneAPI, DLF_PLUGIN_THREAD_SAFE | DLF_PLUGIN_POINTERS);
+
+} // namespace
+} // namespace dlf::plugins
+
+const dlf_plugin *dlf_plugin_v1(const dlf_plugin_host *host) {
+  dlf::plugins::services = host;
+  return &dlf::plugins::table;
+}

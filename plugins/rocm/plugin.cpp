@@ -1,0 +1,238 @@
+// ROCm's device memory and pinned memory. `data` is a HIP pointer, and a stream a hipStream_t.
+#include "rocm/hip.h"
+#include "table.hpp"
+
+#include <cstring>
+#include <dlfcn.h>
+#include <optional>
+
+namespace dlf::plugins {
+namespace {
+
+// One that the application has loaded goes first, since its pointers would mean nothing to another.
+void *open_runtime() {
+  for (const int loaded : {RTLD_NOLOAD, 0})
+    for (const char *name : {"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5", "libamdhip64.so"})
+      if (void *library = dlopen(name, RTLD_NOW | RTLD_NODELETE | loaded))
+        return library;
+  throw Failure(DLF_ERROR_UNAVAILABLE,
+                std::string("the HIP runtime cannot be loaded; install ROCm, or set LD_LIBRARY_PATH: ") + dlerror());
+}
+
+void *find(const char *name) {
+  static void *const runtime = open_runtime();
+  void *function = dlsym(runtime, name);
+  if (!function)
+    throw Failure(DLF_ERROR_UNAVAILABLE, std::string("the HIP runtime has no ") + name);
+  return function;
+}
+
+// The runtime's function of that name, looked up once.
+#define HIP(name)                                                                                                      \
+  ([] {                                                                                                                \
+    static const auto function = reinterpret_cast<decltype(&name)>(find(#name));                                       \
+    return function;                                                                                                   \
+  }())
+#define REQUIRE(name, ...) require(HIP(name)(__VA_ARGS__), #name)
+
+// HIP keeps a thread's last error, where the application would take ours for its own.
+hipError_t forgotten(hipError_t error) {
+  if (error != hipSuccess)
+    HIP(hipGetLastError)();
+  return error;
+}
+
+int32_t code_of(hipError_t error) {
+  switch (error) {
+  case hipErrorOutOfMemory:
+    return DLF_ERROR_OUT_OF_MEMORY;
+  case hipErrorNoDevice:
+  case hipErrorInvalidDevice:
+    return DLF_ERROR_UNAVAILABLE;
+  case hipErrorInvalidHandle:
+  case hipErrorContextIsDestroyed: // its answer to a stream that does not exist
+    return DLF_ERROR_INVALID_ARGUMENT;
+  case hipErrorIllegalAddress:
+  case hipErrorLaunchFailure:
+    return DLF_ERROR_DEVICE_LOST;
+  default:
+    return DLF_ERROR_DEVICE;
+  }
+}
+
+void require(hipError_t error, const char *call) {
+  if (forgotten(error) != hipSuccess)
+    throw Failure(code_of(error), std::string(call) + " failed with " + HIP(hipGetErrorName)(error), error);
+}
+
+// Makes a device current for a while: the caller's choice is neither needed nor changed.
+class Current {
+public:
+  explicit Current(int device) {
+    int previous = 0;
+    REQUIRE(hipGetDevice, &previous);
+    if (previous == device)
+      return;
+    REQUIRE(hipSetDevice, device);
+    previous_ = previous;
+  }
+  Current(const Current &) = delete;
+  ~Current() {
+    if (previous_)
+      forgotten(HIP(hipSetDevice)(*previous_));
+  }
+
+private:
+  std::optional<int> previous_;
+};
+
+struct Destroy {
+  void operator()(hipStream_t stream) const { forgotten(HIP(hipStreamDestroy)(stream)); }
+  void operator()(hipEvent_t event) const { forgotten(HIP(hipEventDestroy)(event)); }
+};
+
+std::byte *at(void *data, uint64_t offset) { return static_cast<std::byte *>(data) + offset; }
+hipStream_t stream_of(void *on) { return static_cast<hipStream_t>(on); }
+
+// What the two kinds of memory share. The default stream is HIP's null stream.
+class Gpu : public Identity {
+public:
+  static int32_t count() {
+    int devices = 0;
+    REQUIRE(hipGetDeviceCount, &devices);
+    return devices;
+  }
+
+  explicit Gpu(int32_t ordinal) {
+    char name[256] = {};
+    REQUIRE(hipDeviceGetName, name, sizeof name - 1, ordinal);
+    index = ordinal;
+    description = name;
+  }
+
+  void synchronize(void *on) {
+    const Current current(index);
+    REQUIRE(hipStreamSynchronize, stream_of(on));
+  }
+};
+
+class DeviceMemory : public Gpu {
+public:
+  using Event = std::unique_ptr<ihipEvent_t, Destroy>;
+
+  explicit DeviceMemory(int32_t ordinal) : Gpu(ordinal) {
+    const Current current(index);
+    hipStream_t made = nullptr;
+    REQUIRE(hipStreamCreateWithFlags, &made, hipStreamNonBlocking);
+    own_.reset(made);
+  }
+
+  void *allocate(uint64_t bytes) {
+    const Current current(index);
+    void *data = nullptr;
+    REQUIRE(hipMalloc, &data, bytes);
+    return data;
+  }
+
+  // hipFree waits for the work that is queued on the device.
+  void release(void *data) {
+    const Current current(index);
+    REQUIRE(hipFree, data);
+  }
+
+  void check(void *data, uint64_t offset, uint64_t bytes) {
+    const Current current(index);
+    void *base = nullptr;
+    size_t size = 0;
+    if (const hipError_t error = forgotten(HIP(hipMemGetAddressRange)(&base, &size, at(data, offset))))
+      throw Failure(DLF_ERROR_INVALID_ARGUMENT, "the tensor does not start in memory that HIP allocated", error);
+    require_within(at(data, offset) - at(base, 0), bytes, size);
+  }
+
+  void read(void *data, const Rows &rows, std::byte *host) {
+    move(host, rows.bytes, at(data, rows.offset), rows.pitch, rows);
+  }
+
+  void write(void *data, const Rows &rows, const std::byte *host) {
+    move(at(data, rows.offset), rows.pitch, host, rows.bytes, rows);
+  }
+
+  void copy(void *on, void *dst, uint64_t to, void *src, uint64_t from, uint64_t bytes) {
+    const Current current(index);
+    REQUIRE(hipMemcpyAsync, at(dst, to), at(src, from), bytes, hipMemcpyDefault, stream_of(on));
+  }
+
+  Event record(void *on) {
+    const Current current(index);
+    hipEvent_t made = nullptr;
+    REQUIRE(hipEventCreateWithFlags, &made, hipEventDisableTiming);
+    Event event(made);
+    REQUIRE(hipEventRecord, made, stream_of(on));
+    return event;
+  }
+
+  bool wait(const Event &event, bool block) {
+    const hipError_t state = block ? HIP(hipEventSynchronize)(event.get()) : HIP(hipEventQuery)(event.get());
+    if (forgotten(state) == hipErrorNotReady)
+      return false;
+    require(state, "the queued work");
+    return true;
+  }
+
+  void order(const Event &event, void *on) {
+    const Current current(index);
+    REQUIRE(hipStreamWaitEvent, stream_of(on), event.get(), 0);
+  }
+
+private:
+  void move(void *dst, uint64_t dst_pitch, const void *src, uint64_t src_pitch, const Rows &rows) {
+    const Current current(index);
+    if (rows.count == 1)
+      REQUIRE(hipMemcpyAsync, dst, src, rows.bytes, hipMemcpyDefault, own_.get());
+    else
+      REQUIRE(hipMemcpy2DAsync, dst, dst_pitch, src, src_pitch, rows.bytes, rows.count, hipMemcpyDefault, own_.get());
+    REQUIRE(hipStreamSynchronize, own_.get());
+  }
+
+  // For the host's reads and writes, which the application's work must not hold up.
+  std::unique_ptr<ihipStream_t, Destroy> own_;
+};
+
+class PinnedMemory : public Gpu {
+public:
+  using Gpu::Gpu;
+
+  void *allocate(uint64_t bytes) {
+    const Current current(index);
+    void *data = nullptr;
+    REQUIRE(hipHostMalloc, &data, bytes, hipHostMallocPortable);
+    return data;
+  }
+
+  void release(void *data) {
+    const Current current(index);
+    REQUIRE(hipHostFree, data);
+  }
+
+  void read(void *data, const Rows &rows, std::byte *host) {
+    for (uint64_t row = 0; row < rows.count; row++)
+      std::memcpy(host + row * rows.bytes, at(data, rows.start(row)), rows.bytes);
+  }
+
+  void write(void *data, const Rows &rows, const std::byte *host) {
+    for (uint64_t row = 0; row < rows.count; row++)
+      std::memcpy(at(data, rows.start(row)), host + row * rows.bytes, rows.bytes);
+  }
+};
+
+constexpr uint32_t flags = DLF_PLUGIN_THREAD_SAFE | DLF_PLUGIN_POINTERS;
+constexpr dlf_plugin pinned = table_of<PinnedMemory>("rocm_host", kDLROCMHost, flags | DLF_PLUGIN_HOST_MEMORY);
+constexpr dlf_plugin table = table_of<DeviceMemory>("rocm", kDLROCM, flags, &pinned);
+
+} // namespace
+} // namespace dlf::plugins
+
+const dlf_plugin *dlf_plugin_v1(const dlf_plugin_host *host) {
+  dlf::plugins::services = host;
+  return &dlf::plugins::table;
+}

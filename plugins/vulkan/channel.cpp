@@ -1,0 +1,123 @@
+#include "vulkan/channel.hpp"
+
+#include <cstring>
+#include <utility>
+#include <vector>
+
+namespace dlf::plugins::vulkan {
+namespace {
+
+// Large enough to hide the cost of a submission. Neither has been tuned on a GPU.
+constexpr uint64_t staging_bytes = 2 << 20, most_regions = 16 << 10;
+
+void order_everything(VkCommandBuffer commands) {
+  const VkMemoryBarrier barrier{.sType = VK_STRUCTURE_TYPE_MEMORY_BARRIER,
+                                .srcAccessMask = VK_ACCESS_MEMORY_WRITE_BIT,
+                                .dstAccessMask = VK_ACCESS_MEMORY_READ_BIT | VK_ACCESS_MEMORY_WRITE_BIT |
+                                                 VK_ACCESS_HOST_READ_BIT | VK_ACCESS_HOST_WRITE_BIT};
+  vkCmdPipelineBarrier(commands, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT,
+                       VK_PIPELINE_STAGE_ALL_COMMANDS_BIT | VK_PIPELINE_STAGE_HOST_BIT, 0, 1, &barrier, 0, nullptr, 0,
+                       nullptr);
+}
+
+std::vector<VkBufferCopy> regions_of(const Rows &rows, bool to_staging) {
+  std::vector<VkBufferCopy> regions(rows.count);
+  for (uint64_t row = 0; row < rows.count; row++) {
+    const uint64_t original = rows.start(row), staged = row * rows.bytes;
+    regions[row] = {to_staging ? original : staged, to_staging ? staged : original, rows.bytes};
+  }
+  return regions;
+}
+
+} // namespace
+
+Channel::Stage::Stage(Gpu &gpu)
+    : gpu_(gpu),
+      pool_(create<vkDestroyCommandPool>(vkCreateCommandPool, "vkCreateCommandPool", gpu.device(),
+                                         VkCommandPoolCreateInfo{.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
+                                                                 .flags = VK_COMMAND_POOL_CREATE_TRANSIENT_BIT,
+                                                                 .queueFamilyIndex = gpu.native().queue_family})),
+      fence_(create<vkDestroyFence>(vkCreateFence, "vkCreateFence", gpu.device(),
+                                    VkFenceCreateInfo{.sType = VK_STRUCTURE_TYPE_FENCE_CREATE_INFO})) {
+  const VkCommandBufferAllocateInfo info{.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO,
+                                         .commandPool = pool_.get(),
+                                         .level = VK_COMMAND_BUFFER_LEVEL_PRIMARY,
+                                         .commandBufferCount = 1};
+  require(vkAllocateCommandBuffers(gpu.device(), &info, &commands_), "vkAllocateCommandBuffers");
+}
+
+Channel::Stage::~Stage() {
+  if (VkFence fence = fence_.get(); running_)
+    vkWaitForFences(gpu_.device(), 1, &fence, VK_TRUE, UINT64_MAX);
+}
+
+const Buffer &Channel::Stage::staging() {
+  if (!staging_.handle)
+    staging_ = gpu_.allocate_staging(staging_bytes);
+  return staging_;
+}
+
+void Channel::Stage::submit(VkBuffer dst, VkBuffer src, std::span<const VkBufferCopy> regions) {
+  require(vkResetCommandPool(gpu_.device(), pool_.get(), 0), "vkResetCommandPool");
+  const VkCommandBufferBeginInfo info{.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO,
+                                      .flags = VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT};
+  require(vkBeginCommandBuffer(commands_, &info), "vkBeginCommandBuffer");
+  order_everything(commands_);
+  if (!regions.empty()) {
+    vkCmdCopyBuffer(commands_, src, dst, regions.size(), regions.data());
+    order_everything(commands_);
+  }
+  require(vkEndCommandBuffer(commands_), "vkEndCommandBuffer");
+  gpu_.submit(commands_, fence_.get());
+  running_ = true;
+}
+
+void Channel::Stage::wait() {
+  if (!running_)
+    return;
+  VkFence fence = fence_.get();
+  require(vkWaitForFences(gpu_.device(), 1, &fence, VK_TRUE, UINT64_MAX), "vkWaitForFences");
+  running_ = false;
+  require(vkResetFences(gpu_.device(), 1, &fence), "vkResetFences");
+}
+
+void Channel::read(VkBuffer buffer, const Rows &rows, std::byte *host) {
+  Stage *next = &stages_[0], *last = &stages_[1];
+  std::span<std::byte> awaited;
+  const auto collect = [&] {
+    last->wait();
+    if (!awaited.empty())
+      std::memcpy(awaited.data(), last->staging().host, awaited.size());
+  };
+  for_each_piece(rows, staging_bytes, most_regions, [&](const Rows &piece, uint64_t at) {
+    next->submit(next->staging().handle.get(), buffer, regions_of(piece, true));
+    collect();
+    awaited = {host + at, piece.total()};
+    std::swap(next, last);
+  });
+  collect();
+}
+
+void Channel::write(VkBuffer buffer, const Rows &rows, const std::byte *host) {
+  Stage *next = &stages_[0], *last = &stages_[1];
+  for_each_piece(rows, staging_bytes, most_regions, [&](const Rows &piece, uint64_t at) {
+    next->wait();
+    std::memcpy(next->staging().host, host + at, piece.total());
+    next->submit(buffer, next->staging().handle.get(), regions_of(piece, false));
+    std::swap(next, last);
+  });
+  next->wait();
+  last->wait();
+}
+
+void Channel::copy(VkBuffer dst, VkBuffer src, const VkBufferCopy &region) {
+  stages_[0].submit(dst, src, {&region, 1});
+  stages_[0].wait();
+}
+
+void Channel::synchronize() {
+  stages_[0].submit(VK_NULL_HANDLE, VK_NULL_HANDLE, {});
+  stages_[0].wait();
+}
+
+} // namespace dlf::plugins::vulkan

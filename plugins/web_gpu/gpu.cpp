@@ -1,0 +1,174 @@
+#include "web_gpu/gpu.hpp"
+
+#include <atomic>
+#include <thread>
+#include <vector>
+
+namespace dlf::plugins::web_gpu {
+namespace {
+
+using Adapter = Owned<WGPUAdapter, wgpuAdapterRelease>;
+
+// The runtime's messages run over several indented lines.
+std::string one_line(WGPUStringView text) {
+  std::string line;
+  if (!text.data)
+    return line;
+  for (const char c : text.length == WGPU_STRLEN ? text.data : std::string_view(text.data, text.length))
+    if (c != '\n' && c != ' ')
+      line += c;
+    else if (!line.empty() && line.back() != ' ')
+      line += ' ';
+  if (line.ends_with(' '))
+    line.pop_back();
+  return line;
+}
+
+WGPUInstance create_instance() {
+  // The OpenGL back end would list the same hardware again, and looks for a display.
+  const WGPUInstanceExtras extras{.chain{.sType = static_cast<WGPUSType>(WGPUSType_InstanceExtras)},
+                                  .backends = WGPUInstanceBackend_Primary};
+  const WGPUInstanceDescriptor descriptor{.nextInChain = &extras.chain};
+  WGPUInstance instance = wgpuCreateInstance(&descriptor);
+  if (!instance)
+    throw Failure(DLF_ERROR_UNAVAILABLE, "wgpuCreateInstance failed");
+  return instance;
+}
+
+std::vector<Adapter> list_adapters() {
+  static WGPUInstance instance = create_instance();
+  std::vector<WGPUAdapter> handles(wgpuInstanceEnumerateAdapters(instance, nullptr, nullptr));
+  if (handles.empty())
+    throw Failure(DLF_ERROR_UNAVAILABLE, "wgpu found no adapter; install a Vulkan driver, or set VK_DRIVER_FILES");
+  wgpuInstanceEnumerateAdapters(instance, nullptr, handles.data());
+  return {handles.begin(), handles.end()};
+}
+
+// With all of the adapter's limits, since the default ones allow no buffer above 256 MiB.
+WGPUDevice request_device(WGPUAdapter adapter) {
+  WGPULimits limits{};
+  wgpuAdapterGetLimits(adapter, &limits);
+  // Calls on a lost device fail by themselves, and errors outside our scopes are the application's.
+  const WGPUDeviceDescriptor descriptor{
+      .requiredLimits = &limits,
+      .deviceLostCallbackInfo{
+          .mode = WGPUCallbackMode_AllowSpontaneous,
+          .callback = [](const WGPUDevice *, WGPUDeviceLostReason, WGPUStringView, void *, void *) {}},
+      .uncapturedErrorCallbackInfo{
+          .callback = [](const WGPUDevice *, WGPUErrorType, WGPUStringView, void *, void *) {}}};
+  WGPUDevice device = nullptr;
+  std::string reason;
+  // wgpu-native answers before it returns.
+  const auto answer = [](WGPURequestDeviceStatus, WGPUDevice made, WGPUStringView message, void *device, void *reason) {
+    *static_cast<WGPUDevice *>(device) = made;
+    *static_cast<std::string *>(reason) = one_line(message);
+  };
+  wgpuAdapterRequestDevice(adapter, &descriptor,
+                           {nullptr, WGPUCallbackMode_AllowSpontaneous, answer, &device, &reason});
+  if (!device)
+    throw Failure(DLF_ERROR_UNAVAILABLE, "wgpuAdapterRequestDevice failed: " + reason);
+  return device;
+}
+
+} // namespace
+
+// `calls` must not throw.
+template <class Calls> void Gpu::checked(const char *what, Calls calls) {
+  constexpr WGPUErrorFilter filters[] = {WGPUErrorFilter_Validation, WGPUErrorFilter_OutOfMemory};
+  for (const WGPUErrorFilter filter : filters)
+    wgpuDevicePushErrorScope(device(), filter);
+  calls();
+
+  struct Caught {
+    WGPUErrorType type = WGPUErrorType_NoError;
+    std::string message;
+  } caught;
+  // wgpu-native answers before it returns.
+  const auto answer = [](WGPUPopErrorScopeStatus, WGPUErrorType type, WGPUStringView message, void *user, void *) {
+    if (auto &first = *static_cast<Caught *>(user); first.type == WGPUErrorType_NoError)
+      first = {type, one_line(message)};
+  };
+  for ([[maybe_unused]] const WGPUErrorFilter filter : filters)
+    wgpuDevicePopErrorScope(device(), {nullptr, WGPUCallbackMode_AllowSpontaneous, answer, &caught, nullptr});
+  if (caught.type != WGPUErrorType_NoError)
+    throw Failure(caught.type == WGPUErrorType_OutOfMemory ? DLF_ERROR_OUT_OF_MEMORY : DLF_ERROR_INVALID_ARGUMENT,
+                  std::string(what) + " failed: " + caught.message, caught.type);
+}
+
+int32_t Gpu::count() { return static_cast<int32_t>(list_adapters().size()); }
+
+Gpu::Gpu(int32_t index) {
+  const Adapter adapter = std::move(list_adapters().at(index));
+  WGPUAdapterInfo info{};
+  wgpuAdapterGetInfo(adapter.get(), &info);
+  name_ = one_line(info.device);
+  wgpuAdapterInfoFreeMembers(info);
+  device_.reset(request_device(adapter.get()));
+  queue_.reset(wgpuDeviceGetQueue(device()));
+}
+
+Gpu::Gpu(WGPUDevice borrowed) : name_("the application's WGPUDevice") {
+  wgpuDeviceAddRef(borrowed);
+  device_.reset(borrowed);
+  queue_.reset(wgpuDeviceGetQueue(device()));
+}
+
+Buffer Gpu::allocate(uint64_t bytes, WGPUBufferUsage usage) {
+  WGPULimits limits{};
+  wgpuDeviceGetLimits(device(), &limits);
+  require_allocatable(bytes, limits.maxBufferSize / 4 * 4);
+  const WGPUBufferDescriptor descriptor{.usage = usage, .size = (bytes + 3) / 4 * 4};
+  Buffer buffer;
+  checked("creating a buffer", [&] { buffer.reset(wgpuDeviceCreateBuffer(device(), &descriptor)); });
+  return buffer;
+}
+
+// An invalid command buffer aborts the process once it is submitted, so its errors are collected first.
+Owned<WGPUCommandBuffer, wgpuCommandBufferRelease> Gpu::encode(WGPUBuffer dst, WGPUBuffer src,
+                                                               std::span<const Region> regions) {
+  Owned<WGPUCommandBuffer, wgpuCommandBufferRelease> commands;
+  checked("copying between buffers", [&] {
+    const Owned<WGPUCommandEncoder, wgpuCommandEncoderRelease> encoder(
+        wgpuDeviceCreateCommandEncoder(device(), nullptr));
+    for (const Region &region : regions)
+      wgpuCommandEncoderCopyBufferToBuffer(encoder.get(), src, region.from, dst, region.to, region.bytes);
+    commands.reset(wgpuCommandEncoderFinish(encoder.get(), nullptr));
+  });
+  return commands;
+}
+
+void Gpu::require_usable(WGPUBuffer buffer) {
+  const Buffer other = allocate(4, WGPUBufferUsage_CopyDst);
+  const Region word{0, 0, 4};
+  encode(other.get(), buffer, {&word, 1});
+}
+
+WGPUSubmissionIndex Gpu::submit(WGPUBuffer dst, WGPUBuffer src, std::span<const Region> regions) {
+  const auto commands = encode(dst, src, regions);
+  WGPUCommandBuffer handle = commands.get();
+  return wgpuQueueSubmitForIndex(queue_.get(), 1, &handle);
+}
+
+void Gpu::wait(WGPUSubmissionIndex submission) {
+  wgpuDevicePoll(device(), submission != 0, submission ? &submission : nullptr);
+}
+
+std::byte *Gpu::map(WGPUBuffer buffer, WGPUMapMode mode, uint64_t bytes, WGPUSubmissionIndex submission) {
+  // Whichever thread polls the device gives the answer, and that may be one of the application's.
+  std::atomic<WGPUMapAsyncStatus> status{};
+  const auto answer = [](WGPUMapAsyncStatus result, WGPUStringView, void *user, void *) {
+    *static_cast<std::atomic<WGPUMapAsyncStatus> *>(user) = result;
+  };
+  checked("mapping a buffer", [&] {
+    wgpuBufferMapAsync(buffer, mode, 0, bytes, {nullptr, WGPUCallbackMode_AllowSpontaneous, answer, &status, nullptr});
+  });
+  for (wait(submission); status == WGPUMapAsyncStatus{}; wait(submission))
+    std::this_thread::yield();
+  if (status != WGPUMapAsyncStatus_Success)
+    throw Failure(DLF_ERROR_DEVICE, "wgpuBufferMapAsync failed", status);
+  return static_cast<std::byte *>(mode == WGPUMapMode_Write
+                                      ? wgpuBufferGetMappedRange(buffer, 0, bytes)
+                                      : const_cast<void *>(wgpuBufferGetConstMappedRange(buffer, 0, bytes)));
+}
+
+} // namespace dlf::plugins::web_gpu
