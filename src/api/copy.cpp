@@ -23,9 +23,15 @@ dlf_error *dlf_copy(const dlf_tensor *dst, const dlf_tensor *src, const dlf_opti
   return guarded([&] {
     clear(done);
     const Options checked = read_options(options);
-    Transfer transfer(checked);
-    add_pair(transfer, checked, dst, src);
-    run(transfer, done);
+    View to = destination_of(dst, checked), from = source_of(src, checked);
+    track(done, [&](bool asynchronous) {
+      if (copy_as_one_run(to, from, checked))
+        return Completion{};
+      Transfer transfer(checked);
+      transfer.locate(to, from);
+      transfer.add(to, from);
+      return transfer.run(asynchronous);
+    });
   });
 }
 

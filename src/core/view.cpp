@@ -9,8 +9,6 @@
 namespace dlf {
 namespace {
 
-__extension__ using Wide = __int128;
-
 constexpr int most_axes = 64;
 // It leaves room to count in bits, and to add a few such numbers, in 64 bits.
 constexpr int64_t size_limit = int64_t{1} << 56;
@@ -19,6 +17,7 @@ constexpr int64_t size_limit = int64_t{1} << 56;
 int64_t unwrapped(int64_t stride, int64_t element_bits) {
   if (stride <= size_limit >> 24 || element_bits % 8 != 0)
     return stride;
+  __extension__ using Wide = __int128;
   const Wide bytes = Wide{stride} * (element_bits / 8), wrap = Wide{1} << 64;
   return bytes >= wrap / 2 && bytes < wrap ? static_cast<int64_t>((bytes - wrap) / (element_bits / 8)) : stride;
 }
@@ -36,12 +35,12 @@ const DLManagedTensorVersioned &readable(const DLManagedTensorVersioned *tensor,
 View::View(const DLManagedTensorVersioned *tensor, std::string_view name) : View(readable(tensor, name), name) {}
 
 View::View(const DLTensor &tensor, uint64_t dlpack_flags, std::string_view name)
-    : name(name), label(tensor.device), dtype(tensor.dtype), element(element_of(type_of(dtype, name))),
+    : name(name), label(tensor.device), dtype(tensor.dtype), element{type_of(dtype, name), dtype.bits},
       read_only(dlpack_flags & DLPACK_FLAG_BITMASK_READ_ONLY) {
-  if (!device_type_name(label.device_type))
+  if (!is_built_in(label.device_type) && !device_type_name(label.device_type))
     fail(Code::unsupported, "{} has the device type {}, which this version does not know", name,
          static_cast<int32_t>(label.device_type));
-  if (element.packed() && (dlpack_flags & DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED))
+  if (element.type == Type::opaque || (element.packed() && (dlpack_flags & DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED)))
     element.bits = 8;
   if (tensor.byte_offset > size_limit)
     invalid("{} has a byte_offset of {}; the limit is 2^56", name, tensor.byte_offset);
@@ -60,38 +59,44 @@ void View::read_shape(const DLTensor &tensor) {
     invalid("{} has {} axes; it may have 0 to {}", name, tensor.ndim, most_axes);
   if (tensor.ndim > 0 && !tensor.shape)
     invalid("{} has {} axes, but its shape is NULL", name, tensor.ndim);
+  const auto add = [&](Dim dim) {
+    dims.push_back(dim);
+    // A later extent of zero still makes the tensor empty.
+    if (__builtin_mul_overflow(count, dim.extent, &count))
+      count = INT64_MAX;
+  };
   for (int i = 0; i < tensor.ndim; i++) {
     if (tensor.shape[i] < 0)
       invalid("{} has the negative extent {} on axis {}", name, tensor.shape[i], i);
-    dims.push_back({tensor.shape[i], 0});
+    add({tensor.shape[i], 0});
   }
   if (dtype.lanes > 1)
-    dims.push_back({dtype.lanes, 1});
-  for (const Dim &dim : dims)
-    count = static_cast<int64_t>(std::min<Wide>(Wide{count} * dim.extent, size_limit + 1));
+    add({dtype.lanes, 1});
   if (count > size_limit)
     invalid("{} has the shape {}, which is more than 2^56 elements", name, shape_text());
 }
 
 void View::read_strides(const DLTensor &tensor, int lane_bits) {
   const int64_t element_bits = int64_t{lane_bits} * dtype.lanes;
-  Wide low = 0, high = element_bits;
-  int64_t dense_stride = 1;
+  constexpr int64_t most_bits = size_limit * 8;
+  int64_t low = 0, high = element_bits, dense_stride = 1;
   for (int i = tensor.ndim - 1; i >= 0; i--) {
     Dim &dim = dims[i];
-    const int64_t stride = tensor.strides ? unwrapped(tensor.strides[i], element_bits) : dense_stride;
-    dense_stride *= dim.extent;
     if (dim.extent == 1)
       continue;
-    const Wide reach = std::clamp<Wide>(Wide{stride} * (dim.extent - 1), INT64_MIN, INT64_MAX) * element_bits;
-    (reach < 0 ? low : high) += reach;
-    if (high - low > size_limit * 8)
+    const int64_t stride = tensor.strides ? unwrapped(tensor.strides[i], element_bits) : dense_stride;
+    dense_stride *= dim.extent;
+    int64_t reach = 0;
+    const int64_t room = most_bits - (high - low);
+    if (__builtin_mul_overflow(stride, dim.extent - 1, &reach) || __builtin_mul_overflow(reach, element_bits, &reach) ||
+        reach > room || reach < -room)
       invalid("{} spans more than 2^56 bytes: axis {} has the extent {} and the stride {}", name, i, dim.extent,
               stride);
+    (reach < 0 ? low : high) += reach;
     dim.stride = stride * dtype.lanes;
   }
-  begin = static_cast<int64_t>(low) >> 3;
-  end = (static_cast<int64_t>(high) + 7) >> 3;
+  begin = low >> 3;
+  end = (high + 7) >> 3;
 }
 
 bool View::dense() const {

@@ -97,8 +97,9 @@ void execute(std::span<const Job> jobs, const Runners &runners) {
   if (jobs.empty())
     return;
   const Route first = route_of(jobs[0], runners);
-  if (std::ranges::all_of(jobs,
-                          [&](const Job &job) { return route_of(job, runners) == first && as_it_is(first, job); })) {
+  if (as_it_is(first, jobs[0]) && std::ranges::all_of(jobs.subspan(1), [&](const Job &job) {
+        return route_of(job, runners) == first && as_it_is(first, job);
+      })) {
     run_along(first, jobs, runners);
     return;
   }

@@ -3,6 +3,7 @@
 #include "backends/host/allocation.hpp"
 #include "backends/plugin/registry.hpp"
 #include "core/device_names.hpp"
+#include "core/dtype.hpp"
 #include "core/error.hpp"
 #include "plan/overlap.hpp"
 #include "transfer/execute.hpp"
@@ -41,6 +42,19 @@ bool logs_routes() {
 std::unique_ptr<Block> allocate(const View &dense, std::optional<Stream> maker) {
   const int64_t bits = dense.count * std::max(dense.element.bits, dense.dtype.bits);
   return dense.place.owner ? dense.place.owner->allocate(dense.place.memory, bits, maker) : host::allocate(bits);
+}
+
+bool copy_as_one_run(const View &dst, const View &src, const Options &options) {
+  // Above this, planning is lost in the copy, and may find threads worth waking.
+  constexpr int64_t most_bytes = 64 << 10;
+  const auto plain = [](const View &view) {
+    return labelled_cpu(view) && !view.empty() && view.end <= most_bytes && view.dtype.bits >= 8 && view.dense();
+  };
+  if (!plain(dst) || !plain(src) || dst.dtype != src.dtype || options.scale || options.bias || options.stream ||
+      options.source_stream || !std::ranges::equal(dst.dims, src.dims, {}, &Dim::extent, &Dim::extent) || logs_routes())
+    return false;
+  std::memmove(dst.place.pointer(), src.place.pointer(), dst.end);
+  return true;
 }
 
 Transfer::Transfer(const Options &options, size_t pairs) : options_(options) {

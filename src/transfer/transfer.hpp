@@ -23,6 +23,10 @@ struct Options {
 // Memory for a view that is not empty, where its place says.
 std::unique_ptr<Block> allocate(const View &dense, std::optional<Stream> maker);
 
+// Makes a small copy between dense host tensors at once, since planning it would take longer. False if it is no such
+// copy.
+bool copy_as_one_run(const View &dst, const View &src, const Options &options);
+
 class Transfer {
 public:
   // The options outlive it.
