@@ -117,7 +117,8 @@ void plan_runs(BoxPlan &plan, Nest box, const Strides &buffer) {
 
 } // namespace
 
-BoxPlan::BoxPlan(const Job &job, const Nest &shape, bool converts, bool streaming, bool looks_ahead) {
+BoxPlan::BoxPlan(const Job &job, const Nest &shape, const Pipeline &pipeline, bool streaming, bool looks_ahead) {
+  const bool converts = !pipeline.stages.empty();
   const Element from = job.conversion.from, to = job.conversion.to;
   const int64_t from_bytes = unpacked_bytes(from.bits), to_bytes = unpacked_bytes(to.bits);
   Nest box = without_single_steps(shape);
@@ -142,6 +143,8 @@ BoxPlan::BoxPlan(const Job &job, const Nest &shape, bool converts, bool streamin
     load.emplace(loops_of(box, buffer, src, from_bytes), from_bytes, false);
   if (to.packed())
     pack.emplace(loops_of(box, buffer, dst, 1), to.bits);
+  else if (streaming && pipeline.can_stream && run_of(box, dst, 1) >= long_run && enough == long_run)
+    streams_runs = true;
   else if (!converts || streaming || run_of(box, dst, 1) < enough)
     store.emplace(loops_of(box, dst, buffer, to_bytes), to_bytes, streaming);
   if (!converts)

@@ -22,6 +22,8 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 #include "backends/host/float_stages-inl.hpp"
 
+#include "backends/host/single_stage-inl.hpp"
+
 // Calls `pick` with a zero of the unsigned type that holds `bits`.
 template <class Pick> Stage by_size(int bits, Pick pick) {
   return bits <= 8 ? pick(uint8_t{}) : bits == 16 ? pick(uint16_t{}) : bits == 32 ? pick(uint32_t{}) : pick(uint64_t{});
@@ -187,7 +189,11 @@ private:
 
 Pipeline make_pipeline(const Conversion &conversion, bool scaled) {
   Pipeline pipeline{Converter::of(conversion)};
-  if (scaled)
+  const Stage single = single_stage(conversion.from.type, conversion.to.type);
+  pipeline.can_stream = single && !conversion.saturate && (scaled || !pipeline.rule.same_type);
+  if (pipeline.can_stream)
+    pipeline.stages.push_back(single);
+  else if (scaled)
     Builder(pipeline).convert_with_factors();
   else if (!pipeline.rule.same_type)
     Builder(pipeline).convert();

@@ -31,26 +31,32 @@ template <class V> HWY_INLINE V fused(V a, V b, V c) {
 }
 #endif
 
+inline float first_of(Factor factor) {
+  float value = 0;
+  std::memcpy(&value, factor.values, sizeof value);
+  return value;
+}
+
 inline void apply_factors(std::byte *out, const std::byte *in, int64_t count, const Operands &operands) {
   const FusedLanes d;
   const auto with = [&](Factor factor, auto next) HWY_ATTR {
     if (factor.varies)
       return next([=](int64_t i) HWY_ATTR { return load(d, factor.values, i); });
-    float value = 0;
-    std::memcpy(&value, factor.values, sizeof value);
+    const float value = first_of(factor);
     return next([=](int64_t) HWY_ATTR { return hn::Set(d, value); });
   };
   with(operands.scale, [&](auto scale) HWY_ATTR {
     with(operands.bias, [&](auto bias) HWY_ATTR {
-      each_vector(d, count, [&](int64_t i) HWY_ATTR { store(fused(load(d, in, i), scale(i), bias(i)), out, i); });
+      each_vector(d, count, operands,
+                  [&](int64_t i) HWY_ATTR { store(fused(load(d, in, i), scale(i), bias(i)), out, i); });
     });
   });
 }
 
 template <class From, class F>
-void integer_to_float(std::byte *out, const std::byte *in, int64_t count, const Operands &) {
+void integer_to_float(std::byte *out, const std::byte *in, int64_t count, const Operands &operands) {
   const Lanes<F> d;
-  map(Lanes<From, F>(), out, in, count, [&](auto value) HWY_ATTR {
+  map(Lanes<From, F>(), out, in, count, operands, [&](auto value) HWY_ATTR {
     if constexpr (sizeof(From) == sizeof(F))
       return hn::ConvertTo(d, value);
     else if constexpr (sizeof(F) == 8)
@@ -61,27 +67,31 @@ void integer_to_float(std::byte *out, const std::byte *in, int64_t count, const 
 }
 
 // Makes a 64-bit integer exact in float64, for a narrower float to round it once.
-template <class T> void shorten_integer(std::byte *out, const std::byte *in, int64_t count, const Operands &) {
+template <class T> void shorten_integer(std::byte *out, const std::byte *in, int64_t count, const Operands &operands) {
   const Lanes<T> d;
   const auto half_range = hn::Set(d, std::is_signed_v<T> ? T{1} << 52 : 0);
-  map(d, out, in, count, [&](auto value) HWY_ATTR {
+  map(d, out, in, count, operands, [&](auto value) HWY_ATTR {
     const auto beyond = hn::ShiftRight<53>(cast<uint64_t>(hn::Add(value, half_range)));
     return hn::IfThenElse(hn::Eq(cast<T>(beyond), hn::Zero(d)), value, round_to_odd<11>(value));
   });
 }
 
-template <class From, class To> void widen(std::byte *out, const std::byte *in, int64_t count, const Operands &) {
-  map(Lanes<From, To>(), out, in, count, [](auto value) HWY_ATTR { return hn::PromoteTo(Lanes<To>(), value); });
+template <class From, class To>
+void widen(std::byte *out, const std::byte *in, int64_t count, const Operands &operands) {
+  map(Lanes<From, To>(), out, in, count, operands,
+      [](auto value) HWY_ATTR { return hn::PromoteTo(Lanes<To>(), value); });
 }
 
-template <class From, class To> void narrow(std::byte *out, const std::byte *in, int64_t count, const Operands &) {
-  map(Lanes<From>(), out, in, count, [](auto value) HWY_ATTR { return hn::DemoteTo(Lanes<To, From>(), value); });
+template <class From, class To>
+void narrow(std::byte *out, const std::byte *in, int64_t count, const Operands &operands) {
+  map(Lanes<From>(), out, in, count, operands,
+      [](auto value) HWY_ATTR { return hn::DemoteTo(Lanes<To, From>(), value); });
 }
 
 // To a float32 that a narrower float rounds as it would the float64. It keeps 14 bits: two more than float16 needs,
 // and few enough to be exact where bfloat16's subnormals round.
-inline void narrow_to_odd(std::byte *out, const std::byte *in, int64_t count, const Operands &) {
-  map(Lanes<uint64_t>(), out, in, count,
+inline void narrow_to_odd(std::byte *out, const std::byte *in, int64_t count, const Operands &operands) {
+  map(Lanes<uint64_t>(), out, in, count, operands,
       [](auto bits) HWY_ATTR { return hn::DemoteTo(Lanes<float, double>(), float_of(round_to_odd<39>(bits))); });
 }
 
@@ -91,19 +101,21 @@ template <class F> void clamp_float(std::byte *out, const std::byte *in, int64_t
   constexpr Format own = format_of(sizeof(F) == 4 ? Type::float32 : Type::float64);
   const uint64_t largest = rules::encode_float(rules::decode_float(rules::largest_code(to), to), own, false);
   const auto limit = float_of(hn::Set(Lanes<hwy::MakeUnsigned<F>>(), largest));
-  map(Lanes<F>(), out, in, count, [&](auto value) HWY_ATTR {
+  map(Lanes<F>(), out, in, count, operands, [&](auto value) HWY_ATTR {
     return hn::IfThenElse(hn::Gt(hn::Abs(value), limit), hn::CopySignToAbs(limit, value), value);
   });
 }
 
 // By hand, since the processors' own instructions flush subnormals.
-inline void encode_bfloat16(std::byte *out, const std::byte *in, int64_t count, const Operands &) {
+template <class V> HWY_INLINE auto to_bfloat16(V value) {
   const Lanes<int32_t> d;
-  map(Lanes<float>(), out, in, count, [&](auto value) HWY_ATTR {
-    const auto bits = bits_of(hn::IfThenElse(hn::IsNaN(value), float_of(hn::Set(d, float32_nan)), value));
-    const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(d, 1));
-    return hn::DemoteTo(Lanes<int16_t, float>(), hn::ShiftRight<16>(hn::Add(hn::Add(bits, hn::Set(d, 0x7fff)), odd)));
-  });
+  const auto bits = bits_of(hn::IfThenElse(hn::IsNaN(value), float_of(hn::Set(d, float32_nan)), value));
+  const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(d, 1));
+  return hn::DemoteTo(Lanes<int16_t, float>(), hn::ShiftRight<16>(hn::Add(hn::Add(bits, hn::Set(d, 0x7fff)), odd)));
+}
+
+inline void encode_bfloat16(std::byte *out, const std::byte *in, int64_t count, const Operands &operands) {
+  map(Lanes<float>(), out, in, count, operands, [](auto value) HWY_ATTR { return to_bfloat16(value); });
 }
 
 // A float that has a sign, and a narrower range than float32's.
@@ -116,7 +128,7 @@ void decode_small_float(std::byte *out, const std::byte *in, int64_t count, cons
                            HWY_ATTR { return hn::Set(d, from.specials == specials ? code : -1); };
   const auto infinity = only_if(Specials::ieee, largest + 1), lone_nan = only_if(Specials::unsigned_zero, sign);
   const auto unit = float_of(hn::Set(d, float32_exponent(1 - from.bias - from.mantissa_bits)));
-  map(Lanes<Code, float>(), out, in, count, [&](auto stored) HWY_ATTR {
+  map(Lanes<Code, float>(), out, in, count, operands, [&](auto stored) HWY_ATTR {
     const auto code = cast<int32_t>(stored), magnitude = hn::And(code, hn::Set(d, sign - 1));
     const auto normal =
         hn::Add(hn::ShiftLeftSame(magnitude, 23 - from.mantissa_bits), hn::Set(d, float32_exponent(-from.bias)));
@@ -139,7 +151,7 @@ void encode_small_float(std::byte *out, const std::byte *in, int64_t count, cons
   const auto nan = hn::Set(d, static_cast<int>(rules::nan_code(to)));
   const auto least_normal = hn::Set(d, float32_exponent(1 - to.bias)), infinity = hn::Set(d, float32_infinity);
   const auto unsigned_code = hn::Set(d, to.specials == Specials::unsigned_zero ? 0 : -1);
-  map(d, out, in, count, [&](auto bits) HWY_ATTR {
+  map(d, out, in, count, operands, [&](auto bits) HWY_ATTR {
     const auto magnitude = hn::And(bits, hn::Set(d, 0x7fffffff));
     const auto finite = hn::Min(magnitude, hn::Set(d, float32_exponent(64)));
     const auto binade = hn::Max(hn::And(finite, infinity), least_normal);
@@ -155,15 +167,17 @@ void encode_small_float(std::byte *out, const std::byte *in, int64_t count, cons
 }
 
 // Where the processor has no float16, Highway's stand-in loses NaNs and infinities.
-#if HWY_TARGET <= HWY_AVX2 || HWY_ARCH_ARM_A64
+#if HWY_NATIVE_FMA && (HWY_ARCH_X86 || HWY_ARCH_ARM_A64)
+constexpr bool has_float16 = true;
 constexpr Stage decode_float16 = widen<hwy::float16_t, float>, encode_float16 = narrow<float, hwy::float16_t>;
 #else
+constexpr bool has_float16 = false;
 constexpr Stage decode_float16 = decode_small_float<uint16_t>, encode_float16 = encode_small_float<uint16_t>;
 #endif
 
-inline void decode_power_of_two(std::byte *out, const std::byte *in, int64_t count, const Operands &) {
+inline void decode_power_of_two(std::byte *out, const std::byte *in, int64_t count, const Operands &operands) {
   const Lanes<int32_t> d;
-  map(Lanes<uint8_t, float>(), out, in, count, [&](auto byte) HWY_ATTR {
+  map(Lanes<uint8_t, float>(), out, in, count, operands, [&](auto byte) HWY_ATTR {
     // The top bit of the mantissa makes the lowest code a subnormal, and the highest a NaN.
     const auto code = cast<int32_t>(byte);
     const auto at_an_end = hn::Or(hn::Eq(code, hn::Zero(d)), hn::Eq(code, hn::Set(d, 255)));
@@ -178,7 +192,7 @@ void encode_power_of_two(std::byte *out, const std::byte *in, int64_t count, con
   const Lanes<F> d;
   const Lanes<Integer> di;
   const auto overflow = hn::Set(di, operands.rule.saturate ? 254 : 255);
-  map(d, out, in, count, [&](auto value) HWY_ATTR {
+  map(d, out, in, count, operands, [&](auto value) HWY_ATTR {
     const auto rounded = hn::Add(bits_of(value), hn::Set(di, Integer{1} << (own.mantissa_bits - 1)));
     auto code = hn::Min(hn::Sub(hn::ShiftRight<own.mantissa_bits>(rounded), hn::Set(di, own.bias - 127)), overflow);
     code = hn::IfThenZeroElse(hn::RebindMask(di, hn::Lt(value, hn::Set(d, F{0x1.8p-127}))), code);
@@ -190,7 +204,7 @@ void encode_power_of_two(std::byte *out, const std::byte *in, int64_t count, con
 inline void decode_normalised(std::byte *out, const std::byte *in, int64_t count, const Operands &operands) {
   const Lanes<float> d;
   const auto one = hn::Set(d, static_cast<float>(highest(operands.rule.from)));
-  map(d, out, in, count, [&](auto code) HWY_ATTR { return hn::Max(hn::Div(code, one), hn::Set(d, -1)); });
+  map(d, out, in, count, operands, [&](auto code) HWY_ATTR { return hn::Max(hn::Div(code, one), hn::Set(d, -1)); });
 }
 
 // To the code, as an int32.
@@ -201,7 +215,7 @@ void encode_normalised(std::byte *out, const std::byte *in, int64_t count, const
   const auto low = hn::Set(d, is_signed(operands.rule.to) ? -1 : 0);
   // Its last place is 1, on either side of it.
   const auto rounder = hn::Set(d, F{1.5} / std::numeric_limits<F>::epsilon());
-  map(d, out, in, count, [&](auto value) HWY_ATTR {
+  map(d, out, in, count, operands, [&](auto value) HWY_ATTR {
     auto sum = hn::Clamp(nan_to_zero(value), low, hn::Set(d, 1));
     if constexpr (sizeof(F) == 4)
       sum = fused(sum, hn::Set(d, one), rounder);
@@ -219,7 +233,7 @@ void float_to_integer(std::byte *out, const std::byte *in, int64_t count, const 
   const auto low = hn::Set(d, static_cast<F>(lowest(operands.rule.to)));
   const auto high = hn::Set(d, static_cast<F>(highest(operands.rule.to)));
   const bool round = operands.rule.round;
-  map(d, out, in, count, [&](auto value) HWY_ATTR {
+  map(d, out, in, count, operands, [&](auto value) HWY_ATTR {
     const auto number = nan_to_zero(round ? hn::Round(value) : value);
     if constexpr (sizeof(To) == sizeof(F))
       return hn::ConvertTo(to, number);

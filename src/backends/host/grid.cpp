@@ -11,7 +11,7 @@
 namespace dlf::host {
 namespace {
 
-constexpr int64_t least_box = 8192;
+constexpr int64_t least_box = 16384;
 constexpr int64_t source_run = 512;
 constexpr int64_t destination_run = 1024;
 
@@ -44,7 +44,9 @@ void grow(Nest &box, const Nest &nest, const SmallVector<size_t, 8> &order, int6
   }
 }
 
-Nest choose_box(const Nest &nest, const Job &job) {
+Nest choose_box(const Job &job) {
+  Nest nest = job.nest;
+  nest.truncate(nest.size() - job.indexed());
   const int64_t from = unpacked_bytes(job.conversion.from.bits), to = unpacked_bytes(job.conversion.to.bits);
   const int64_t widest = std::max({from, to, job.scaled() ? int64_t{2} : 1});
   if (volume_of(nest) * widest <= least_box)
@@ -73,6 +75,14 @@ Nest choose_box(const Nest &nest, const Job &job) {
       break;
   }
   return box;
+}
+
+// How much shorter the first box of each row must be for the others to start on a line, and so stream all of theirs.
+int64_t skew_of(const Job &job, int64_t part) {
+  const int64_t bytes = job.conversion.to.bytes(), past_line = static_cast<int64_t>(job.dst.address() % cache_line);
+  if (bytes == 0 || job.nest[0].dst != 1 || past_line % bytes != 0 || part * bytes % cache_line != 0)
+    return 0;
+  return past_line / bytes;
 }
 
 bool on_byte(int64_t elements, const Job &job) { return elements * job.conversion.to.bits % 8 == 0; }
@@ -112,44 +122,51 @@ bool owns_its_bytes(const Job &job) {
          std::all_of(job.nest.begin() + 1, job.nest.end(), starts_on_byte);
 }
 
-Grid::Grid(const Job &job) : job_(job) {
-  Nest nest = job.nest;
-  nest.truncate(nest.size() - job.indexed());
-  whole_ = choose_box(nest, job);
-
-  bool apart = job.dst.bit() == 0;
-  for (size_t i = 0; i < nest.size(); i++) {
-    const Axis &axis = nest[i];
-    const int64_t part = whole_[i].extent, count = divide_up(axis.extent, part);
-    // From the first cut on, every run of a box must start on a byte.
-    apart = apart && (steps_.empty() ? count == 1 || on_byte(part * axis.dst, job) : on_byte(axis.dst, job));
-    if (count == 1)
-      continue;
-    const size_t last_shape = axis.extent % part ? shape_count() : 0;
-    if (last_shape)
-      ragged_.push_back(i);
-    steps_.push_back({{count, part * axis.dst, part * axis.src, part * axis.scale, part * axis.bias}, last_shape});
-    box_count_ *= count;
-  }
-
-  if (job.indexed()) {
+Grid::Grid(const Job &job, bool streaming) : job_(job), whole_(choose_box(job)) {
+  for (size_t axis = 0; axis < whole_.size(); axis++)
+    if (whole_[axis].extent < job.nest[axis].extent)
+      add_cut(axis, axis == 0 && streaming ? skew_of(job, whole_[0].extent) : 0);
+  if (job.indexed())
     box_count_ *= job.nest.back().extent;
-    grain_ = !job.conversion.to.packed() || (apart && owns_its_bytes(job)) ? 1 : box_count_;
-  } else if (!apart) {
-    // Eight steps of the slowest axis are a whole number of bytes.
-    const bool cut_slowest = job.dst.bit() == 0 && whole_.back().extent < nest.back().extent;
-    grain_ = cut_slowest ? box_count_ / steps_.back().axis.extent * 8 : box_count_;
-  }
+  if (job.conversion.to.packed())
+    grain_ = packed_grain();
+  // Boxes in the source's order were up to twice as fast as in the destination's.
   if (grain_ == 1)
-    std::sort(steps_.begin(), steps_.end(),
-              [](const Step &a, const Step &b) { return std::abs(a.axis.src) < std::abs(b.axis.src); });
+    std::ranges::sort(cuts_, {}, [&](const Cut &cut) { return std::abs(job.nest[cut.axis].src); });
+}
+
+void Grid::add_cut(size_t axis, int64_t skew) {
+  const int64_t part = whole_[axis].extent, length = job_.nest[axis].extent + skew;
+  const size_t short_first = skew != 0, short_last = length % part != 0;
+  cuts_.push_back(
+      {axis, divide_up(length, part), skew, short_first * shape_count_, short_last * (1 + short_first) * shape_count_});
+  shape_count_ *= 1 + short_first + short_last;
+  box_count_ *= cuts_.back().count;
+}
+
+int64_t Grid::packed_grain() const {
+  if (cuts_.empty() || job_.indexed())
+    return owns_its_bytes(job_) && (cuts_.empty() || whole_[0].extent % 8 == 0) ? 1 : box_count_;
+  if (job_.dst.bit() != 0)
+    return box_count_;
+  // Boxes share no byte if each of their runs starts on one.
+  const size_t lowest = cuts_[0].axis;
+  if (on_byte(whole_[lowest].extent * whole_[lowest].dst, job_) &&
+      std::all_of(whole_.begin() + lowest + 1, whole_.end(), [&](const Axis &axis) { return on_byte(axis.dst, job_); }))
+    return 1;
+  // Eight steps of the slowest axis are a whole number of bytes.
+  return cuts_.back().axis + 1 == whole_.size() ? box_count_ / cuts_.back().count * 8 : box_count_;
 }
 
 Nest Grid::shape(size_t number) const {
   Nest nest = whole_;
-  for (size_t bit = 0; bit < ragged_.size(); bit++)
-    if ((number >> bit) & 1)
-      nest[ragged_[bit]].extent = job_.nest[ragged_[bit]].extent % whole_[ragged_[bit]].extent;
+  for (const Cut &cut : cuts_) {
+    const size_t unit = cut.first_shape ? cut.first_shape : cut.last_shape;
+    const size_t own = unit ? number % (unit + std::max(cut.first_shape, cut.last_shape)) / unit * unit : 0;
+    int64_t &extent = nest[cut.axis].extent;
+    if (own != 0)
+      extent = own == cut.first_shape ? extent - cut.skew : (job_.nest[cut.axis].extent + cut.skew) % extent;
+  }
   return nest;
 }
 
@@ -159,11 +176,11 @@ std::optional<Box> Grid::box(int64_t number) const {
     box = {box.dst + dst * axis.dst, box.src + src * axis.src, box.scale + factors * axis.scale,
            box.bias + factors * axis.bias, box.shape};
   };
-  for (const auto &[axis, last_shape] : steps_) {
-    const int64_t step = number % axis.extent;
-    number /= axis.extent;
-    advance(axis, step, step, step);
-    box.shape |= step == axis.extent - 1 ? last_shape : 0;
+  for (const Cut &cut : cuts_) {
+    const int64_t part = number % cut.count, first = part ? part * whole_[cut.axis].extent - cut.skew : 0;
+    number /= cut.count;
+    advance(whole_[cut.axis], first, first, first);
+    box.shape += part == 0 ? cut.first_shape : part == cut.count - 1 ? cut.last_shape : 0;
   }
   if (job_.indexed()) {
     int64_t dst = number, src = number;

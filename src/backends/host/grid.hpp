@@ -18,17 +18,15 @@ SmallVector<size_t, 8> source_order(const Nest &nest);
 
 class Grid {
 public:
-  // At most two axes are cut with a remainder, so boxes have at most four shapes.
-  static constexpr size_t most_shapes = 4;
-
   // `job` must outlive the grid.
-  explicit Grid(const Job &job);
+  Grid(const Job &job, bool streaming);
 
   int64_t box_count() const { return box_count_; }
   // Boxes that may run on different threads start at a multiple of this: others share bytes of a packed destination.
   int64_t grain() const { return grain_; }
 
-  size_t shape_count() const { return size_t{1} << ragged_.size(); }
+  // At most two axes are cut, and only the first and last part of each can be short, so there are few shapes.
+  size_t shape_count() const { return shape_count_; }
   // The nest of one box, which may have axes of extent 1. Shape 0 is the largest.
   Nest shape(size_t number) const;
 
@@ -36,16 +34,21 @@ public:
   std::optional<Box> box(int64_t number) const;
 
 private:
-  // A loop over boxes. `last_shape` is the bit that its last step sets in a box's shape.
-  struct Step {
-    Axis axis;
-    size_t last_shape;
+  // An axis in `count` parts. The first lacks `skew` elements, and the last has what is left.
+  struct Cut {
+    size_t axis;
+    int64_t count, skew;
+    // What the first and the last part add to a box's shape, if they are short.
+    size_t first_shape, last_shape;
   };
+
+  void add_cut(size_t axis, int64_t skew);
+  int64_t packed_grain() const;
 
   const Job &job_;
   Nest whole_;
-  SmallVector<size_t, 2> ragged_;
-  SmallVector<Step, 8> steps_;
+  SmallVector<Cut, 8> cuts_; // in the order of the boxes
+  size_t shape_count_ = 1;
   int64_t box_count_ = 1, grain_ = 1;
 };
 

@@ -17,17 +17,22 @@ template <class V> HWY_INLINE void store(V vector, std::byte *values, int64_t in
 }
 
 // Calls `step` with the index of each vector. The last one overlaps its neighbour, so there is no remainder.
-template <class D, class Step> HWY_INLINE void each_vector(D d, int64_t count, Step step) {
+template <class D, class Step> HWY_INLINE void each_vector(D d, int64_t count, const Operands &operands, Step step) {
   const auto lanes = static_cast<int64_t>(hn::Lanes(d));
+  const int64_t stride = lanes * operands.ahead_bits / 8;
+  uintptr_t ahead = operands.ahead;
   HWY_UNROLL(2)
-  for (int64_t i = 0; i < count - lanes; i += lanes)
+  for (int64_t i = 0; i < count - lanes; i += lanes, ahead += stride) {
+    __builtin_prefetch(reinterpret_cast<const void *>(ahead), 0, 2);
     step(i);
+  }
   step(count - lanes);
 }
 
 template <class D, class Convert>
-HWY_INLINE void map(D d, std::byte *out, const std::byte *in, int64_t count, Convert convert) {
-  each_vector(d, count, [&](int64_t i) HWY_ATTR { store(convert(load(d, in, i)), out, i); });
+HWY_INLINE void map(D d, std::byte *out, const std::byte *in, int64_t count, const Operands &operands,
+                    Convert convert) {
+  each_vector(d, count, operands, [&](int64_t i) HWY_ATTR { store(convert(load(d, in, i)), out, i); });
 }
 
 // C's cast between integers: extends by the source's sign, or drops the high bits.
@@ -61,8 +66,9 @@ inline int64_t lowest(const Format &integer) {
   return is_signed(integer) ? static_cast<int64_t>(~highest(integer)) : 0;
 }
 
-template <class From, class To> void resize(std::byte *out, const std::byte *in, int64_t count, const Operands &) {
-  map(Lanes<From, To>(), out, in, count, [](auto value) HWY_ATTR { return cast<To>(value); });
+template <class From, class To>
+void resize(std::byte *out, const std::byte *in, int64_t count, const Operands &operands) {
+  map(Lanes<From, To>(), out, in, count, operands, [](auto value) HWY_ATTR { return cast<To>(value); });
 }
 
 // To the range of the result's type.
@@ -71,7 +77,7 @@ template <class T> void clamp_integer(std::byte *out, const std::byte *in, int64
   const Lanes<T> d;
   const auto low = hn::Set(d, static_cast<T>(std::max<int64_t>(lowest(operands.rule.to), Limits::min())));
   const auto high = hn::Set(d, static_cast<T>(std::min<uint64_t>(highest(operands.rule.to), Limits::max())));
-  map(d, out, in, count, [&](auto value) HWY_ATTR { return hn::Clamp(value, low, high); });
+  map(d, out, in, count, operands, [&](auto value) HWY_ATTR { return hn::Clamp(value, low, high); });
 }
 
 // From an integer below a byte to a whole one.
@@ -79,13 +85,14 @@ inline void extend_to_byte(std::byte *out, const std::byte *in, int64_t count, c
   const Format &from = operands.rule.from;
   const Lanes<uint8_t> d;
   const auto mask = hn::Set(d, rules::ones(from.bits)), sign = hn::Set(d, -lowest(from));
-  map(d, out, in, count, [&](auto code) HWY_ATTR { return hn::Sub(hn::Xor(hn::And(code, mask), sign), sign); });
+  map(d, out, in, count, operands,
+      [&](auto code) HWY_ATTR { return hn::Sub(hn::Xor(hn::And(code, mask), sign), sign); });
 }
 
 inline void clear_high_bits(std::byte *out, const std::byte *in, int64_t count, const Operands &operands) {
   const Lanes<uint8_t> d;
   const auto mask = hn::Set(d, rules::ones(operands.rule.to.bits));
-  map(d, out, in, count, [&](auto code) HWY_ATTR { return hn::And(code, mask); });
+  map(d, out, in, count, operands, [&](auto code) HWY_ATTR { return hn::And(code, mask); });
 }
 
 // The bits of which any makes a code true: all but a float's sign, unless negative zero's code is NaN.
@@ -96,34 +103,35 @@ inline uint64_t truth_bits(const Format &format) {
   return format.family == Family::complex && format.bits <= 64 ? part | part << (format.bits / 2) : part;
 }
 
-template <class T> HWY_INLINE void test_bits(std::byte *out, const std::byte *in, int64_t count, uint64_t bits) {
+template <class T>
+HWY_INLINE void test_bits(std::byte *out, const std::byte *in, int64_t count, const Operands &operands, uint64_t bits) {
   const Lanes<T> d;
   const auto mask = hn::Set(d, static_cast<T>(bits)), one = hn::Set(d, 1);
-  map(d, out, in, count, [&](auto code) HWY_ATTR {
+  map(d, out, in, count, operands, [&](auto code) HWY_ATTR {
     return cast<uint8_t>(hn::IfThenZeroElse(hn::Eq(hn::And(code, mask), hn::Zero(d)), one));
   });
 }
 
 template <class T> void source_to_bool(std::byte *out, const std::byte *in, int64_t count, const Operands &operands) {
-  test_bits<T>(out, in, count, truth_bits(operands.rule.from));
+  test_bits<T>(out, in, count, operands, truth_bits(operands.rule.from));
 }
 
-inline void float32_to_bool(std::byte *out, const std::byte *in, int64_t count, const Operands &) {
-  test_bits<uint32_t>(out, in, count, rules::ones(31));
+inline void float32_to_bool(std::byte *out, const std::byte *in, int64_t count, const Operands &operands) {
+  test_bits<uint32_t>(out, in, count, operands, rules::ones(31));
 }
 
 // A complex128 is zero where the union of its parts' bits is.
-inline void unite_parts(std::byte *out, const std::byte *in, int64_t count, const Operands &) {
+inline void unite_parts(std::byte *out, const std::byte *in, int64_t count, const Operands &operands) {
   const Lanes<uint64_t> d;
-  each_vector(d, count, [&](int64_t i) HWY_ATTR {
+  each_vector(d, count, operands, [&](int64_t i) HWY_ATTR {
     const auto first = load(d, in, 2 * i), second = load(d, in, 2 * i + hn::Lanes(d));
     store(hn::Or(hn::ConcatEven(d, second, first), hn::ConcatOdd(d, second, first)), out, i);
   });
 }
 
-inline void float64_to_complex128(std::byte *out, const std::byte *in, int64_t count, const Operands &) {
+inline void float64_to_complex128(std::byte *out, const std::byte *in, int64_t count, const Operands &operands) {
   const Lanes<uint64_t> d;
-  each_vector(d, count, [&](int64_t i) HWY_ATTR {
+  each_vector(d, count, operands, [&](int64_t i) HWY_ATTR {
     const auto real = load(d, in, i);
     store(hn::InterleaveWholeLower(d, real, hn::Zero(d)), out, 2 * i);
     store(hn::InterleaveWholeUpper(d, real, hn::Zero(d)), out, 2 * i + hn::Lanes(d));

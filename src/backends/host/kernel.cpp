@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+
+#include <cstring>
 #include <numeric>
 #include <span>
 #include <utility>
@@ -11,6 +13,8 @@ namespace {
 
 constexpr float no_scale = 1.0F, no_bias = -0.0F;
 constexpr int64_t factor_bytes = sizeof(float);
+// A batch of slices this long fills the first-level cache.
+constexpr int64_t short_slice_bytes = 1024;
 
 const std::byte *factor_at(const std::optional<Place> &place, int64_t index, const float &absent) {
   return place ? place->pointer() + index * factor_bytes : reinterpret_cast<const std::byte *>(&absent);
@@ -23,24 +27,25 @@ std::byte *element_at(Place place, const Element &element, int64_t index) {
 }
 
 void convert(const Pipeline &pipeline, std::span<const Axis> runs, std::byte *out, const std::byte *in,
-             const std::byte *scale, const std::byte *bias) {
+             const std::byte *scale, const std::byte *bias, bool streaming, Lookahead &ahead) {
   const Axis &axis = runs.back();
   if (runs.size() == 1)
-    return pipeline(out, in, axis.extent, {scale, axis.scale != 0}, {bias, axis.bias != 0});
+    return pipeline(out, in, axis.extent, {pipeline.rule, {scale, axis.scale != 0}, {bias, axis.bias != 0}, streaming},
+                    ahead);
   for (int64_t i = 0; i < axis.extent; i++)
     convert(pipeline, runs.first(runs.size() - 1), out + i * axis.dst * unpacked_bytes(pipeline.rule.to.bits),
             in + i * axis.src * unpacked_bytes(pipeline.rule.from.bits), scale + i * axis.scale * factor_bytes,
-            bias + i * axis.bias * factor_bytes);
+            bias + i * axis.bias * factor_bytes, streaming, ahead);
 }
 
 } // namespace
 
 Kernel::Kernel(const Job &job, const Simd &simd, bool streaming)
-    : job_(job), simd_(simd), grid_(job), pipeline_(simd.make_pipeline(job.conversion, job.scaled())) {
+    : job_(job), simd_(simd), grid_(job, streaming), pipeline_(simd.make_pipeline(job.conversion, job.scaled())) {
   plans_.reserve(grid_.shape_count());
   for (size_t shape = 0; shape < grid_.shape_count(); shape++)
-    plans_.emplace_back(job, grid_.shape(shape), !pipeline_.stages.empty(), streaming,
-                        streaming && grid_.box_count() > 1);
+    plans_.emplace_back(job, grid_.shape(shape), pipeline_, streaming,
+                        (streaming || job.indexed()) && grid_.box_count() > 1);
 }
 
 std::string Kernel::name() const {
@@ -74,19 +79,48 @@ Kernel::Worker::Worker(const Kernel &kernel) : kernel_(kernel), layouts_(*kernel
 
 void Kernel::Worker::run(int64_t first, int64_t last) {
   const Job &job = kernel_.job_;
-  std::optional<Box> next = kernel_.grid_.box(first);
-  for (int64_t number = first + 1; number <= last; number++) {
-    const std::optional<Box> box = std::exchange(next, number < last ? kernel_.grid_.box(number) : std::nullopt);
+  if (job.indexed() && kernel_.plans_[0].buffer_elements * job.conversion.from.bits <= 8 * short_slice_bytes)
+    return run_short_slices(first, last);
+  for (int64_t number = first; number < last; number++) {
     Lookahead ahead;
-    if (next) {
-      const BoxPlan &plan = kernel_.plans_[next->shape];
-      ahead = {element_at(job.src, job.conversion.from, next->src), plan.source_runs, plan.source_run_bytes};
-    }
-    if (box)
+    if (number + 1 < last)
+      if (const std::optional<Box> next = kernel_.grid_.box(number + 1))
+        ahead = source_of(*next);
+    if (const std::optional<Box> box = kernel_.grid_.box(number))
       run(*box, ahead);
-    while (ahead.step()) {
+    ahead.finish();
+  }
+}
+
+// One slice is too little to hide the wait for the next, so many are asked for at once.
+void Kernel::Worker::run_short_slices(int64_t first, int64_t last) {
+  const Job &job = kernel_.job_;
+  const Axis &row = job.nest[0];
+  const bool flat = job.nest.size() == 2 && row.dst == 1 && row.src == 1 && job.is_copy();
+  const int64_t flat_bytes = flat ? row.extent * job.conversion.to.bytes() : 0;
+  while (first < last) {
+    std::array<Box, 32> boxes;
+    size_t count = 0;
+    for (; first < last && count < boxes.size(); first++)
+      if (const std::optional<Box> box = kernel_.grid_.box(first)) {
+        source_of(*box).finish();
+        __builtin_prefetch(element_at(job.dst, job.conversion.to, box->dst), 1);
+        boxes[count++] = *box;
+      }
+    Lookahead nothing;
+    for (const Box &box : std::span(boxes).first(count)) {
+      if (flat_bytes)
+        std::memcpy(element_at(job.dst, job.conversion.to, box.dst), element_at(job.src, job.conversion.from, box.src),
+                    flat_bytes);
+      else
+        run(box, nothing);
     }
   }
+}
+
+Lookahead Kernel::Worker::source_of(const Box &box) const {
+  const BoxPlan &plan = kernel_.plans_[box.shape];
+  return {element_at(kernel_.job_.src, kernel_.job_.conversion.from, box.src), plan.source_runs, plan.source_run_bytes};
 }
 
 void Kernel::Worker::run(const Box &box, Lookahead &ahead) {
@@ -109,7 +143,7 @@ void Kernel::Worker::run(const Box &box, Lookahead &ahead) {
     std::byte *const out = plan.store || plan.pack ? converted_ : dst;
     convert(kernel_.pipeline_, plan.runs, out, data,
             factors(factor_at(job.scale, box.scale, no_scale), plan.load_scale, scales_),
-            factors(factor_at(job.bias, box.bias, no_bias), plan.load_bias, biases_));
+            factors(factor_at(job.bias, box.bias, no_bias), plan.load_bias, biases_), plan.streams_runs, ahead);
     data = out;
   }
   if (plan.store)

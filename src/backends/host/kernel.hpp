@@ -45,7 +45,9 @@ private:
     const Reorder *load = nullptr;
   };
 
+  void run_short_slices(int64_t first, int64_t last);
   void run(const Box &box, Lookahead &ahead);
+  Lookahead source_of(const Box &box) const;
   const std::byte *factors(const std::byte *source, const std::optional<Reorder> &load, FactorBuffer &buffer) const;
 
   const Kernel &kernel_;

@@ -238,15 +238,20 @@ HWY_INLINE void stream_run(std::byte *to, const std::byte *base, const Stream &s
 }
 
 void stream_runs(std::byte *to, const std::byte *from, const Stream &stream, Lookahead &lookahead) {
-  // The lines that a run shares with its neighbours must be read first, and a store that waits holds up all behind it.
-  constexpr size_t runs_ahead = 4;
+  // A store that waits holds up all behind it. So each run's ends are asked for early: that brings the lines that it
+  // shares with its neighbours, and where runs are many, and so far apart, the translation of its page.
+  constexpr size_t runs_ahead = 6;
+  const size_t count = stream.runs.size();
   const int64_t run_bytes = stream.cell_bytes * std::ssize(stream.cells);
   Lookahead ahead = lookahead;
-  for (size_t i = 0; i < stream.runs.size() + runs_ahead; i++) {
-    if (i < stream.runs.size())
-      for (const std::byte *end : {to + stream.runs[i].to, to + stream.runs[i].to + run_bytes})
-        if (bytes_to_line(end) > 0)
-          __builtin_prefetch(end, 1);
+  for (size_t i = 0; i < count + runs_ahead; i++) {
+    if (i < count) {
+      const std::byte *const start = to + stream.runs[i].to, *const end = start + run_bytes;
+      if (bytes_to_line(start) > 0)
+        __builtin_prefetch(start, 1);
+      if (bytes_to_line(end) > 0 || count > 8 * runs_ahead)
+        __builtin_prefetch(end, 1);
+    }
     if (i >= runs_ahead) {
       const Offset run = stream.runs[i - runs_ahead];
       stream_run(to + run.to, from + run.from, stream, ahead);

@@ -6,6 +6,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
 namespace dlf::host {
 
@@ -85,6 +86,18 @@ public:
     __builtin_prefetch(reinterpret_cast<const void *>(line_), 0, 2);
     line_ += cache_line;
     return true;
+  }
+
+  void finish() {
+    while (step()) {
+    }
+  }
+
+  // Hands the next `bytes` over to the caller to ask for. 0 unless they are one run.
+  uintptr_t take(int64_t bytes) {
+    if (line_ >= end_ && !step())
+      return 0;
+    return line_ + bytes > end_ + 2 * cache_line ? 0 : std::exchange(line_, line_ + bytes);
   }
 
 private:

@@ -15,48 +15,56 @@ Factor advanced(Factor factor, int64_t elements) {
   return {factor.values + (factor.varies ? elements * sizeof(float) : 0), factor.varies};
 }
 
-void run_stages(const Pipeline &pipeline, std::byte *out, const std::byte *in, int64_t count,
-                const Operands &operands) {
+void run_stages(const Pipeline &pipeline, std::byte *out, const std::byte *in, int64_t count, Operands operands,
+                Lookahead &ahead) {
+  // The stages ask for half of the next source, and leave half to any step that stores: the best split on an EPYC 7003.
+  const int64_t bits = pipeline.rule.from.bits / (operands.streaming ? 1 : 2) / std::ssize(pipeline.stages);
+  const auto run = [&](Stage stage, std::byte *result) {
+    const uintptr_t next = ahead.take(count * bits / 8);
+    operands.ahead = next ? next : reinterpret_cast<uintptr_t>(in);
+    operands.ahead_bits = next ? bits : 0;
+    stage(result, in, count, operands);
+    in = result;
+  };
   alignas(64) std::array<std::array<std::byte, chunk * sizeof(double)>, 2> between;
   const size_t last = pipeline.stages.size() - 1;
-  for (size_t i = 0; i < last; i++) {
-    pipeline.stages[i](between[i % 2].data(), in, count, operands);
-    in = between[i % 2].data();
-  }
-  pipeline.stages[last](out, in, count, operands);
+  for (size_t i = 0; i < last; i++)
+    run(pipeline.stages[i], between[i % 2].data());
+  run(pipeline.stages[last], out);
 }
 
-// A run too short for the stages, filled up with zeros.
-template <size_t Size> struct Padded {
-  Padded(const std::byte *values, int64_t count, int64_t size) {
-    std::memcpy(bytes.data(), values, count * size);
-    std::memset(bytes.data() + count * size, 0, (shortest_run - count) * size);
-  }
-  std::array<std::byte, shortest_run * Size> bytes;
-};
-
-void run_short(const Pipeline &pipeline, std::byte *out, const std::byte *in, int64_t count, Factor scale,
-               Factor bias) {
-  const Padded<widest_element> source(in, count, unpacked_bytes(pipeline.rule.from.bits));
-  const Padded<sizeof(float)> scales(scale.values, scale.varies ? count : 1, sizeof(float));
-  const Padded<sizeof(float)> biases(bias.values, bias.varies ? count : 1, sizeof(float));
-  std::array<std::byte, shortest_run * widest_element> result;
-  run_stages(pipeline, result.data(), source.bytes.data(), shortest_run,
-             {pipeline.rule, {scales.bytes.data(), scale.varies}, {biases.bytes.data(), bias.varies}});
+// A run too short for the stages goes through copies with room to spare.
+void run_short(const Pipeline &pipeline, std::byte *out, const std::byte *in, int64_t count, Operands operands) {
+  std::array<std::byte, shortest_run * widest_element> source, result;
+  std::array<std::byte, shortest_run * sizeof(float)> scales, biases;
+  const auto padded = [count](std::byte *copy, const std::byte *values, int64_t bytes) {
+    std::memset(copy, 0, shortest_run * bytes);
+    return static_cast<const std::byte *>(std::memcpy(copy, values, count * bytes));
+  };
+  if (operands.scale.varies)
+    operands.scale.values = padded(scales.data(), operands.scale.values, sizeof(float));
+  if (operands.bias.varies)
+    operands.bias.values = padded(biases.data(), operands.bias.values, sizeof(float));
+  Lookahead nothing;
+  run_stages(pipeline, result.data(), padded(source.data(), in, unpacked_bytes(pipeline.rule.from.bits)), shortest_run,
+             operands, nothing);
   std::memcpy(out, result.data(), count * unpacked_bytes(pipeline.rule.to.bits));
 }
 
 } // namespace
 
-void Pipeline::operator()(std::byte *out, const std::byte *in, int64_t count, Factor scale, Factor bias) const {
+void Pipeline::operator()(std::byte *out, const std::byte *in, int64_t count, const Operands &operands,
+                          Lookahead &ahead) const {
   if (count < shortest_run)
-    return run_short(*this, out, in, count, scale, bias);
-  const int64_t step = stages.size() == 1 ? count : chunk;
-  for (int64_t done = 0; done < count; done += step) {
+    return run_short(*this, out, in, count, {rule, operands.scale, operands.bias});
+  if (stages.size() == 1)
+    return run_stages(*this, out, in, count, operands, ahead);
+  for (int64_t done = 0; done < count; done += chunk) {
     // A short last chunk starts early, and converts some elements again.
     const int64_t first = std::min(done, count - shortest_run);
     run_stages(*this, out + first * unpacked_bytes(rule.to.bits), in + first * unpacked_bytes(rule.from.bits),
-               std::min(step, count - first), {rule, advanced(scale, first), advanced(bias, first)});
+               std::min(chunk, count - first), {rule, advanced(operands.scale, first), advanced(operands.bias, first)},
+               ahead);
   }
 }
 

@@ -1,6 +1,7 @@
 // A conversion is a short chain of vector stages, each from one cached buffer to the next. So every pair of types has a
 // vector path, and the code grows with the number of types, not with its square.
 #pragma once
+#include "backends/host/layouts.hpp"
 #include "convert/rules.hpp"
 #include "core/small_vector.hpp"
 
@@ -9,7 +10,7 @@
 
 namespace dlf::host {
 
-// The scales or biases of a run of elements: one float32 for all, or one each.
+// The scales or biases of a run of elements: one float32 for all, or one each. A job without them has 1 and -0.
 struct Factor {
   const std::byte *values;
   bool varies;
@@ -19,6 +20,10 @@ struct Factor {
 struct Operands {
   const Converter &rule;
   Factor scale, bias;
+  bool streaming = false; // only where the pipeline can
+  // Memory to ask for along the way, and how many bits of it for each element.
+  uintptr_t ahead = 0;
+  int64_t ahead_bits = 0;
 };
 
 // No stage takes fewer elements: they fill the widest vector.
@@ -30,10 +35,11 @@ using Stage = void (*)(std::byte *out, const std::byte *in, int64_t count, const
 struct Pipeline {
   Converter rule;
   SmallVector<Stage, 8> stages; // none if the bits pass unchanged
+  bool can_stream = false;
 
   // Converts a dense run of any length, in the default floating-point environment. A type below a byte has one byte for
   // each element.
-  void operator()(std::byte *out, const std::byte *in, int64_t count, Factor scale, Factor bias) const;
+  void operator()(std::byte *out, const std::byte *in, int64_t count, const Operands &operands, Lookahead &ahead) const;
 };
 
 using PipelineMaker = Pipeline(const Conversion &conversion, bool scaled);

@@ -142,7 +142,7 @@ bool Reorder::plan_shuffle(int64_t cell) {
     add_block(shuffle, to, std::span(sources).subspan(to).first<block_bytes>(), end);
   }
   // Cells of 4 bytes and more that lie far apart are quicker one by one.
-  if (cell >= 4 && shuffle.windows.size() > pattern.size())
+  if (cell >= 4 && shuffle.windows.size() >= pattern.size())
     return false;
   shuffle.repeat = {(loop.extent - 1) / steps, steps * loop.to, steps * loop.from};
   shuffle.last = {(loop.extent - steps) * loop.to, (loop.extent - steps) * loop.from};

@@ -55,6 +55,17 @@ TEST_CASE("rows of every length are exact when they are reordered") {
         random);
 }
 
+TEST_CASE("images are exact when they are turned, converted and normalised at once") {
+  Random random(6);
+  for (const Type from : {Type::uint8, Type::float16, Type::bfloat16, Type::float32})
+    for (const Type to : {Type::float16, Type::bfloat16, Type::float32})
+      for (const int64_t pixels : {257, 4096, 9001}) {
+        require_exact({between_types(from, to), {{pixels, 1, 3}, {3, pixels, 1}}}, random);
+        require_exact({between_types(from, to), {{pixels, 1, 3}, {3, pixels, 1, 1, 1}}, true, true}, random);
+        require_exact({between_types(from, to), {{3, 1, pixels, 1, 0}, {pixels, 3, 1}}, true, true}, random);
+      }
+}
+
 TEST_CASE("everyday layouts get their own kernels") {
   const Conversion copy = between_types(Type::float16, Type::float16),
                    image = between_types(Type::uint8, Type::float16);
@@ -79,7 +90,7 @@ TEST_CASE("boxes that may run on different threads share no byte") {
     layout.conversion = between_types(Type::uint8, std::array{Type::uint1, Type::int4, Type::float6_e2m3fn}[i % 3]);
     const Trial trial(layout, random);
     const Job &job = trial.job();
-    const Grid grid(job);
+    const Grid grid(job, true);
     const int bits = job.conversion.to.bits;
     std::map<int64_t, int64_t> writers; // of the bytes in which a run starts or ends
     int shared = 0;
@@ -106,16 +117,16 @@ TEST_CASE("boxes stay small and cover the job, however large it is") {
   Random random(5);
   for (int i = 0; i < 20'000; i++) {
     const Layout layout = random_layout(random, int64_t{1} << 44);
-    Job job{.conversion = layout.conversion};
+    Job job{.dst = {.base = random() % 64}, .conversion = layout.conversion};
     for (const Axis &axis : layout.axes)
       job.nest.push_back(axis);
     normalise(job);
-    const Grid grid(job);
+    const Grid grid(job, true);
     Job box = job;
     box.nest = grid.shape(0);
     const int64_t widest = unpacked_bytes(std::max(job.conversion.from.bits, job.conversion.to.bits));
     REQUIRE(box.count() * widest <= 512 << 10);
-    REQUIRE(grid.shape_count() <= 4);
+    REQUIRE(grid.shape_count() <= 6);
 
     // The last box ends on the last element.
     const Box last = grid.box(grid.box_count() - 1).value();

@@ -88,16 +88,18 @@ void require_rules(const Conversion &conversion, const std::vector<Bits> &codes,
     std::memcpy(&in[i * from_bytes], &codes[i], from_bytes);
     expected[i] = factors.empty() ? rule(codes[i]) : rule(codes[i], factors[i], factors[count + i]);
   }
-  const auto *scales = reinterpret_cast<const std::byte *>(factors.data());
-  const Factor scale{scales, !factors.empty()}, bias{scales + factors.size() / 2 * sizeof(float), !factors.empty()};
+  const std::vector<float> values = factors.empty() ? std::vector{1.0F, -0.0F} : factors;
+  const auto *scales = reinterpret_cast<const std::byte *>(values.data());
+  const Factor scale{scales, !factors.empty()}, bias{scales + values.size() / 2 * sizeof(float), !factors.empty()};
 
+  Lookahead nothing;
   for (const Simd &simd : supported_simd()) {
     const Pipeline pipeline = simd.make_pipeline(conversion, !factors.empty());
     std::ranges::fill(out, std::byte{0xa5});
     if (pipeline.stages.empty())
       out = in;
     else
-      pipeline(out.data(), in.data(), std::ssize(codes), scale, bias);
+      pipeline(out.data(), in.data(), std::ssize(codes), {rule, scale, bias}, nothing);
     size_t i = 0;
     Words got{};
     for (; i < count; i++) {
