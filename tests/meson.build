@@ -6,6 +6,7 @@ if nvcc.found()
   subdir('standin')
   on_standin = {'LD_LIBRARY_PATH': standin_dir, 'STANDIN_GPUS': '2', 'DLFERRY_TEST_GPUS': '2'}
   subdir('backends/cuda')
+  subdir('backends/kernels')
 endif
 
 # The contract, through the C API alone. Unoptimised, since assertions are slow to compile and the work is elsewhere.

@@ -1,7 +1,12 @@
+// Decides which jobs share a launch, and which need several.
 #include "backends/cuda/kernels/launch.hpp"
 
 #include "backends/cuda/kernels/plan_general.hpp"
+#include "backends/cuda/kernels/plan_tuned.hpp"
 #include "backends/cuda/kernels/table.hpp"
+
+#include <algorithm>
+#include <array>
 
 extern "C" const std::byte dlf_kernel_image[];
 
@@ -10,9 +15,132 @@ namespace {
 
 // Room that factors must leave for indexes, so that a launch moves at least 16 slices.
 constexpr size_t least_index_bytes = 256;
+// A few jobs with this little work between them cost less in the general kernel than a launch of their own. Not
+// measured.
+constexpr int64_t little_work = 1 << 15;
+constexpr size_t few_jobs = General::most_tasks / 2;
 
 // What any kernel has left for the job's factors and indexes.
 size_t payload_room(const Job &job) { return payload_bytes - job.nest.size() * sizeof(General::Loop); }
+
+// What counts against `most_elements`. A misaligned copy is moved as bytes.
+int64_t work_of(const Job &job) { return job.count() * (job.is_copy() ? std::max(job.conversion.to.bytes(), 1) : 1); }
+
+Job part_of(const Job &job, size_t axis, int64_t first, int64_t count) {
+  Job part = job;
+  narrow(part, axis, first, count);
+  normalise(part);
+  return part;
+}
+
+void launch_alone(const Job &job, Launcher launch) {
+  if (work_of(job) > most_elements) {
+    // Halves the longest axis, at a multiple of any tile and vector.
+    const Axis *longest = std::ranges::max_element(job.nest, {}, &Axis::extent);
+    const int64_t unit = longest->extent > 1024 ? 128 : 1, half = (longest->extent / 2 + unit - 1) / unit * unit;
+    launch_alone(part_of(job, longest - job.nest.begin(), 0, half), launch);
+    launch_alone(part_of(job, longest - job.nest.begin(), half, longest->extent - half), launch);
+    return;
+  }
+  if (const size_t each = entry_bytes(job)) {
+    const int64_t slices = job.nest.back().extent, most = (payload_room(job) - factor_bytes(job)) / each;
+    if (slices > most) {
+      for (int64_t first = 0; first < slices; first += most)
+        launch_alone(part_of(job, job.nest.size() - 1, first, std::min(most, slices - first)), launch);
+      return;
+    }
+  }
+  if (!launch_tuned(std::array{&job}, launch)) {
+    GeneralLaunches general(launch);
+    general.add(job);
+    general.flush();
+  }
+}
+
+bool same_place(const std::optional<Place> &a, const std::optional<Place> &b) {
+  return a ? b && a->address() == b->address() && a->memory == b->memory : !b;
+}
+
+// An unaligned job stays apart, so that it does not slow the others down.
+bool can_share_kernel(const Job &a, const Job &b) {
+  const auto is_aligned = [](const Job &job) { return (job.dst.address() | job.src.address()) % 16 == 0; };
+  return a.nest.size() == b.nest.size() && a.conversion == b.conversion &&
+         std::memcmp(a.nest.begin(), b.nest.begin(), a.nest.size() * sizeof(Axis)) == 0 &&
+         is_aligned(a) == is_aligned(b) && same_place(a.scale, b.scale) && same_place(a.bias, b.bias);
+}
+
+class Batch {
+public:
+  explicit Batch(Launcher launch) : launch_(launch), general_(launch) { pieces_.count = 0; }
+
+  void add(const Job &job) {
+    if (job.indexed() || shares_bytes(job) || work_of(job) > most_elements / 2)
+      launch_alone(job, launch_);
+    else if (const int64_t bytes = job.flat_bytes())
+      add_piece(job, bytes);
+    else
+      add_to_group(job);
+  }
+
+  void finish() {
+    flush_pieces();
+    for (Group &group : groups_)
+      flush(group);
+    general_.flush();
+  }
+
+private:
+  // Jobs that differ only in their addresses.
+  struct Group {
+    std::array<const Job *, payload_bytes / address_pair_bytes> jobs;
+    size_t size = 0, capacity = 0;
+  };
+
+  void add_piece(const Job &job, int64_t bytes) {
+    Pieces::Piece &piece = pieces_.piece[pieces_.count++];
+    piece = {job.dst.address(), job.src.address(), static_cast<int32_t>(bytes), piece_blocks_};
+    piece_blocks_ += Pieces::blocks_of(piece);
+    if (pieces_.count == Pieces::most_pieces)
+      flush_pieces();
+  }
+
+  void flush_pieces() {
+    if (pieces_.count > 0)
+      launch_({static_cast<size_t>(KernelId::pieces), piece_blocks_, block_threads, &pieces_});
+    pieces_.count = 0;
+    piece_blocks_ = 0;
+  }
+
+  void add_to_group(const Job &job) {
+    Group *group =
+        std::ranges::find_if(groups_, [&](const Group &g) { return g.size && can_share_kernel(*g.jobs[0], job); });
+    if (group == std::end(groups_)) {
+      group = std::ranges::min_element(groups_, {}, &Group::size);
+      flush(*group);
+      group->capacity =
+          std::min<size_t>((payload_bytes - factor_bytes(job)) / address_pair_bytes, most_elements / work_of(job));
+    }
+    group->jobs[group->size++] = &job;
+    if (group->size == group->capacity)
+      flush(*group);
+  }
+
+  void flush(Group &group) {
+    const std::span jobs = std::span(group.jobs).first(std::exchange(group.size, 0));
+    if (jobs.empty())
+      return;
+    const bool slight = jobs.size() <= few_jobs && jobs[0]->count() * std::ssize(jobs) <= little_work;
+    if (slight || !launch_tuned(jobs, launch_))
+      for (const Job *job : jobs)
+        general_.add(*job);
+  }
+
+  Launcher launch_;
+  GeneralLaunches general_;
+  Pieces::Parameter pieces_;
+  uint32_t piece_blocks_ = 0;
+  Group groups_[8];
+};
 
 } // namespace
 
@@ -30,23 +158,27 @@ std::span<const char *const> kernel_names() {
 bool factors_fit(const Job &job) { return factor_bytes(job) + least_index_bytes <= payload_room(job); }
 
 void plan_launches(std::span<const Job> jobs, Launcher launch) {
-  GeneralLaunches general(launch);
-  for (const Job &job : jobs) {
-    const size_t each = entry_bytes(job);
-    if (each == 0) {
-      general.add(job);
-      continue;
-    }
-    const int64_t slices = job.nest.back().extent, most = (payload_room(job) - factor_bytes(job)) / each;
-    for (int64_t first = 0; first < slices; first += most) {
-      Job part = job;
-      narrow(part, part.nest.size() - 1, first, std::min(most, slices - first));
-      general.add(part);
-    }
-  }
-  general.flush();
+  if (jobs.size() == 1)
+    return launch_alone(jobs[0], launch);
+  Batch batch(launch);
+  for (const Job &job : jobs)
+    batch.add(job);
+  batch.finish();
 }
 
-std::string describe_kernel(const Job & /*job*/) { return "general"; }
+std::string describe_kernel(const Job &job) {
+  // As if its factors and indexes lay on the GPU, so that none is read.
+  Job moved = job;
+  for (Place *place :
+       {moved.scale ? &*moved.scale : nullptr, moved.bias ? &*moved.bias : nullptr,
+        moved.dst_index ? &moved.dst_index->place : nullptr, moved.src_index ? &moved.src_index->place : nullptr})
+    if (place && place->memory == Memory::pageable)
+      *place = {.memory = Memory::device};
+
+  std::string_view name;
+  launch_alone(moved, [&](const Launch &launch) { name = name.empty() ? kernel_names()[launch.kernel] : name; });
+  name.remove_prefix(name.find('_') + 1);
+  return std::string(name.substr(0, name.find('_')));
+}
 
 } // namespace dlf::cuda

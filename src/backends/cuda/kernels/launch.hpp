@@ -20,13 +20,15 @@ struct Launch {
   const void *parameter; // valid during the call that receives the launch
 };
 
+using Launcher = FunctionRef<void(const Launch &)>;
+
 // Source and destination are the GPU's own or pinned. Factors and indexes may also be pageable, and then travel in the
 // parameter: indexes always fit, over several launches, and this says whether the factors do.
 bool factors_fit(const Job &job);
 
 // Calls `launch` for each launch that the jobs need, to be queued in that order on one stream. Small jobs share
 // launches.
-void plan_launches(std::span<const Job> jobs, FunctionRef<void(const Launch &)> launch);
+void plan_launches(std::span<const Job> jobs, Launcher launch);
 
 // Names the kernel that would run this job alone, for a person: "tiles".
 std::string describe_kernel(const Job &job);

@@ -3,7 +3,7 @@
 //
 // A kernel is a struct with a `Parameter`, a `Shared`, a number of `phases` and
 //   template <int phase> static void run(const Parameter &, Shared &, Thread);
-// A barrier follows each phase, and only shared memory lives across it.
+// A barrier follows each phase, and only shared memory lives across it. A block has at most `block_threads` threads.
 #pragma once
 #include <cstddef>
 #include <cstdint>
@@ -12,13 +12,17 @@
 
 #ifdef __CUDACC__
 #define DLF_DEVICE __device__ __forceinline__
+#define DLF_SHARED_CODE __device__ __forceinline__
 #define DLF_UNROLL _Pragma("unroll")
 #define DLF_NO_UNROLL _Pragma("unroll 1")
 #else
 #define DLF_DEVICE inline
-#define DLF_UNROLL
+#define DLF_SHARED_CODE __attribute__((noinline)) // many kernels call it, and the executor should compile quickly
+#define DLF_UNROLL _Pragma("GCC unroll 1")
 #define DLF_NO_UNROLL
 #endif
+// A loop that a GPU unrolls, so that the arrays it indexes stay in registers.
+#define DLF_EACH(i, count) DLF_UNROLL for (int i = 0; i < (count); i++)
 
 namespace dlf::cuda {
 
@@ -42,7 +46,24 @@ template <int bytes> struct Vector {
     else
       return words[i * bits / 32] >> (i * bits % 32) & ~0U >> (32 - bits);
   }
-  // The element must still be zero, and `value` must fit.
+  template <int bits> DLF_DEVICE Vector<bits / 8> element(int i) const {
+    Vector<bits / 8> part{};
+    if constexpr (bits < 32)
+      part.words[0] = get<bits>(i);
+    else
+      DLF_EACH (k, part.size)
+        part.words[k] = words[i * part.size + k];
+    return part;
+  }
+
+  // These two add to an element, which must still be zero.
+  template <int part_bytes> DLF_DEVICE void set_element(int i, const Vector<part_bytes> &part) {
+    if constexpr (part_bytes < 4)
+      set<part_bytes * 8>(i, part.words[0]);
+    else
+      DLF_EACH (k, part.size)
+        words[i * part.size + k] = part.words[k];
+  }
   template <int bits, class T> DLF_DEVICE void set(int i, T value) {
     if constexpr (bits == 64) {
       words[2 * i] = static_cast<uint32_t>(value);
@@ -90,9 +111,7 @@ template <int bytes> DLF_DEVICE Vector<bytes> load_generic(uint64_t address) {
 }
 
 template <int bytes> DLF_DEVICE void store(uint64_t address, const Vector<bytes> &vector) {
-  auto *word = reinterpret_cast<Word<bytes> *>(address);
-  __builtin_assume(__isGlobal(word));
-  *word = to_word(vector);
+  *static_cast<Word<bytes> *>(__cvta_global_to_generic(address)) = to_word(vector);
 }
 
 template <int bytes> DLF_DEVICE Vector<bytes> load_shared(const void *at) {
@@ -117,6 +136,9 @@ template <int bytes> void store_shared(void *at, const Vector<bytes> &vector);
 void note_destination(uint64_t slice, uint64_t entry);
 
 #endif
+
+template <class T> DLF_DEVICE T smaller(T a, T b) { return a < b ? a : b; }
+template <class T> DLF_DEVICE T larger(T a, T b) { return a > b ? a : b; }
 
 template <class To, class From> DLF_DEVICE To same_bits(From from) {
   static_assert(sizeof(To) == sizeof(From));

@@ -14,9 +14,11 @@ foreach ptx, codes : ptx_codes
   gencode += '-gencode=arch=compute_@0@,code=[@1@]'.format(ptx, ','.join(embedded))
 endforeach
 
-# -c changes nothing for nvcc, but without it ccache takes the command for a link.
+# -c changes nothing for nvcc, but without it ccache takes the command for a link. ccache must go by the dependency file,
+# since preprocessing would show it the source of only one architecture.
 ccache = find_program('ccache', required: false)
 fatbin = custom_target('fatbin', input: 'kernels.cu', output: 'kernels.fatbin', depfile: 'kernels.fatbin.d',
+                       env: {'CCACHE_DEPEND': '1'},
                        command: [ccache.found() ? ccache : [], nvcc, '-c', '-fatbin', '-std=c++20', gencode,
                                  '--fmad=false', '--expt-relaxed-constexpr', '-Xfatbin=-compress-all',
                                  '-Wno-deprecated-gpu-targets', get_option('werror') ? '-Werror=all-warnings' : [],
@@ -26,4 +28,5 @@ fatbin = custom_target('fatbin', input: 'kernels.cu', output: 'kernels.fatbin', 
 # A step of its own, because a compiler's dependency file omits what the assembler includes.
 sources += custom_target('kernel-image', input: ['image.S', fatbin], output: 'image.o',
                          command: [cpp.cmd_array(), '-c', '-DDLF_FATBIN="@INPUT1@"', '@INPUT0@', '-o', '@OUTPUT@'])
-sources += files('launch.cpp', 'payload.cpp', 'plan_general.cpp')
+sources += files('cast.cpp', 'fit.cpp', 'fit_bricks.cpp', 'launch.cpp', 'layout.cpp', 'payload.cpp', 'plan_general.cpp',
+                 'plan_tuned.cpp')

@@ -4,7 +4,10 @@
 
 namespace dlf::cuda {
 
-enum class Where : uint8_t { absent, memory, parameter };
+// Every kernel that takes factors or indexes has this much room for them.
+inline constexpr size_t payload_bytes = 2944;
+
+enum class Where { absent, memory, parameter };
 
 struct Operand {
   uint64_t at; // an address, or an offset into the parameter

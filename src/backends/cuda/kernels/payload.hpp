@@ -7,9 +7,6 @@
 
 namespace dlf::cuda {
 
-// Every kernel that takes factors or indexes has this much room for them.
-inline constexpr size_t payload_bytes = 3072;
-
 using Stride = int64_t Axis::*;
 
 template <class T> bool is_pageable(const std::optional<T> &operand) {
@@ -62,7 +59,7 @@ public:
     return {factor ? factor->address() : 0, factor ? Where::memory : Where::absent};
   }
   Picker add_index(const std::optional<Index> &index, int64_t slices) {
-    return index ? picker_of(*index, slices) : Picker{};
+    return index ? picker_of(*index, slices) : Picker{.limit = ~uint64_t{0}};
   }
 
 private:

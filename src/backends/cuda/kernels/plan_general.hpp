@@ -6,8 +6,6 @@
 
 namespace dlf::cuda {
 
-using Launcher = FunctionRef<void(const Launch &)>;
-
 // Whether a byte of the destination also holds bits of something else, such as another job or slice.
 bool shares_bytes(const Job &job);
 

@@ -1,0 +1,114 @@
+// Finds the factors of a vector from its place in the nest's order alone, so no kernel's layout depends on them.
+#pragma once
+#include "backends/cuda/kernels/loops.hpp"
+#include "backends/cuda/kernels/operands.hpp"
+
+#include <cmath>
+
+namespace dlf::cuda {
+
+// How a scale or a bias varies within a slice: along at most two axes.
+struct Variation {
+  // Each value serves `hold` elements in a row, and after `period` values they start again.
+  struct Term {
+    Divisor hold, period;
+    int32_t step; // in bytes
+
+    bool operator==(const Term &) const = default;
+  };
+
+  // Of a vector's first value.
+  struct Cursor {
+    int32_t cycle, offset; // in bytes: to the first term's cycle, and within it
+    uint32_t left;         // elements that it still serves
+  };
+
+  Term term[2]; // no vector crosses a step of the second
+  int terms;
+  // Whole cycles of the first term. They make the order positive where a vector starts before its row.
+  int32_t lead;
+
+  bool operator==(const Variation &) const = default;
+
+  DLF_DEVICE Cursor cursor_at(int32_t order) const {
+    if (terms == 0)
+      return {0, 0, ~0U};
+    uint32_t steps = order + lead;
+    const uint32_t left = term[0].hold.value - term[0].hold.split(steps);
+    Cursor cursor{0, static_cast<int32_t>(term[0].period.split(steps)) * term[0].step, left};
+    if (terms > 1) {
+      steps = term[1].hold.quotient(order);
+      cursor.cycle = static_cast<int32_t>(term[1].period.split(steps)) * term[1].step;
+    }
+    return cursor;
+  }
+};
+
+struct Factor {
+  Operand values;
+  int64_t slice_step;
+  Variation variation;
+
+  static DLF_DEVICE float value_at(uint64_t address) { return same_bits<float>(load_generic<4>(address).words[0]); }
+
+  DLF_DEVICE uint64_t cycle_of(const void *parameter, uint32_t slice, const Variation::Cursor &cursor) const {
+    return values.address(parameter) + slice * slice_step + cursor.cycle;
+  }
+
+  DLF_DEVICE float first(const void *parameter, uint32_t slice, const Variation::Cursor &cursor,
+                         float otherwise) const {
+    return values.present() ? value_at(cycle_of(parameter, slice, cursor) + cursor.offset) : otherwise;
+  }
+
+  template <int count>
+  DLF_SHARED_CODE void each(const void *parameter, uint32_t slice, Variation::Cursor cursor, float first,
+                            float (&out)[count]) const {
+    constexpr int wide = count < 4 ? count : 4;
+    const Variation::Term &term = variation.term[0];
+    const uint64_t cycle = cycle_of(parameter, slice, cursor);
+    const int32_t end = static_cast<int32_t>(term.period.value) * term.step;
+    if (cursor.left >= count) {
+      DLF_EACH (i, count)
+        out[i] = first;
+    } else if (term.hold.value == 1 && term.step == 4 && cursor.offset <= end - 4 * count &&
+               (cycle + cursor.offset) % (4 * wide) == 0) {
+      DLF_EACH (k, count / wide) {
+        const auto part = load_generic<4 * wide>(cycle + cursor.offset + 4 * wide * k);
+        DLF_EACH (i, wide)
+          out[k * wide + i] = same_bits<float>(part.words[i]);
+      }
+    } else {
+      DLF_EACH (i, count) {
+        out[i] = i == 0 ? first : value_at(cycle + cursor.offset);
+        cursor.offset += --cursor.left == 0 ? term.step : 0;
+        cursor.offset = cursor.offset == end ? 0 : cursor.offset;
+        cursor.left = cursor.left == 0 ? term.hold.value : cursor.left;
+      }
+    }
+  }
+};
+
+struct Factors {
+  Factor scale, bias;
+  bool any, vary_alike;
+
+  template <int count>
+  DLF_SHARED_CODE void apply(const void *parameter, uint32_t slice, int32_t order, float (&values)[count]) const {
+    const Variation::Cursor scale_at = scale.variation.cursor_at(order);
+    const Variation::Cursor bias_at = vary_alike ? scale_at : bias.variation.cursor_at(order);
+    const float first_scale = scale.first(parameter, slice, scale_at, 1);
+    const float first_bias = bias.first(parameter, slice, bias_at, -0.0F);
+    if (smaller(scale_at.left, bias_at.left) >= count) {
+      DLF_EACH (i, count)
+        values[i] = fmaf(values[i], first_scale, first_bias);
+      return;
+    }
+    float scales[count], biases[count];
+    scale.each(parameter, slice, scale_at, first_scale, scales);
+    bias.each(parameter, slice, bias_at, first_bias, biases);
+    DLF_EACH (i, count)
+      values[i] = fmaf(values[i], scales[i], biases[i]);
+  }
+};
+
+} // namespace dlf::cuda

@@ -1,0 +1,42 @@
+"""Fails if a kernel in the fatbin uses local memory, or if a tuned one has lost its wide accesses."""
+
+import re
+import subprocess
+import sys
+
+CUOBJDUMP, FATBIN = sys.argv[1:]
+# Kernels behind the headline figures, and the accesses that they depend on.
+WIDE_ACCESSES = {
+    "dlf_pieces": ["LDG.E.128", "STG.E.128"],
+    "dlf_rows_copy128": ["LDG.E.128", "STG.E.128"],
+    "dlf_rows_32_to_16": ["LDG.E.128", "STG.E.64"],
+    "dlf_rows_16_to_8": ["LDG.E.128", "STG.E.64"],
+    "dlf_tiles_copy8": ["LDG.E.128", "STS.128", "STG.E.128"],
+    "dlf_tiles_copy16": ["LDG.E.128", "STS.128", "STG.E.128"],
+    "dlf_tiles_copy32": ["LDG.E.128", "STS.128", "STG.E.128"],
+    "dlf_channels_split_8_to_16": ["LDG.E.64", "STG.E.128"],
+}
+
+
+def dump(*options: str) -> str:
+    return subprocess.run([CUOBJDUMP, *options, FATBIN], check=True, capture_output=True, text=True).stdout
+
+
+def main() -> int:
+    usage = re.findall(r"Function (\w+):\s+REG:\d+ STACK:(\d+) SHARED:\d+ LOCAL:(\d+)", dump("-res-usage"))
+    faults = [f"{name} uses local memory" for name, stack, local in usage if int(stack) or int(local)]
+    faults += [f"{name} is missing" for name in WIDE_ACCESSES.keys() - {name for name, _, _ in usage}]
+
+    # One listing for each kernel and architecture.
+    listings = dump("-sass", "-fun", ",".join(WIDE_ACCESSES)).split("Function : ")[1:]
+    faults += [] if listings else ["there is no machine code"]
+    for listing in listings:
+        name = listing.split()[0]
+        faults += [f"{name} has no {access}" for access in WIDE_ACCESSES[name] if access not in listing]
+
+    print("\n".join(faults) or f"{len(usage)} kernels checked")
+    return 1 if faults else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
