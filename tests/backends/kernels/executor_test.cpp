@@ -29,7 +29,7 @@ struct Probe {
     else if (phase == 0 && p.access == Access::store)
       store<4>(at, {});
     else if (phase == 0)
-      store_shared<4>(reinterpret_cast<std::byte *>(&shared) + at, {});
+      store_shared<4>(reinterpret_cast<void *>(reinterpret_cast<uint64_t>(&shared) + at), {});
     if (p.access == (phase == 0 ? Access::load_neighbour_early : Access::load_neighbour_late))
       load_shared<4>(&shared);
   }

@@ -78,6 +78,8 @@ private:
   }
 
   bool fits() const {
+    if (elements_ <= block_threads) // even if each is a row of its own
+      return true;
     int64_t rows = 1;
     for (const size_t k : std::span(by_source).subspan(src_row_axes()))
       rows *= steps[k];
@@ -100,8 +102,8 @@ private:
   void grow(int64_t dst_bytes) {
     for (bool dst_open = true, src_open = true; dst_open || src_open;) {
       const size_t last = dst_last(), cut = src_cut();
-      const bool dst_shorter = cut >= src_chain_ || axes_[last].order * steps[last] * dst_bytes <= src_row_bytes();
-      if (dst_open && (dst_shorter || !src_open))
+      if (dst_open &&
+          (!src_open || cut >= src_chain_ || axes_[last].order * steps[last] * dst_bytes <= src_row_bytes()))
         dst_open = try_doubling(last);
       else
         src_open = cut < by_source.size() && try_doubling(by_source[cut]);

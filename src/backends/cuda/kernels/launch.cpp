@@ -50,11 +50,8 @@ void launch_alone(const Job &job, Launcher launch) {
       return;
     }
   }
-  if (!launch_tuned(std::array{&job}, launch)) {
-    GeneralLaunches general(launch);
-    general.add(job);
-    general.flush();
-  }
+  if (!launch_tuned(std::array{&job}, launch))
+    GeneralLaunches::run_alone(job, launch);
 }
 
 bool same_place(const std::optional<Place> &a, const std::optional<Place> &b) {
@@ -74,12 +71,13 @@ public:
   explicit Batch(Launcher launch) : launch_(launch), general_(launch) { pieces_.count = 0; }
 
   void add(const Job &job) {
-    if (job.indexed() || shares_bytes(job) || work_of(job) > most_elements / 2)
+    const int64_t work = work_of(job);
+    if (job.indexed() || shares_bytes(job) || work > most_elements / 2)
       launch_alone(job, launch_);
     else if (const int64_t bytes = job.flat_bytes())
       add_piece(job, bytes);
     else
-      add_to_group(job);
+      add_to_group(job, work);
   }
 
   void finish() {
@@ -94,6 +92,7 @@ private:
   struct Group {
     std::array<const Job *, payload_bytes / address_pair_bytes> jobs;
     size_t size = 0, capacity = 0;
+    int64_t work = 0; // of each job, which tells most groups apart at once
   };
 
   void add_piece(const Job &job, int64_t bytes) {
@@ -111,14 +110,15 @@ private:
     piece_blocks_ = 0;
   }
 
-  void add_to_group(const Job &job) {
-    Group *group =
-        std::ranges::find_if(groups_, [&](const Group &g) { return g.size && can_share_kernel(*g.jobs[0], job); });
+  void add_to_group(const Job &job, int64_t work) {
+    Group *group = std::ranges::find_if(
+        groups_, [&](const Group &g) { return g.work == work && g.size > 0 && can_share_kernel(*g.jobs[0], job); });
     if (group == std::end(groups_)) {
       group = std::ranges::min_element(groups_, {}, &Group::size);
       flush(*group);
+      group->work = work;
       group->capacity =
-          std::min<size_t>((payload_bytes - factor_bytes(job)) / address_pair_bytes, most_elements / work_of(job));
+          std::min<size_t>((payload_bytes - factor_bytes(job)) / address_pair_bytes, most_elements / work);
     }
     group->jobs[group->size++] = &job;
     if (group->size == group->capacity)

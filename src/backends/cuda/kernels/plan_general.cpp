@@ -31,28 +31,27 @@ bool shares_bytes(const Job &job) {
   return job.nest[0].dst != 1 || job.dst.bit() != 0 || (steps & 7) * to.bits % 8 != 0;
 }
 
-void GeneralLaunches::add(const Job &job) {
-  const bool alone = shares_bytes(job) || job.indexed();
-  if (alone || tasks_ == General::most_tasks || payload_.used() + task_bytes(job) > parameter_limit)
-    flush();
-  append(job);
-  if (job.indexed() && shares_bytes(job)) {
-    const int step = std::gcd(job.conversion.to.bits, 8);
-    for (int turn = job.dst.bit() % step; turn < General::turn_bits; turn += step)
-      launch(turn);
-    clear();
-  } else if (alone) {
-    flush();
-  }
+void GeneralLaunches::run_alone(const Job &job, Launcher launch) {
+  GeneralLaunches launches(launch);
+  launches.add(job);
+  if (!job.indexed() || !shares_bytes(job))
+    return launches.flush();
+  const int step = std::gcd(job.conversion.to.bits, 8);
+  for (int turn = job.dst.bit() % step; turn < General::turn_bits; turn += step)
+    launches.launch(turn);
 }
 
 void GeneralLaunches::flush() {
   if (tasks_ > 0)
     launch(General::no_turns);
-  clear();
+  payload_ = Payload(parameter_);
+  tasks_ = 0;
+  blocks_ = 0;
 }
 
-void GeneralLaunches::append(const Job &job) {
+void GeneralLaunches::add(const Job &job) {
+  if (tasks_ == General::most_tasks || payload_.used() + task_bytes(job) > parameter_limit)
+    flush();
   const int64_t elements = job.count(), slices = job.indexed() ? job.nest.back().extent : 1;
   const uint8_t dst_bits = job.conversion.to.bits, src_bits = job.conversion.from.bits;
 
@@ -63,7 +62,7 @@ void GeneralLaunches::append(const Job &job) {
   General::Task &task =
       payload_.add(General::Task{.dst = job.dst.address(),
                                  .src = job.src.address(),
-                                 .slice_elements = static_cast<uint64_t>(elements / slices),
+                                 .slice_elements = static_cast<uint64_t>(slices > 1 ? elements / slices : elements),
                                  .elements = static_cast<uint64_t>(elements),
                                  .converter = Converter::of(job.conversion),
                                  .dst_bit = static_cast<uint8_t>(job.dst.bit()),
@@ -85,12 +84,6 @@ void GeneralLaunches::launch(int turn) {
   parameter_.first_block[tasks_] = blocks_;
   parameter_.turn = turn;
   launch_({static_cast<size_t>(KernelId::general), blocks_, block_threads, &parameter_});
-}
-
-void GeneralLaunches::clear() {
-  payload_ = Payload(parameter_);
-  tasks_ = 0;
-  blocks_ = 0;
 }
 
 } // namespace dlf::cuda

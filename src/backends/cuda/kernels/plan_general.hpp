@@ -15,15 +15,15 @@ public:
   GeneralLaunches(const GeneralLaunches &) = delete;
   GeneralLaunches &operator=(const GeneralLaunches &) = delete;
 
-  // Its pageable factors and indexes must fit one launch.
+  // For both, the job's pageable factors and indexes must fit one launch.
+  static void run_alone(const Job &job, Launcher launch);
+  // The job must share no bytes with the others that wait.
   void add(const Job &job);
   // Launches what is still waiting.
   void flush();
 
 private:
-  void append(const Job &job);
   void launch(int turn);
-  void clear();
 
   Launcher launch_;
   General::Parameter parameter_;
