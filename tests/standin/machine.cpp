@@ -42,7 +42,8 @@ CUresult planned_failure(std::string_view name) {
   std::optional<PlannedFailure> &plan = machine().failure;
   if (!plan || (!plan->function.empty() && plan->function != name))
     return CUDA_SUCCESS;
-  if (--plan->countdown > 0 || (plan->countdown < 0 && !plan->for_good))
+  --plan->countdown;
+  if (plan->countdown > 0 || (plan->countdown < 0 && !plan->for_good))
     return CUDA_SUCCESS;
   ++plan->failed;
   if (ends_context(plan->result)) {
