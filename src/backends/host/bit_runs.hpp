@@ -6,7 +6,7 @@ namespace dlf::host {
 // Moves a box of a type below a byte between its packed form and a buffer with one byte for each element.
 class BitRuns {
 public:
-  // In each loop, `to` is the buffer's stride and `from` the packed side's, in elements. The first has a `to` of 1.
+  // In each loop, `to` is the buffer's stride and `from` the packed side's, in elements.
   BitRuns(const Loops &loops, int bits);
 
   // The box's first element lies `bit` bits from `packed`.

@@ -10,7 +10,7 @@
 namespace dlf::host {
 namespace {
 
-// Converting a shorter run in place costs more than first joining it to its neighbours.
+// Converting a shorter run in place costs more than first joining it to its neighbours. Not tuned.
 constexpr int64_t long_run = 256;
 
 using Operand = int64_t Axis::*;
@@ -91,7 +91,7 @@ void plan_lookahead(BoxPlan &plan, const Nest &box, int bits) {
     else
       rest.push_back({box[i].extent, 0, stride / 8});
   }
-  // Listing runs of less than a line would cost as much as reading them.
+  // Listing runs of less than a block would cost as much as reading them.
   if (!rest.empty() && run_bits < 8 * block_bytes)
     return;
   plan.source_run_bytes = (run_bits + 7) / 8;

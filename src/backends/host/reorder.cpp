@@ -10,6 +10,7 @@
 namespace dlf::host {
 namespace {
 
+// None of these is tuned.
 // Loops shorter than this go into a table, so that the kernel's own loop is long.
 constexpr int64_t short_loop = 16;
 constexpr int64_t most_pattern_cells = 128, most_pattern_bytes = 256;

@@ -10,16 +10,21 @@
 namespace dlf::host {
 namespace {
 
-// Sizes here count the bytes read and written together.
+// Sizes here count the bytes read and written together, and were measured on two cores of an EPYC 7003.
 // Each thread needs this much to repay waking it.
 constexpr int64_t bytes_per_thread = 256 << 10;
-// More than this would not stay in the last cache.
+// More than this would not stay in the last cache, of 32 MiB there.
 constexpr int64_t streaming_bytes = 24 << 20;
-// This many fill any memory's bandwidth, and their buffers stay within 64 MiB.
+// A flat run this long is read ahead by the processor itself.
+constexpr int64_t flat_grain = 32 << 10;
+// The buffers of this many stay within 64 MiB. Not measured.
 constexpr int most_threads = 32;
 
+// Sums of it are capped too, so that they cannot overflow.
+constexpr int64_t most_traffic = int64_t{1} << 60;
+
 int64_t traffic_of(const Job &job) {
-  return (job.count() + 7) / 8 * (job.conversion.from.bits + job.conversion.to.bits);
+  return std::min((job.count() + 7) / 8 * (job.conversion.from.bits + job.conversion.to.bits), most_traffic);
 }
 
 int threads_for(int64_t traffic) {
@@ -53,13 +58,12 @@ int64_t flat_bytes(const Job &job) { return job.indexed() ? 0 : job.flat_bytes()
 const Simd &best_simd() { return supported_simd().back(); }
 
 // Leaves streamed stores unfenced.
-void copy_flat(std::byte *to, const std::byte *from, int64_t bytes, bool streaming) {
+void copy_flat(std::byte *to, const std::byte *from, int64_t bytes, bool streaming, Lookahead ahead = {}) {
   if (!streaming || bytes < shortest_stream) {
     std::memcpy(to, from, bytes);
     return;
   }
-  Lookahead nothing;
-  best_simd().layouts->stream(to, from, {bytes, {{0, 0}}, {{0, 0}}}, nothing);
+  best_simd().layouts->stream(to, from, {bytes, {{0, 0}}, {{0, 0}}}, ahead);
 }
 
 void fence_if(bool streaming) {
@@ -67,16 +71,21 @@ void fence_if(bool streaming) {
     best_simd().layouts->fence();
 }
 
-void run_unfenced(const Job &job, bool streaming) {
-  if (const int64_t bytes = flat_bytes(job))
-    return copy_flat(job.dst.pointer(), job.src.pointer(), bytes, streaming);
+// `next` is the job that this thread will likely run after it.
+void run_unfenced(const Job &job, bool streaming, const Job *next = nullptr) {
+  if (const int64_t bytes = flat_bytes(job)) {
+    const Offsets one_run{{0, 0}};
+    const int64_t next_bytes = next && bytes < flat_grain ? flat_bytes(*next) : 0;
+    return copy_flat(job.dst.pointer(), job.src.pointer(), bytes, streaming,
+                     next_bytes ? Lookahead(next->src.pointer(), one_run, next_bytes) : Lookahead());
+  }
   const Kernel kernel(job, best_simd(), streaming);
   Kernel::Worker(kernel).run(0, kernel.grid().box_count());
 }
 
 void share_job(const Job &job, int threads, bool streaming) {
   if (const int64_t bytes = flat_bytes(job)) {
-    Ranges ranges(bytes, 32 << 10, threads);
+    Ranges ranges(bytes, flat_grain, threads);
     return share(threads, [&] {
       ranges.take_each([&](int64_t first, int64_t last) {
         copy_flat(job.dst.pointer() + first, job.src.pointer() + first, last - first, streaming);
@@ -97,7 +106,7 @@ void share_job(const Job &job, int threads, bool streaming) {
 [[gnu::noinline]] void run_jobs(std::span<const Job> jobs) {
   int64_t total = 0;
   for (const Job &job : jobs)
-    total = std::min(total + std::min(traffic_of(job), int64_t{1} << 60), int64_t{1} << 60);
+    total = std::min(total + traffic_of(job), most_traffic);
   const bool streaming = total >= streaming_bytes;
   const int threads = threads_for(total);
   if (threads == 1) {
@@ -115,16 +124,16 @@ void share_job(const Job &job, int threads, bool streaming) {
     if (alone(job))
       share_job(job, jobs.size() == 1 ? threads : threads_for(traffic_of(job)), streaming);
     else
-      rest += traffic_of(job);
+      rest = std::min(rest + traffic_of(job), total);
   }
   if (rest == 0)
     return;
   Ranges ranges(std::ssize(jobs), 1, threads);
   share(threads_for(rest), [&] {
     ranges.take_each([&](int64_t first, int64_t last) {
-      for (const Job &job : jobs.subspan(first, last - first))
-        if (!alone(job))
-          run_unfenced(job, streaming);
+      for (int64_t i = first; i < last; i++)
+        if (!alone(jobs[i]))
+          run_unfenced(jobs[i], streaming, i + 1 < last ? &jobs[i + 1] : nullptr);
     });
     fence_if(streaming);
   });

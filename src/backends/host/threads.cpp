@@ -60,7 +60,7 @@ private:
   sigset_t before_{};
 };
 
-// Waking a sleeper takes about this long (on an EPYC 7763 guest), so a shorter wait is cheaper awake.
+// Waking a sleeper can take about this long, so a shorter wait is cheaper awake. Not tuned.
 constexpr std::chrono::microseconds spin_time{50};
 
 void spin_until(FunctionRef<bool()> ready) {

@@ -11,6 +11,7 @@
 #include <array>
 #include <cstring>
 #include <numeric>
+#include <utility>
 
 namespace dlf::host {
 namespace {
