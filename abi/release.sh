@@ -4,7 +4,8 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-abi/describe.sh
+ninja -C build dlferry-library
 rm -rf abi/released
 mkdir abi/released
-cp -r include/dlferry abi/dlferry.map abi/layout.c build-abi/libdlferry.abi abi/released
+cp -r include/dlferry abi/dlferry.map abi/layout.c abi/released
+abi/describe.sh build/src/libdlferry.so >abi/released/libdlferry.abi

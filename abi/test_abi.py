@@ -61,7 +61,7 @@ def test_the_headers_declare_what_the_version_script_lists():
     assert sorted(declared) == sorted([*listed, DEFINED_BY_PLUGINS])
 
 
-@pytest.mark.parametrize("build", ["build", "build-abi"], ids=["full", "host-only"])
+@pytest.mark.parametrize("build", ["build", "build-host-only"], ids=["full", "host-only"])
 def test_the_library_exports_the_version_script_and_nothing_else(build):
     nodes = version_nodes(ABI / "dlferry.map")
     exported = run(
@@ -101,9 +101,12 @@ def test_the_released_prototypes_agree_with_the_headers():
     compile_only("\n".join(includes + prototypes(RELEASED / "dlferry")))
 
 
-def test_abidiff_finds_no_change_but_additions():
+def test_abidiff_finds_no_change_but_additions(library, tmp_path):
     rules = ["--no-added-syms", "--exported-interfaces-only", "--suppressions", ABI / "growing.abignore"]
-    current = ABI.parent / "build-abi/libdlferry.abi"
+    current = tmp_path / "libdlferry.abi"
+    current.write_text(run(ABI / "describe.sh", library))
+    # Without debug information abidiff would compare only names.
+    assert "<class-decl name='dlf_options'" in current.read_text()
     subprocess.run(["abidiff", *rules, RELEASED / "libdlferry.abi", current], check=True)
 
 

@@ -17,7 +17,7 @@ ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build"
 BUNDLE = BUILD / "bundle"
 MAX_BYTES = 45_000_000
-SUITES = {"machine", "python", "tools"}
+SUITES = {"machine", "host", "python", "tools"}
 # pytest and what it imports, all pure Python.
 PYTHON_MODULES = ["pytest", "_pytest", "py", "pluggy", "iniconfig", "packaging", "pygments"]
 NO_CACHES = shutil.ignore_patterns("__pycache__", "*.p")

@@ -32,14 +32,14 @@ check_lint() {
 }
 
 check_tidy() {
-  build build
+  ./dev build
   build_host_only
   python3 scripts/tidy.py build build-host-only
 }
 
 check_abi() {
-  build build
-  abi/describe.sh
+  ./dev build
+  build_host_only
   pytest -q -p no:cacheprovider abi
 }
 

@@ -24,6 +24,8 @@ dlferry_library = shared_library(
   'dlferry',
   files('api/array.cpp', 'api/boundary.cpp', 'api/context.cpp', 'api/copy.cpp', 'api/event.cpp', 'api/move.cpp',
         'api/names.cpp', 'api/options.cpp', 'api/plugin.cpp', 'api/tensor.cpp'),
+  # abidiff reads the interface from these files' debug information.
+  cpp_args: '-g',
   dependencies: internals_dep,
   gnu_symbol_visibility: 'hidden',
   # Our own copy of the C++ runtime cannot clash with the host program's. Deleters and threads outlive a dlclose.
@@ -35,5 +37,6 @@ dlferry_library = shared_library(
   build_rpath: toolchain_rpath,
   install: true,
 )
+alias_target('dlferry-library', dlferry_library)
 dlferry_dep = declare_dependency(link_with: dlferry_library, include_directories: public_headers)
 meson.override_dependency('dlferry', dlferry_dep)

@@ -30,7 +30,7 @@ foreach part : ['api', 'transfer', 'convert', 'plan']
          env: on_standin, depends: standin, timeout: 600)
   endif
 endforeach
-test('huge', contract, args: '[huge]', suite: ['huge', 'machine'], timeout: 600)
+test('huge', contract, args: ['--allow-running-no-tests', '[huge]'], suite: ['huge', 'machine'], timeout: 600)
 subdir('backends/host')
 
 

@@ -3,4 +3,4 @@ host_tests = executable(
   files('kernel_test.cpp', 'pipeline_test.cpp', 'run_test.cpp', 'threads_test.cpp', 'trial.cpp'),
   dependencies: [internals_dep, catch2],
 )
-test('host', host_tests, timeout: 600)
+test('host', host_tests, suite: 'host', timeout: 600)
