@@ -17,7 +17,8 @@ nanobind_runtime = static_library('nanobind', nanobind_dir / 'src/nb_combined.cp
                                   cpp_args: ['-DNB_COMPACT_ASSERTIONS', '-ffunction-sections', '-fdata-sections'],
                                   gnu_symbol_visibility: 'hidden', pic: true, override_options: ['warning_level=0'])
 
-python_sources = files('src/borrow.cpp', 'src/call.cpp', 'src/context.cpp', 'src/event.cpp', 'src/export.cpp',
+python_sources = files('src/array.cpp', 'src/array_format.cpp',
+                       'src/borrow.cpp', 'src/call.cpp', 'src/context.cpp', 'src/event.cpp', 'src/export.cpp',
                        'src/module.cpp', 'src/names.cpp', 'src/request.cpp', 'src/tensor.cpp', 'src/transfer.cpp')
 # The folder to put on PYTHONPATH to import the package from the build tree.
 python_package_dir = meson.current_build_dir()
@@ -27,6 +28,8 @@ if pytest.found() and get_option('tests').allowed()
   python_env = pytest_env + {'PYTHONPATH': python_package_dir}
   test('python', python, args: ['-m', 'pytest', pytest_args, meson.current_source_dir() / 'tests'], env: python_env,
        depends: [python_package, pytest_depends], suite: 'python', timeout: 300)
+  test('array formats in the docs', python, args: [files('../../scripts/array_formats.py'), '--check'], env: python_env,
+       depends: python_package, suite: 'docs')
   if is_variable('dlferry_command')
     test('compare', python, args: ['-m', 'pytest', pytest_args, meson.project_source_root() / 'bench'], suite: 'python',
          env: python_env + {'DLFERRY_COMMAND': dlferry_command.full_path()},

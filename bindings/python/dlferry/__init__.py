@@ -10,6 +10,8 @@ from ._errors import (
     UnsupportedError,
 )
 from ._native import (
+    Array,
+    ArrayFormat,
     Context,
     Event,
     Tensor,
@@ -21,10 +23,13 @@ from ._native import (
     empty,
     explain,
     to,
+    to_array,
 )
 from ._native import __version__ as __version__
 
 __all__ = [
+    "Array",
+    "ArrayFormat",
     "Context",
     "DeviceError",
     "DeviceLostError",
@@ -43,8 +48,9 @@ __all__ = [
     "empty",
     "explain",
     "to",
+    "to_array",
 ]
 
 # Reprs, tracebacks and pickles then name a class where users find it.
-for _class in (Context, Event, Tensor, Error, DeviceLostError, *Error.__subclasses__()):
+for _class in (Array, ArrayFormat, Context, Event, Tensor, Error, DeviceLostError, *Error.__subclasses__()):
     _class.__module__ = __name__

@@ -26,15 +26,20 @@ type _Stream = SupportsIndex | _StreamProtocol | _TorchStream | _CuPyStream
 type _Numbers = SupportsFloat | Sequence[_Numbers]
 type _Index = _DLPack | Sequence[SupportsIndex]
 
-class _Options(TypedDict, total=False):
+type _Format = ArrayFormat | str | SupportsIndex
+type _AddressMode = Literal["wrap", "clamp", "mirror", "border"]
+
+class _ArrayOptions(TypedDict, total=False):
     axes: Iterable[SupportsIndex] | None
-    scale: _DLPack | _Numbers | None
-    bias: _DLPack | _Numbers | None
     saturate: bool
     round: bool
     run_on: _Device | None
     stream: _Stream | None
     source_stream: _Stream | None
+
+class _Options(_ArrayOptions, total=False):
+    scale: _DLPack | _Numbers | None
+    bias: _DLPack | _Numbers | None
 
 @final
 class Context:
@@ -94,6 +99,97 @@ class Tensor:
     ) -> Any: ...
     def __dlpack_device__(self) -> tuple[int, int]: ...
 
+@final
+class ArrayFormat:
+    def __init__(self, format: _Format) -> None: ...
+    @staticmethod
+    def all() -> list[ArrayFormat]: ...
+    @staticmethod
+    def storing(dtype: _DType, channels: SupportsIndex = 0, *, normalized: bool = False) -> ArrayFormat: ...
+    @property
+    def number(self) -> int: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def dtype(self) -> str: ...
+    @property
+    def values(self) -> int: ...
+    @property
+    def channels(self) -> int: ...
+    @property
+    def block_edge(self) -> int: ...
+    @property
+    def planes(self) -> int: ...
+    @property
+    def flags(self) -> int: ...
+    @property
+    def normalized(self) -> bool: ...
+
+@final
+class Array:
+    def __init__(
+        self,
+        format: _Format,
+        width: SupportsIndex,
+        height: SupportsIndex = 0,
+        depth: SupportsIndex = 0,
+        *,
+        channels: SupportsIndex = 0,
+        levels: SupportsIndex = 0,
+        layered: bool = False,
+        cubemap: bool = False,
+        surface: bool = False,
+        flags: SupportsIndex = 0,
+        device: _Device = "cuda",
+    ) -> None: ...
+    @staticmethod
+    def adopt(native: int, device: _Device = "cuda") -> Array: ...
+    @property
+    def format(self) -> ArrayFormat: ...
+    @property
+    def width(self) -> int: ...
+    @property
+    def height(self) -> int: ...
+    @property
+    def depth(self) -> int: ...
+    @property
+    def channels(self) -> int: ...
+    @property
+    def levels(self) -> int: ...
+    @property
+    def flags(self) -> int: ...
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def native(self) -> int: ...
+    def part(self, *, level: SupportsIndex = 0, plane: SupportsIndex = 0) -> Array: ...
+    def write(self, src: _DLPack, origin: Iterable[SupportsIndex] = (), **options: Unpack[_ArrayOptions]) -> None: ...
+    def read[T: _DLPack](self, dst: T, origin: Iterable[SupportsIndex] = (), **options: Unpack[_ArrayOptions]) -> T: ...
+    def texture(
+        self,
+        *,
+        filter: Literal["point", "linear"] = "point",
+        address: _AddressMode | Iterable[_AddressMode] = "wrap",
+        normalized_coordinates: bool = False,
+        read_as_integer: bool = False,
+        flags: SupportsIndex = 0,
+    ) -> int: ...
+    def surface(self) -> int: ...
+    def close(self) -> None: ...
+    def __enter__(self) -> Self: ...
+    def __exit__(self, *exception: object) -> None: ...
+
+def to_array(
+    x: _DLPack,
+    device: _Device = "cuda",
+    *,
+    format: _Format | None = None,
+    normalized: bool = False,
+    layered: bool = False,
+    cubemap: bool = False,
+    surface: bool = False,
+    **options: Unpack[_ArrayOptions],
+) -> Array: ...
 def empty(shape: SupportsIndex | Iterable[SupportsIndex], dtype: _DType, device: _Device = "cpu") -> Tensor: ...
 def to(
     x: _DLPack,

@@ -1,3 +1,5 @@
+#include "array.hpp"
+#include "array_format.hpp"
 #include "context.hpp"
 #include "event.hpp"
 #include "names.hpp"
@@ -17,4 +19,6 @@ NB_MODULE(_native, module) {
   bind_event(module);
   bind_tensor(module);
   bind_transfers(module);
+  bind_array_format(module);
+  bind_array(module);
 }

@@ -1,0 +1,256 @@
+#include "array.hpp"
+
+#include "array_format.hpp"
+#include "request.hpp"
+
+#include <algorithm>
+#include <array>
+#include <ranges>
+#include <span>
+
+namespace dlf::python {
+namespace {
+
+using namespace nb::literals;
+using ArrayRef = std::shared_ptr<dlf_cuda_array>;
+
+// As cuda.h numbers them.
+constexpr uint32_t layered_flag = 1, surface_flag = 2, cubemap_flag = 4;
+constexpr uint32_t read_as_integer_flag = 1, normalized_coordinates_flag = 2;
+constexpr std::array filter_modes{"point", "linear"};
+constexpr std::array address_modes{"wrap", "clamp", "mirror", "border"};
+
+class Array {
+public:
+  template <class Make> static Array made_by(const Make &make) {
+    dlf_cuda_array *made = nullptr;
+    check(without_gil([&] { return make(&made); }));
+    Array array;
+    array.array_ = {made, [](dlf_cuda_array *released) {
+                      WithoutGil unlocked; // freeing may wait
+                      dlf_cuda_array_release(released);
+                    }};
+    check(dlf_cuda_array_get_desc(made, &array.desc, &array.native_));
+    return array;
+  }
+
+  // A reference of the caller's own, so that another thread's close() cannot pull it away.
+  ArrayRef retain() const {
+    if (!array_)
+      invalid("the array is closed");
+    return array_;
+  }
+  uintptr_t native() const {
+    retain();
+    return std::bit_cast<uintptr_t>(native_);
+  }
+  void close() { array_.reset(); }
+
+  dlf_cuda_array_desc desc{.struct_size = sizeof(desc)};
+
+private:
+  ArrayRef array_;
+  void *native_ = nullptr;
+};
+
+uint32_t count_of(nb::handle value, const char *name) { return integer_of(value, name, 0, UINT32_MAX); }
+
+uint32_t flags_of(bool layered, bool cubemap, bool surface) {
+  return (layered ? layered_flag : 0) | (cubemap ? cubemap_flag : 0) | (surface ? surface_flag : 0);
+}
+
+Array create(nb::handle device, const dlf_cuda_array_desc &desc) {
+  ContextRef context = context_of(device);
+  return Array::made_by([&](dlf_cuda_array **made) { return dlf_cuda_array_create(context.get(), &desc, made); });
+}
+
+void construct(Array *self, nb::handle format, nb::handle width, nb::handle height, nb::handle depth,
+               nb::handle channels, nb::handle levels, bool layered, bool cubemap, bool surface, nb::handle flags,
+               nb::handle device) {
+  auto extent = [](nb::handle value, const char *name) { return static_cast<uint64_t>(integer_of(value, name, 0)); };
+  std::construct_at(
+      self,
+      create(device, {sizeof(dlf_cuda_array_desc), ArrayFormat::of(format).number, extent(width, "width"),
+                      extent(height, "height"), extent(depth, "depth"), count_of(channels, "channels"),
+                      count_of(flags, "flags") | flags_of(layered, cubemap, surface), count_of(levels, "levels")}));
+}
+
+Array adopt(uintptr_t native, nb::handle device) {
+  ContextRef context = context_of(device);
+  return Array::made_by(
+      [&](dlf_cuda_array **made) { return dlf_cuda_array_adopt(context.get(), std::bit_cast<void *>(native), made); });
+}
+
+Array part(const Array &self, nb::handle level, nb::handle plane) {
+  ArrayRef whole = self.retain();
+  uint32_t which_level = count_of(level, "level"), which_plane = count_of(plane, "plane");
+  return Array::made_by(
+      [&](dlf_cuda_array **made) { return dlf_cuda_array_part(whole.get(), which_level, which_plane, made); });
+}
+
+nb::tuple shape_of(const Array &self) {
+  const dlf_cuda_array_desc &desc = self.desc;
+  dlf_cuda_format_info info = ArrayFormat(desc.format).info;
+  auto cells = [&](uint64_t texels) { return (texels + info.block_edge - 1) / info.block_edge; };
+  nb::list shape;
+  for (uint64_t extent : {desc.depth, cells(desc.height), cells(desc.width)})
+    if (extent != 0)
+      shape.append(extent);
+  shape.append(info.values ? info.values : desc.channels);
+  return nb::tuple(shape);
+}
+
+std::array<uint64_t, 3> origin_of(nb::handle origin) {
+  std::vector<int64_t> given = integers_of(origin, "origin", 0);
+  std::array<uint64_t, 3> corner{};
+  if (given.size() > corner.size())
+    invalid("origin has {} numbers; it is (x, y, z), and those left out are 0", given.size());
+  std::ranges::copy(given, corner.begin());
+  return corner;
+}
+
+void write(const Array &self, nb::handle src, nb::handle origin, const nb::kwargs &keywords) {
+  ArrayRef array = self.retain();
+  std::array<uint64_t, 3> corner = origin_of(origin);
+  Request request(keywords, false);
+  const dlf_tensor *from = request.source(src, "src")->tensor.get();
+  const dlf_options &options = request.options(from->dl_tensor.ndim);
+  check(without_gil([&] { return dlf_cuda_array_write(array.get(), corner.data(), from, &options, nullptr); }));
+}
+
+nb::object read(const Array &self, nb::handle dst, nb::handle origin, const nb::kwargs &keywords) {
+  ArrayRef array = self.retain();
+  std::array<uint64_t, 3> corner = origin_of(origin);
+  Request request(keywords, false);
+  const dlf_tensor *to = request.destination(dst, "dst");
+  const dlf_options &options = request.options(to->dl_tensor.ndim);
+  check(without_gil([&] { return dlf_cuda_array_read(to, array.get(), corner.data(), &options, nullptr); }));
+  return nb::borrow(dst);
+}
+
+// [depth, height, width, channels], with 0 for an axis that is absent. The number of axes alone says which is which.
+std::array<uint64_t, 4> extents_of(const DLTensor &view, const dlf_options &options) {
+  std::vector<int64_t> shape(view.shape, view.shape + view.ndim);
+  if (std::ranges::any_of(shape, [](int64_t extent) { return extent <= 0; }))
+    invalid("x is empty, and an array cannot be");
+  // Axes that are no permutation are left for the write to refuse.
+  std::span axes(options.axes, options.axis_count);
+  if (axes.size() == shape.size() && std::ranges::is_permutation(axes, std::views::iota(0, view.ndim)))
+    std::ranges::transform(axes, shape.begin(), [&](int32_t axis) { return view.shape[axis]; });
+  if (view.dtype.lanes > 1 || shape.size() < 3)
+    shape.push_back(view.dtype.lanes);
+  if (shape.size() < 2 || shape.size() > 4)
+    invalid("x has {} axes; it must be [width], [height, width], [height, width, channels] or [depth, height, width, "
+            "channels]",
+            view.ndim);
+  std::array<uint64_t, 4> extents{};
+  std::ranges::copy_backward(shape, extents.end());
+  return extents;
+}
+
+Array to_array(nb::handle x, nb::handle device, nb::handle format, bool normalized, bool layered, bool cubemap,
+               bool surface, const nb::kwargs &keywords) {
+  if (normalized && !format.is_none())
+    invalid("normalized chooses a format, and so does format; give one of them");
+  Request request(keywords, false);
+  const dlf_tensor *from = request.source(x, "x")->tensor.get();
+  const dlf_options &options = request.options(from->dl_tensor.ndim);
+  auto [depth, height, width, values] = extents_of(from->dl_tensor, options);
+  auto channels = static_cast<uint32_t>(std::min<uint64_t>(values, UINT32_MAX));
+  ArrayFormat chosen =
+      format.is_none() ? ArrayFormat::storing(from->dl_tensor.dtype, channels, normalized) : ArrayFormat::of(format);
+  uint32_t edge = chosen.info.block_edge, own_channels = channels == 3 ? 4 : channels;
+  Array array = create(device, {sizeof(dlf_cuda_array_desc), chosen.number, width * edge, height * edge, depth,
+                                chosen.info.channels ? 0 : own_channels, flags_of(layered, cubemap, surface)});
+  ArrayRef made = array.retain();
+  check(without_gil([&] { return dlf_cuda_array_write(made.get(), nullptr, from, &options, nullptr); }));
+  return array;
+}
+
+uint32_t mode_named(nb::handle mode, std::span<const char *const> names, const char *argument) {
+  nb::list known;
+  for (const char *name : names) {
+    if (mode.equal(nb::str(name)))
+      return known.size();
+    known.append(name);
+  }
+  invalid("{} is {!r:.80}; it must be one of {}", argument, mode, known);
+}
+
+uint64_t texture(const Array &self, nb::handle filter, nb::handle address, bool normalized_coordinates,
+                 bool read_as_integer, nb::handle flags) {
+  ArrayRef array = self.retain();
+  dlf_cuda_texture_desc desc{sizeof(desc), count_of(flags, "flags"), mode_named(filter, filter_modes, "filter")};
+  desc.cu_flags |=
+      (normalized_coordinates ? normalized_coordinates_flag : 0) | (read_as_integer ? read_as_integer_flag : 0);
+  if (nb::isinstance<nb::str>(address)) {
+    std::ranges::fill(desc.address_modes, mode_named(address, address_modes, "address"));
+  } else {
+    nb::list modes(address);
+    if (modes.size() > std::size(desc.address_modes))
+      invalid("address has {} modes; it has one for each of x, y and z", modes.size());
+    for (size_t i = 0; i < modes.size(); ++i)
+      desc.address_modes[i] = mode_named(modes[i], address_modes, "an item of address");
+  }
+  uint64_t object = 0;
+  check(without_gil([&] { return dlf_cuda_array_get_texture(array.get(), &desc, &object); }));
+  return object;
+}
+
+uint64_t surface(const Array &self) {
+  ArrayRef array = self.retain();
+  uint64_t object = 0;
+  check(without_gil([&] { return dlf_cuda_array_get_surface(array.get(), &object); }));
+  return object;
+}
+
+template <auto field> auto described(const Array &self) { return self.desc.*field; }
+
+} // namespace
+
+void bind_array(nb::module_ &module) {
+  using Desc = dlf_cuda_array_desc;
+  nb::class_<Array>(module, "Array", nb::is_final(), "A CUDA array, or one level or plane of one.")
+      .def("__init__", construct, "format"_a, "width"_a, "height"_a = 0, "depth"_a = 0, nb::kw_only(), "channels"_a = 0,
+           "levels"_a = 0, "layered"_a = false, "cubemap"_a = false, "surface"_a = false, "flags"_a = 0,
+           "device"_a = "cuda",
+           "A new array with undefined contents. Sizes count texels, and are 0 for an axis that is absent. `flags` are "
+           "further CUDA_ARRAY3D_* ones.")
+      .def_static("adopt", adopt, "native"_a, "device"_a = "cuda", "Borrows a CUarray, which must outlive the result.")
+      .def_prop_ro("format", [](const Array &self) { return ArrayFormat(self.desc.format); })
+      .def_prop_ro("width", described<&Desc::width>)
+      .def_prop_ro("height", described<&Desc::height>)
+      .def_prop_ro("depth", described<&Desc::depth>)
+      .def_prop_ro("channels", described<&Desc::channels>)
+      .def_prop_ro("levels", described<&Desc::levels>)
+      .def_prop_ro("flags", described<&Desc::cu_flags>)
+      .def_prop_ro("shape", shape_of, "That of a tensor of all its stored values: blocks, where it is compressed.")
+      .def_prop_ro("native", &Array::native, "The CUarray, or the CUmipmappedArray where there are levels.")
+      .def("part", part, nb::kw_only(), "level"_a = 0, "plane"_a = 0,
+           "One mipmap level or plane, which keeps this array's memory alive.")
+      .def("write", write, "src"_a.none(), "origin"_a = nb::tuple(), "options"_a,
+           "Copies a tensor [depth, height, width, channels], without the axes that the array lacks, into the box at "
+           "`origin`, which is (x, y, z). It takes the options of copy() but scale and bias, and has finished on "
+           "return.")
+      .def("read", read, "dst"_a.none(), "origin"_a = nb::tuple(), "options"_a,
+           "Copies the box at `origin` into `dst`, and returns `dst`. A float tensor gets scaled or decoded texels.")
+      .def("texture", texture, nb::kw_only(), "filter"_a = "point", "address"_a = "wrap",
+           "normalized_coordinates"_a = false, "read_as_integer"_a = false, "flags"_a = 0,
+           "A CUtexObject, which lives as long as the array. `address` is one mode, or one for each of x, y and z. "
+           "`flags` are further CU_TRSF_* ones; those that the format needs are added.")
+      .def("surface", surface, "A CUsurfObject, which lives as long as the array. It needs surface=True.")
+      .def("close", &Array::close, "Releases the array and its objects. Its parts stay valid.")
+      .def("__enter__", [](nb::handle_t<Array> self) { return nb::borrow(self); })
+      .def("__exit__", [](Array &self, const nb::args &) { self.close(); })
+      .def("__repr__", [](const Array &self) {
+        return nb::str("<dlferry.Array: {} {}>").format(ArrayFormat(self.desc.format).info.name, shape_of(self));
+      });
+
+  module.def("to_array", to_array, "x"_a.none(), "device"_a = "cuda", nb::kw_only(), "format"_a = nb::none(),
+             "normalized"_a = false, "layered"_a = false, "cubemap"_a = false, "surface"_a = false, "options"_a,
+             "A new Array that holds `x`, with the options of Array.write().\n\n"
+             "After `axes`, `x` is [width], [height, width], [height, width, channels] or [depth, height, width, "
+             "channels]. Without `format` the array stores the type of `x`, as UNORM or SNORM codes if `normalized`.");
+}
+
+} // namespace dlf::python
