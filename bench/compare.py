@@ -98,6 +98,8 @@ def judge(workload: dict[str, Any], cases: list[Timings], shrunk: bool) -> list[
 def measure(workload: dict[str, Any], peers: list[Peer], options: argparse.Namespace) -> dict[str, Any]:
     if workload["call"] == "partition":
         return {"status": "not measured", "reason": "no peer can partition a GPU"}
+    if workload["call"] == "array":
+        return {"status": "not measured", "reason": "its peer is the driver: see dlferry bench"}
     cases: list[Timings] = []
     absent: dict[str, str] = {}
     try:

@@ -13,6 +13,7 @@ namespace dlf::tool {
 struct Release {
   void operator()(dlf_context *context) const { dlf_context_release(context); }
   void operator()(dlf_tensor *tensor) const { dlf_tensor_release(tensor); }
+  void operator()(dlf_cuda_array *array) const { dlf_cuda_array_release(array); }
   void operator()(dlf_error *error) const { dlf_error_release(error); }
 };
 using Context = std::unique_ptr<dlf_context, Release>;

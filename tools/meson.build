@@ -13,7 +13,8 @@ embedded = configure_file(input: 'bench/embedded.hpp.in', output: 'embedded.hpp'
 command_text = static_library('dlferry-text', 'main.cpp', 'info.cpp', 'bench/report.cpp', 'bench/workloads.cpp', embedded,
                               dependencies: [dlferry_dep, cli11, json], override_options: ['optimization=0'])
 dlferry_command = executable(
-  'dlferry', 'bench/bench.cpp', 'bench/crew.cpp', 'bench/driver.cpp', 'bench/limits.cpp', 'bench/machine.cpp',
+  'dlferry', 'bench/array.cpp',
+  'bench/bench.cpp', 'bench/crew.cpp', 'bench/driver.cpp', 'bench/limits.cpp', 'bench/machine.cpp',
   'bench/measure.cpp', 'bench/neighbour.cpp', 'bench/pattern.cpp',
   link_with: command_text, dependencies: [dlferry_dep, threads], link_args: '-static-libstdc++', install: true,
   build_rpath: toolchain_rpath,

@@ -18,6 +18,7 @@ public:
   void copy(void *to, const void *from, size_t bytes) const;
   bool has_batches() const { return batch_ || batch_12_8_; }
   void copy_batch(std::span<void *> to, std::span<void *> from, std::span<size_t> bytes) const;
+  void *stream() const { return stream_; }
   void wait() const { wait(stream_); }
   void wait(void *stream) const;
 

@@ -1,5 +1,6 @@
 #include "measure.hpp"
 
+#include "array.hpp"
 #include "limits.hpp"
 #include "neighbour.hpp"
 #include "pattern.hpp"
@@ -46,6 +47,8 @@ public:
       options.bias = factor(one, *workload.factor_axis, bias_at);
     add_views(from_views_, *from, one.from);
     add_views(to_views_, *to, one.to);
+    if (call_ == Call::array)
+      array.emplace(destination_, one.to.shape);
     if (call_ == Call::indexed) {
       from_index_ = index(one.from.rows);
       to_index_ = index(one.to.rows);
@@ -53,6 +56,8 @@ public:
   }
 
   void run() {
+    if (array)
+      return check(dlf_cuda_array_write(array->get(), nullptr, from.get(), &options, nullptr));
     if (call_ == Call::batch)
       return check(dlf_copy_batch(to_views_.size(), to_views_.data(), from_views_.data(), &options, nullptr));
     if (call_ == Call::indexed)
@@ -68,6 +73,8 @@ public:
 
   // For a batch it is that of one piece, and for an indexed copy that of as many rows in place.
   std::string route() const {
+    if (array)
+      return "into an RGBA8 array that is a surface";
     std::array<char, 1024> text{};
     check(dlf_explain(to_views_.front(), from_views_.front(), &options, text.data(), text.size()));
     return (call_ == Call::batch     ? "a batch, each piece "
@@ -77,6 +84,7 @@ public:
   }
 
   Tensor from, to;
+  std::optional<Array> array; // the real destination, if there is one; `to` then serves only to verify it
   dlf_options options{.struct_size = sizeof(dlf_options)};
 
 private:
@@ -194,14 +202,22 @@ Result measure(Machine &machine, const Workload &workload, const Case &one, cons
 
   int bits = transfer.from->dl_tensor.dtype.bits + transfer.to->dl_tensor.dtype.bits;
   Result result{.bytes = product(one.from.shape) * bits / 16, .route = transfer.route()};
-  if (partitions.empty())
+  const std::optional<Array> &array = transfer.array;
+  if (array && workload.against_driver)
+    time_beside_limit(result, {{"cuMemcpy3DAsync", [&] { array->fill_from(machine.driver(), *transfer.from); }}},
+                      settings, transfer);
+  else if (partitions.empty())
     time_beside_limit(result, limits_of(machine, workload, one, *transfer.to, *transfer.from), settings, transfer);
   else
     time_beside_neighbour(result, Neighbour(machine.driver(), partitions.back().get()), settings, transfer);
 
   // Once more, since the driver may have written the same destination.
   machine.write(*transfer.to, [&](std::byte *data) { fill_guard(machine.crew, data, bytes_of(*transfer.to)); });
+  if (array)
+    array->fill_from(machine.driver(), *transfer.to);
   transfer.run();
+  if (array)
+    array->copy_to(machine.driver(), *transfer.to);
   machine.read(*transfer.to, [&](std::byte *data) { verify(machine.crew, workload, one, data); });
   return result;
 }

@@ -19,6 +19,7 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Call, {{Call::copy, "copy"},
                                     {Call::clone, "clone"},
                                     {Call::batch, "batch"},
                                     {Call::indexed, "indexed"},
+                                    {Call::array, "array"},
                                     {Call::partition, "partition"}})
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Target, of, ratio, over_us, p99_us)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_ONLY_SERIALIZE(Side, shape, stored, rows)

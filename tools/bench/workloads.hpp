@@ -8,7 +8,7 @@ namespace dlf::tool {
 
 using Shape = std::vector<int64_t>;
 
-enum class Call : uint8_t { copy, clone, batch, indexed, partition };
+enum class Call : uint8_t { copy, clone, batch, indexed, array, partition };
 
 struct Target {
   std::string of = "limit";
