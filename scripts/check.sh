@@ -43,6 +43,15 @@ check_abi() {
   pytest -q -p no:cacheprovider abi
 }
 
+# Only cuDNN's headers are fetched: the library that they depend on is hundreds of megabytes.
+check_cudnn() {
+  local folder=${XDG_CACHE_HOME:-$HOME/.cache}/dlferry/cudnn-9.20 manager
+  manager=$(type -P micromamba || type -P mamba || type -P conda)
+  [[ -d $folder/include ]] || "$manager" create -q -y --prefix "$folder" -c conda-forge --no-deps libcudnn-dev=9.20 >&2
+  build build
+  PYTHONPATH=build/bindings/python python3 scripts/cudnn_numbers.py "$folder/include/cudnn_graph.h"
+}
+
 check_host-only() {
   build_host_only
   test_briefly build-host-only
@@ -56,7 +65,7 @@ check_asan() {
 
 check_tsan() { TSAN_OPTIONS=allocator_may_return_null=1:halt_on_error=1:die_after_fork=0 sanitize build-tsan thread; }
 
-all=(format lint tidy abi host-only asan tsan)
+all=(format lint tidy abi cudnn host-only asan tsan)
 (($#)) || set -- "${all[@]}"
 for name; do
   declare -F "check_$name" >/dev/null || { echo "There is no check '$name'. There are: ${all[*]}" >&2 && exit 2; }
