@@ -135,6 +135,8 @@ void Kernel::Worker::run(const Box &box, Lookahead &ahead) {
                         job.src.bit() + (box.src + plan.lowest_source) * from.bits);
     data = unpacked_ + plan.unpack_start;
   }
+  if (plan.streamed_tile && reinterpret_cast<uintptr_t>(dst) % cache_line == 0)
+    return plan.streamed_tile->stream_lines(layouts_, dst, data, ahead);
   if (plan.load) {
     (*plan.load)(layouts_, loaded_, data, ahead);
     data = loaded_;

@@ -260,14 +260,44 @@ void stream_runs(std::byte *to, const std::byte *from, const Stream &stream, Loo
   lookahead = ahead;
 }
 
+// Turns one line of a few rows at a time, so that turning overlaps writing.
+template <class T> void turn_and_stream(std::byte *to, const std::byte *from, const Tile &tile, Lookahead &lookahead) {
+  constexpr size_t height = block_bytes / sizeof(T), width = widest_bytes / sizeof(T), line = cache_line / sizeof(T);
+  std::array<Offset, height> turned_rows;
+  for (size_t i = 0; i < height; i++)
+    turned_rows[i].to = i * cache_line;
+  const Offset *const rows = tile.rows.begin(), *const columns = tile.columns.begin();
+  const size_t row_count = tile.rows.size(), column_count = tile.columns.size();
+  Lookahead ahead = lookahead;
+  for (size_t i = 0; i < row_count; i += height)
+    for (size_t column = 0; column < column_count; column += line) {
+      const size_t row = std::min(i, row_count - height);
+      alignas(cache_line) std::array<std::byte, height * cache_line> turned;
+      for (size_t j = 0; j < line; j += width)
+        turn_squares<T>(Widest(), turned.data() + j * sizeof(T), turned_rows.data(), from + row * sizeof(T),
+                        columns + column + j);
+      for (size_t k = 0; k < height; k++) {
+        ahead.step();
+        stream_line(to + rows[row + k].to + column * sizeof(T), turned.data() + k * cache_line);
+      }
+    }
+  lookahead = ahead;
+}
+
+void stream_tile(std::byte *to, const std::byte *from, const Tile &tile, Lookahead &ahead) {
+  constexpr std::array by_size{turn_and_stream<uint8_t>, turn_and_stream<uint16_t>, turn_and_stream<uint32_t>,
+                               turn_and_stream<uint64_t>};
+  by_size[std::countr_zero<uint64_t>(tile.cell_bytes)](to, from, tile, ahead);
+}
+
 void fence() { hwy::FlushStream(); }
 
 #include "backends/host/packing-inl.hpp"
 
 } // namespace
 
-extern const LayoutKernels layout_kernels{copy_cells,  fill_rows, turn_tile, shuffle_blocks,
-                                          stream_runs, fence,     unpack,    pack};
+extern const LayoutKernels layout_kernels{copy_cells, fill_rows, turn_tile, shuffle_blocks, stream_runs, stream_tile,
+                                          fence,      unpack,    pack};
 
 } // namespace dlf::host::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

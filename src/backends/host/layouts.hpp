@@ -112,6 +112,8 @@ struct LayoutKernels {
   void (*tile)(std::byte *to, const std::byte *from, const Tile &tile);
   void (*shuffle)(std::byte *to, const std::byte *from, const Shuffle &shuffle);
   void (*stream)(std::byte *to, const std::byte *from, const Stream &stream, Lookahead &ahead);
+  // Only where each row of the tile is whole lines of the destination.
+  void (*stream_tile)(std::byte *to, const std::byte *from, const Tile &tile, Lookahead &ahead);
   // Orders this thread's streamed stores before its later ones.
   void (*fence)();
   // Between groups of 8 packed elements, each `bits` bytes long, and elements with a byte each and no high bits.

@@ -178,6 +178,20 @@ void Reorder::operator()(const LayoutKernels &kernels, std::byte *to, const std:
   });
 }
 
+bool Reorder::turns_lines() const {
+  const auto on_line = [](const auto &step) { return step.to % cache_line == 0; };
+  const auto *tile = std::get_if<Tile>(&inner_);
+  // Rows that share pages gained a third on an EPYC 7003, and rows with a page each lost up to half.
+  constexpr int64_t page = 4096;
+  return tile && std::abs(tile->rows[1].to) < page && tile->columns.size() * tile->cell_bytes % cache_line == 0 &&
+         std::ranges::all_of(tile->rows, on_line) && std::ranges::all_of(outer_, on_line);
+}
+
+void Reorder::stream_lines(const LayoutKernels &kernels, std::byte *to, const std::byte *from, Lookahead &ahead) const {
+  walk(outer_, start_,
+       [&](Offset at) { kernels.stream_tile(to + at.to, from + at.from, std::get<Tile>(inner_), ahead); });
+}
+
 std::string_view Reorder::name() const {
   if (const auto *cells = std::get_if<Cells>(&inner_))
     return cells->bytes > block_bytes ? "rows" : "gather";

@@ -22,6 +22,11 @@ public:
   bool turns() const { return std::holds_alternative<Tile>(inner_); }
   std::string_view name() const;
 
+  // Whether it is a tile whose rows are whole lines and close together. Then `stream_lines` does the same past the
+  // cache, for a destination that starts on a line.
+  bool turns_lines() const;
+  void stream_lines(const LayoutKernels &kernels, std::byte *to, const std::byte *from, Lookahead &ahead) const;
+
 private:
   // Each takes the loops that its kernel covers out of `outer_`, or changes nothing and returns false.
   bool plan_stream(int64_t cell);

@@ -47,6 +47,15 @@ TEST_CASE("transposes are exact at every edge of a vector") {
         require_exact({between_types(type, type), {{columns, 1, rows}, {rows, columns, 1}}}, random);
 }
 
+TEST_CASE("transposes whose rows are whole lines are exact, forwards and reversed") {
+  Random random(7);
+  for (const Type type : one_type_of_each_size)
+    for (const int64_t columns : {64, 192, 448})
+      for (const int64_t rows : {16, 37, 700})
+        for (const int64_t step : {1, -1})
+          require_exact({between_types(type, type), {{columns, 1, rows}, {rows, columns + 64, step}}}, random);
+}
+
 TEST_CASE("rows of every length are exact when they are reordered") {
   Random random(3);
   for (int64_t length = 2; length <= 200; length++)
