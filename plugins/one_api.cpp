@@ -85,7 +85,8 @@ public:
         queue.ext_oneapi_submit_barrier();
     };
     keep_order();
-    queue.memcpy(at(dst, to), at(src, from), bytes);
+    // DPC++ 2025.3 lets queue::memcpy pass a barrier that is waiting for a host task.
+    queue.submit([&](sycl::handler &handler) { handler.memcpy(at(dst, to), at(src, from), bytes); });
     keep_order();
   }
 
@@ -101,7 +102,19 @@ public:
     return true;
   }
 
-  void order(const Event &event, void *on) { queue_of(on).ext_oneapi_submit_barrier({event}); }
+  // Behind an unfinished host task, a barrier that is given the event blocks this thread until the task ends, while
+  // one that depends on the event does not hold up queue::memcpy. Only a queue that is in order is spared the choice.
+  void order(const Event &event, void *on) {
+    sycl::queue &queue = queue_of(on);
+    queue.submit([&](sycl::handler &handler) {
+      if (queue.is_in_order()) {
+        handler.depends_on(event);
+        handler.ext_oneapi_barrier();
+      } else {
+        handler.ext_oneapi_barrier({event});
+      }
+    });
+  }
 
 private:
   explicit Device(const sycl::queue &queue)

@@ -32,6 +32,7 @@ foreach part : ['api', 'transfer', 'convert', 'plan']
 endforeach
 test('huge', contract, args: ['--allow-running-no-tests', '[huge]'], suite: ['huge', 'machine'], timeout: 600)
 subdir('backends/host')
+subdir('plugins/native')
 
 
 foreach name, example : examples

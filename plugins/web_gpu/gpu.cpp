@@ -90,9 +90,13 @@ template <class Calls> void Gpu::checked(const char *what, Calls calls) {
   };
   for ([[maybe_unused]] const WGPUErrorFilter filter : filters)
     wgpuDevicePopErrorScope(device(), {nullptr, WGPUCallbackMode_AllowSpontaneous, answer, &caught, nullptr});
-  if (caught.type != WGPUErrorType_NoError)
-    throw Failure(caught.type == WGPUErrorType_OutOfMemory ? DLF_ERROR_OUT_OF_MEMORY : DLF_ERROR_INVALID_ARGUMENT,
-                  std::string(what) + " failed: " + caught.message, caught.type);
+  if (caught.type == WGPUErrorType_NoError)
+    return;
+  // Only the maker of a device is called back when it is lost, so for an adopted one the text is all there is.
+  const int32_t code = caught.type == WGPUErrorType_OutOfMemory     ? DLF_ERROR_OUT_OF_MEMORY
+                       : caught.message.ends_with("device is lost") ? DLF_ERROR_DEVICE_LOST
+                                                                    : DLF_ERROR_INVALID_ARGUMENT;
+  throw Failure(code, std::string(what) + " failed: " + caught.message, caught.type);
 }
 
 int32_t Gpu::count() { return static_cast<int32_t>(list_adapters().size()); }
@@ -123,9 +127,12 @@ Buffer Gpu::allocate(uint64_t bytes, WGPUBufferUsage usage) {
   return buffer;
 }
 
-// An invalid command buffer aborts the process once it is submitted, so its errors are collected first.
-Owned<WGPUCommandBuffer, wgpuCommandBufferRelease> Gpu::encode(WGPUBuffer dst, WGPUBuffer src,
-                                                               std::span<const Region> regions) {
+void Gpu::require_own(WGPUBuffer buffer) {
+  checked("checking the buffer", [&] { wgpuQueueWriteBuffer(queue_.get(), buffer, 0, this, 0); });
+}
+
+WGPUSubmissionIndex Gpu::submit(WGPUBuffer dst, WGPUBuffer src, std::span<const Region> regions) {
+  // An invalid command buffer aborts the process once it is submitted, so its errors are collected first.
   Owned<WGPUCommandBuffer, wgpuCommandBufferRelease> commands;
   checked("copying between buffers", [&] {
     const Owned<WGPUCommandEncoder, wgpuCommandEncoderRelease> encoder(
@@ -134,17 +141,6 @@ Owned<WGPUCommandBuffer, wgpuCommandBufferRelease> Gpu::encode(WGPUBuffer dst, W
       wgpuCommandEncoderCopyBufferToBuffer(encoder.get(), src, region.from, dst, region.to, region.bytes);
     commands.reset(wgpuCommandEncoderFinish(encoder.get(), nullptr));
   });
-  return commands;
-}
-
-void Gpu::require_usable(WGPUBuffer buffer) {
-  const Buffer other = allocate(4, WGPUBufferUsage_CopyDst);
-  const Region word{0, 0, 4};
-  encode(other.get(), buffer, {&word, 1});
-}
-
-WGPUSubmissionIndex Gpu::submit(WGPUBuffer dst, WGPUBuffer src, std::span<const Region> regions) {
-  const auto commands = encode(dst, src, regions);
   WGPUCommandBuffer handle = commands.get();
   return wgpuQueueSubmitForIndex(queue_.get(), 1, &handle);
 }

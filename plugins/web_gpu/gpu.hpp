@@ -27,8 +27,8 @@ public:
   const std::string &name() const { return name_; }
 
   Buffer allocate(uint64_t bytes, WGPUBufferUsage usage);
-  // Throws unless the buffer is alive, unmapped and this device's.
-  void require_usable(WGPUBuffer buffer);
+  // Throws unless the buffer is this device's.
+  void require_own(WGPUBuffer buffer);
   // Queues copies between two different buffers.
   WGPUSubmissionIndex submit(WGPUBuffer dst, WGPUBuffer src, std::span<const Region> regions);
   void wait(WGPUSubmissionIndex submission);
@@ -37,8 +37,6 @@ public:
 
 private:
   template <class Calls> void checked(const char *what, Calls calls);
-  Owned<WGPUCommandBuffer, wgpuCommandBufferRelease> encode(WGPUBuffer dst, WGPUBuffer src,
-                                                            std::span<const Region> regions);
 
   Owned<WGPUDevice, wgpuDeviceRelease> device_;
   Owned<WGPUQueue, wgpuQueueRelease> queue_;

@@ -85,7 +85,7 @@ public:
     if (offset + bytes > round_down(size))
       throw Failure(DLF_ERROR_UNSUPPORTED, "WebGPU cannot reach the end of a buffer of " + std::to_string(size) +
                                                " bytes; make its size a multiple of 4");
-    gpu_.require_usable(buffer(data));
+    gpu_.require_own(buffer(data));
   }
 
   void read(void *data, const Rows &rows, std::byte *host) {

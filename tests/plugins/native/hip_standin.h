@@ -1,0 +1,19 @@
+/* A HIP runtime with two devices, for tests only. The CPU cannot touch its device memory, and queued work runs only
+ * once something waits for it. */
+#pragma once
+#include "rocm/hip.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The next call of the function of that name fails. */
+void standin_hip_fail(const char *function, hipError_t error);
+/* Allocations, streams and events. */
+size_t standin_hip_live_objects(void);
+/* The device that was current when `data` was allocated. */
+int standin_hip_device_of(const void *data);
+
+#ifdef __cplusplus
+}
+#endif

@@ -1,0 +1,28 @@
+# The plugins, as seen by a program that calls the runtimes itself.
+plugin_sources = include_directories('../../../plugins')
+# With the runtimes that ./dev installs, a missing device is a failure and no reason to skip.
+native_env = plugin_test_env + (get_option('runtimes') == '' ? {} : {'DLFERRY_TEST_RUNTIMES': '1'})
+application_test = static_library('application_test', 'application_test.cpp', dependencies: support_dep,
+                                  override_options: ['optimization=1'])
+
+application_runtimes = plugin_runtimes
+if 'rocm' in plugins
+  # Never installed. The plugin tries this version first, so the folder may also be given as LD_LIBRARY_PATH.
+  hip_standin = shared_library('amdhip64', 'hip_standin.cpp', include_directories: plugin_sources, soversion: 7,
+                               dependencies: threads, override_options: ['optimization=1'])
+  hip_standin_dir = meson.current_build_dir()
+  application_runtimes += {'rocm': declare_dependency(link_with: hip_standin)}
+
+  if get_option('runtimes') != ''
+    test('rocm on its own runtime', executable('rocm_runtime_test', 'rocm_runtime_test.cpp', dependencies: support_dep,
+                                               include_directories: plugin_sources, override_options: ['optimization=0']),
+         suite: 'plugins', env: plugin_test_env, depends: plugins['rocm'], timeout: 120)
+  endif
+endif
+
+foreach name, plugin : plugins
+  program = executable(name + '_test', name + '_test.cpp', include_directories: plugin_sources,
+                       link_whole: application_test, dependencies: [support_dep, application_runtimes[name]],
+                       override_options: ['optimization=0'])
+  test(name + ' with an application', program, suite: 'plugins', env: native_env, depends: plugin, timeout: 300)
+endforeach

@@ -1,0 +1,140 @@
+// On the stand-in runtime, which this program links, so that the plugin finds it loaded.
+#include "application.hpp"
+#include "hip_standin.h"
+#include "owned.hpp"
+
+#include <catch2/generators/catch_generators.hpp>
+
+namespace suite {
+namespace {
+
+using dlf::plugins::Owned;
+using Stream = Owned<hipStream_t, hipStreamDestroy>;
+
+Stream make_stream() {
+  hipStream_t stream = nullptr;
+  REQUIRE(hipStreamCreateWithFlags(&stream, hipStreamNonBlocking) == hipSuccess);
+  return Stream(stream);
+}
+
+struct Rocm final : Application {
+  explicit Rocm(int32_t index) : opened(open_context(("rocm:" + std::to_string(index)).c_str())) {
+    REQUIRE(hipSetDevice(index) == hipSuccess);
+    stream = make_stream();
+  }
+
+  void *make_buffer(const Bytes &contents) override {
+    void *data = nullptr;
+    REQUIRE(hipMalloc(&data, contents.size()) == hipSuccess);
+    buffers.emplace_back(data);
+    copy(data, contents.data(), contents.size());
+    return data;
+  }
+
+  Bytes contents_of(void *data, size_t size) override {
+    Bytes bytes(size);
+    copy(bytes.data(), data, size);
+    return bytes;
+  }
+
+  void copy(void *dst, const void *src, size_t size) const {
+    REQUIRE(hipMemcpyAsync(dst, src, size, hipMemcpyDefault, stream.get()) == hipSuccess);
+    REQUIRE(hipStreamSynchronize(stream.get()) == hipSuccess);
+  }
+
+  dlf_context *context() override { return opened.get(); }
+
+  Context opened;
+  Stream stream;
+  std::vector<Owned<void *, hipFree>> buffers;
+};
+
+} // namespace
+
+const char *const device_name = "rocm";
+std::unique_ptr<Application> start_application(int32_t index) { return std::make_unique<Rocm>(index); }
+
+TEST_CASE("the caller's current device is neither needed nor changed, and nothing is left behind") {
+  const size_t before = standin_hip_live_objects();
+  const Bytes late = pattern(256, 1);
+  {
+    Rocm application(1);
+    void *data = application.make_buffer(Bytes(256));
+    REQUIRE(hipMemcpyAsync(data, late.data(), 256, hipMemcpyDefault, nullptr) == hipSuccess);
+    REQUIRE(hipSetDevice(0) == hipSuccess);
+
+    Tensor clone;
+    must(dlf_clone(Into(clone), application.view(data, 0, {256}).get(), application.context(), nullptr, nullptr));
+    CHECK(standin_hip_device_of(clone->dl_tensor.data) == 1);
+    CHECK(application.contents_of(clone->dl_tensor.data, 256) == late);
+  }
+  int current = -1;
+  hipGetDevice(&current);
+  CHECK(current == 0);
+  CHECK(standin_hip_live_objects() == before);
+}
+
+TEST_CASE("a copy is queued behind the application's work, and polling it leaves no last error") {
+  const Bytes late = pattern(256, 2);
+  Rocm application(0);
+  const Stream stream = make_stream();
+  void *source = application.make_buffer(Bytes(256)), *target = application.make_buffer(Bytes(256));
+  REQUIRE(hipMemcpyAsync(source, late.data(), 256, hipMemcpyDefault, stream.get()) == hipSuccess);
+
+  Event done;
+  const dlf_options options = on_stream(stream.get());
+  must(dlf_copy(application.view(target, 0, {256}).get(), application.view(source, 0, {256}).get(), &options,
+                Into(done)));
+  CHECK(!has_finished(done));
+  CHECK(hipGetLastError() == hipSuccess);
+  must(dlf_event_order(done.get(), application.stream.get()));
+  CHECK(application.contents_of(target, 256) == late);
+  CHECK(has_finished(done));
+}
+
+TEST_CASE("pinned memory is the host's to use, once the null stream has run") {
+  Rocm application(0);
+  const Bytes late = pattern(256, 3);
+  Bytes bytes(256);
+  Tensor pinned;
+  must(dlf_clone(Into(pinned), host_view(bytes).get(), open_context("rocm_host").get(), nullptr, nullptr));
+  CHECK(pinned->dl_tensor.device == DLDevice{kDLROCMHost, 0});
+  REQUIRE(hipMemcpyAsync(pinned->dl_tensor.data, application.make_buffer(late), 256, hipMemcpyDefault, nullptr) ==
+          hipSuccess);
+  must(dlf_copy(host_view(bytes).get(), pinned.get(), nullptr, nullptr));
+  CHECK(bytes == late);
+  CHECK(static_cast<const uint8_t *>(pinned->dl_tensor.data)[255] == late[255]);
+}
+
+TEST_CASE("host memory that is labelled rocm is refused") {
+  Rocm application(0);
+  Bytes mislabelled(256), bytes(256);
+  CHECK(outcome(dlf_copy(host_view(bytes).get(), application.view(mislabelled.data(), 0, {256}).get(), nullptr,
+                         nullptr)) == invalid_argument("memory that HIP allocated"));
+}
+
+TEST_CASE("a failing call is reported with HIP's code, and leaks nothing") {
+  const auto [function, error, code] = GENERATE(table<const char *, hipError_t, int32_t>({
+      {"hipMalloc", hipErrorOutOfMemory, DLF_ERROR_OUT_OF_MEMORY},
+      {"hipMemcpyAsync", hipErrorInvalidValue, DLF_ERROR_DEVICE},
+      {"hipMemcpyAsync", hipErrorIllegalAddress, DLF_ERROR_DEVICE_LOST},
+      {"hipEventCreateWithFlags", hipErrorOutOfMemory, DLF_ERROR_OUT_OF_MEMORY},
+      {"hipEventRecord", hipErrorInvalidValue, DLF_ERROR_DEVICE},
+  }));
+  Rocm application(0);
+  const Tensor theirs = application.view(application.make_buffer(Bytes(256)), 0, {256});
+  const size_t before = standin_hip_live_objects();
+  standin_hip_fail(function, error);
+  Tensor clone;
+  Event done;
+  Outcome result = outcome(dlf_clone(Into(clone), theirs.get(), application.context(), nullptr, nullptr));
+  if (result == success)
+    result = outcome(dlf_copy(theirs.get(), clone.get(), nullptr, Into(done)));
+  clone.reset();
+  CHECK(result == Outcome{code, function});
+  CHECK(result.native == error);
+  CHECK(hipGetLastError() == hipSuccess);
+  CHECK(standin_hip_live_objects() == before);
+}
+
+} // namespace suite

@@ -1,0 +1,133 @@
+#include "application.hpp"
+#include "owned.hpp"
+#include "support/fresh_process.hpp"
+
+#include <wgpu.h>
+
+namespace suite {
+namespace {
+
+using dlf::plugins::Owned;
+
+WGPUDevice request_device(int32_t index) {
+  const WGPUInstanceExtras extras{.chain{.sType = static_cast<WGPUSType>(WGPUSType_InstanceExtras)},
+                                  .backends = WGPUInstanceBackend_Primary};
+  const WGPUInstanceDescriptor descriptor{.nextInChain = &extras.chain};
+  static WGPUInstance instance = wgpuCreateInstance(&descriptor);
+  std::vector<WGPUAdapter> handles(wgpuInstanceEnumerateAdapters(instance, nullptr, nullptr));
+  wgpuInstanceEnumerateAdapters(instance, nullptr, handles.data());
+  const std::vector<Owned<WGPUAdapter, wgpuAdapterRelease>> adapters(handles.begin(), handles.end());
+
+  WGPUDevice device = nullptr;
+  const auto answer = [](WGPURequestDeviceStatus, WGPUDevice made, WGPUStringView, void *result, void *) {
+    *static_cast<WGPUDevice *>(result) = made;
+  };
+  wgpuAdapterRequestDevice(handles.at(index), nullptr, {nullptr, WGPUCallbackMode_AllowSpontaneous, answer, &device});
+  REQUIRE(device);
+  return device;
+}
+
+// Its device has no error callback, so an error that the plugin lets through aborts the test.
+struct WebGpu final : Application {
+  static constexpr WGPUBufferUsage copies = WGPUBufferUsage_CopySrc | WGPUBufferUsage_CopyDst;
+
+  explicit WebGpu(int32_t index) : device(request_device(index)) {}
+
+  WGPUBuffer make_buffer(WGPUBufferUsage usage, size_t size) {
+    const WGPUBufferDescriptor descriptor{.usage = usage, .size = size};
+    return buffers.emplace_back(wgpuDeviceCreateBuffer(device.get(), &descriptor)).get();
+  }
+
+  // It does not submit the write.
+  void *make_buffer(const Bytes &contents) override {
+    WGPUBuffer buffer = make_buffer(copies, contents.size());
+    wgpuQueueWriteBuffer(queue.get(), buffer, 0, contents.data(), contents.size());
+    return buffer;
+  }
+
+  Bytes contents_of(void *data, size_t size) override {
+    WGPUBuffer staging = make_buffer(WGPUBufferUsage_MapRead | WGPUBufferUsage_CopyDst, size);
+    const Owned<WGPUCommandEncoder, wgpuCommandEncoderRelease> encoder(
+        wgpuDeviceCreateCommandEncoder(device.get(), nullptr));
+    wgpuCommandEncoderCopyBufferToBuffer(encoder.get(), static_cast<WGPUBuffer>(data), 0, staging, 0, size);
+    WGPUCommandBuffer commands = wgpuCommandEncoderFinish(encoder.get(), nullptr);
+    wgpuQueueSubmit(queue.get(), 1, &commands);
+    wgpuCommandBufferRelease(commands);
+    map(staging, size);
+    const auto *bytes = static_cast<const uint8_t *>(wgpuBufferGetConstMappedRange(staging, 0, size));
+    return {bytes, bytes + size};
+  }
+
+  void map(WGPUBuffer buffer, size_t size) {
+    wgpuBufferMapAsync(
+        buffer, WGPUMapMode_Read, 0, size,
+        {nullptr, WGPUCallbackMode_AllowSpontaneous, [](WGPUMapAsyncStatus, WGPUStringView, void *, void *) {}});
+    wgpuDevicePoll(device.get(), true, nullptr);
+  }
+
+  dlf_context *context() override { return adopted.get(); }
+
+  Outcome read(void *data, int64_t size) {
+    Bytes bytes(size);
+    const dlf_options options{.struct_size = sizeof options, .run_on = context()};
+    return outcome(dlf_copy(host_view(bytes).get(), view(data, 0, {size}).get(), &options, nullptr));
+  }
+
+  Outcome write(void *data, int64_t size) {
+    Bytes bytes(size);
+    const dlf_options options{.struct_size = sizeof options, .run_on = context()};
+    return outcome(dlf_copy(view(data, 0, {size}).get(), host_view(bytes).get(), &options, nullptr));
+  }
+
+  Owned<WGPUDevice, wgpuDeviceRelease> device;
+  Owned<WGPUQueue, wgpuQueueRelease> queue{wgpuDeviceGetQueue(device.get())};
+  std::vector<Owned<WGPUBuffer, wgpuBufferRelease>> buffers;
+  Context adopted = adopt_context(device.get());
+};
+
+struct FirstDevice {
+  WebGpu application{device_indexes().front()};
+};
+
+} // namespace
+
+const char *const device_name = "web_gpu";
+std::unique_ptr<Application> start_application(int32_t index) { return std::make_unique<WebGpu>(index); }
+
+TEST_CASE_METHOD(FirstDevice, "a buffer needs only the usages that the transfer takes") {
+  WGPUBuffer source = application.make_buffer(WGPUBufferUsage_CopySrc, 256);
+  WGPUBuffer target = application.make_buffer(WGPUBufferUsage_CopyDst, 256);
+  CHECK(application.read(source, 255) == success);
+  CHECK(application.write(source, 256) == invalid_argument("COPY_DST"));
+  CHECK(application.write(target, 256) == success);
+  CHECK(application.write(target, 255) == invalid_argument("COPY_SRC"));
+  CHECK(application.read(target, 256) == invalid_argument("COPY_SRC"));
+  CHECK(application.write(target, 256) == success);
+}
+
+TEST_CASE_METHOD(FirstDevice, "the bytes after a buffer's last whole word are refused") {
+  WGPUBuffer odd = application.make_buffer(WebGpu::copies, 10);
+  CHECK(application.read(odd, 8) == success);
+  CHECK(application.read(odd, 9) == unsupported("multiple of 4"));
+}
+
+TEST_CASE_METHOD(FirstDevice, "a buffer of another device is refused") {
+  WebGpu other(0);
+  CHECK(application.read(other.make_buffer(WebGpu::copies, 256), 256) == invalid_argument("checking the buffer"));
+}
+
+TEST_CASE_METHOD(FirstDevice, "a destroyed device is lost") {
+  WGPUBuffer buffer = application.make_buffer(WebGpu::copies, 256);
+  REQUIRE(application.read(buffer, 256) == success);
+  wgpuDeviceDestroy(application.device.get());
+  CHECK(application.read(buffer, 256) == Outcome{DLF_ERROR_DEVICE_LOST});
+}
+
+TEST_CASE("without a driver the device is unavailable") {
+  if (!in_fresh_process({"VK_DRIVER_FILES=/nonexistent.json"}))
+    return;
+  Context context;
+  CHECK(outcome(dlf_context_open("web_gpu", Into(context))) == unavailable("no adapter"));
+}
+
+} // namespace suite
