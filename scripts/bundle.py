@@ -36,7 +36,7 @@ def copy(source: Path, target: Path) -> None:
 
 
 def is_elf(file: Path) -> bool:
-    return file.is_file() and file.read_bytes().startswith(b"\x7fELF")
+    return file.is_file() and file.suffix != ".o" and file.read_bytes().startswith(b"\x7fELF")
 
 
 def add_libraries_of(binary: Path) -> None:
@@ -54,7 +54,7 @@ def add(path: Path) -> None:
 
 def portable(word: str) -> str:
     """Adds the file that `word` names, if any, and names it from the bundle's root."""
-    path = Path(word)
+    path = Path(os.path.normpath(word))
     if not path.is_absolute():
         return word
     if not path.is_relative_to(ROOT):
@@ -80,6 +80,8 @@ def main() -> int:
     chosen = [portable_test(test) for test in tests if SUITES & {suite.partition(":")[2] for suite in test["suite"]}]
     (BUNDLE / "tests.json").write_text(json.dumps(chosen, indent=2))
     copy(ROOT / "scripts/run_bundle.py", BUNDLE / "run")
+    # A test compares them with the Python package.
+    add(ROOT / "docs")
 
     for module in PYTHON_MODULES:
         spec = importlib.util.find_spec(module)
