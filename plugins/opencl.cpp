@@ -6,6 +6,7 @@
 #include <CL/cl.h>
 #include <CL/cl_ext.h>
 
+#include <dlfcn.h>
 #include <vector>
 
 namespace dlf::plugins {
@@ -51,6 +52,9 @@ template <class T, class Query, class Object> std::vector<T> properties(Query qu
 
 // Those of every platform, in the loader's order.
 std::vector<cl_device_id> list_devices() {
+  // PoCL makes a few of its own cl* functions global as it starts, and a library that is loaded later, such as SYCL,
+  // would call those for every platform. This puts the loader's first, as in a program that links to it.
+  dlopen("libOpenCL.so.1", RTLD_NOW | RTLD_NOLOAD | RTLD_GLOBAL);
   cl_uint count = 0;
   const cl_int status = clGetPlatformIDs(0, nullptr, &count);
   if (status == CL_PLATFORM_NOT_FOUND_KHR || (status == CL_SUCCESS && count == 0))

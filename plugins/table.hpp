@@ -48,7 +48,11 @@ struct Identity {
   int32_t index = 0;
   std::string description;
   void *native = nullptr, *stream = nullptr;
+  const Identity *abandoned_before = nullptr;
 };
+
+// The devices that were closed too late to be destroyed. Keeping them in a list keeps leak checkers quiet.
+inline std::atomic<const Identity *> abandoned;
 
 template <class Device> Device &as(dlf_plugin_device *device) { return *reinterpret_cast<Device *>(device); }
 
@@ -68,7 +72,10 @@ template <class Device> constexpr void add_required_slots(dlf_plugin &table) {
   table.count_devices = [](int32_t *count) { return guarded([&] { *count = Device::count(); }); };
   table.open = start<Device, int32_t>;
   table.close = [](dlf_plugin_device *device) {
-    unless_exiting([&] { std::default_delete<Device>()(&as<Device>(device)); });
+    if (Device &closed = as<Device>(device); exiting)
+      closed.abandoned_before = abandoned.exchange(&closed);
+    else
+      std::default_delete<Device>()(&closed);
   };
   table.allocate = [](dlf_plugin_device *device, uint64_t bytes, void **data) {
     return guarded([&] { *data = as<Device>(device).allocate(bytes); });

@@ -60,7 +60,9 @@ enter_runtimes() {
 
 # $1 is the command of ./dev that the tools are for.
 enter_environment() {
-  export DLFERRY_PLUGIN_PATH=${DLFERRY_PLUGIN_PATH:+$DLFERRY_PLUGIN_PATH:}$PWD/build/plugins
+  # Tests are told by Meson which plugins to use.
+  [[ $1 != run && $1 != bench ]] ||
+    export DLFERRY_PLUGIN_PATH=${DLFERRY_PLUGIN_PATH:+$DLFERRY_PLUGIN_PATH:}$PWD/build/plugins
   [[ $1 == demo || $1 == format ]] || enter_runtimes
   if ! make_environment "$environment" environment.yml; then
     require_system_tools "$1"

@@ -12,8 +12,8 @@
 namespace dlf::plugins::web_gpu {
 namespace {
 
-// Large enough to hide the cost of a submission. Neither has been tuned on a GPU.
-constexpr uint64_t piece_bytes = 4 << 20, piece_rows = 4 << 10;
+// Small enough that the host and the device overlap within a chunk. Chosen on lavapipe, and not tuned on a GPU.
+constexpr uint64_t piece_bytes = 1 << 20, piece_rows = 4 << 10;
 // A row grows by less than a word at each end.
 constexpr uint64_t staging_bytes = piece_bytes + 8 * piece_rows;
 // Above this, two more submissions for a run's edges cost less than reading all of it. Not tuned on a GPU.

@@ -20,6 +20,12 @@ if 'rocm' in plugins
   endif
 endif
 
+if 'opencl' in plugins and 'one_api' in plugins and get_option('runtimes') != ''
+  test('runtimes together', executable('together_test', 'together_test.cpp', dependencies: support_dep,
+                                       override_options: ['optimization=0']),
+       suite: 'plugins', env: plugin_test_env, depends: [plugins['opencl'], plugins['one_api']], timeout: 120)
+endif
+
 foreach name, plugin : plugins
   program = executable(name + '_test', name + '_test.cpp', include_directories: plugin_sources,
                        link_whole: application_test, dependencies: [support_dep, application_runtimes[name]],
