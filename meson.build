@@ -16,7 +16,7 @@ if nvcc.found()
 endif
 
 # conda's compiler gives every link an RPATH to its own libraries, among which Highway lies. A target that is installed
-# names that folder as its build_rpath, which is what `meson install` removes.
+# names that folder as its build_rpath, which `meson install` removes as long as the target has an install_rpath.
 toolchain_rpath = dependency('libhwy').get_variable('libdir', default_value: '')
 
 public_headers = include_directories('include')

@@ -18,7 +18,9 @@ OLDEST_GLIBC = (2, 28)
 
 
 def run(*command, **options):
-    return subprocess.run(command, check=True, text=True, stdout=subprocess.PIPE, **options).stdout
+    result = subprocess.run(command, text=True, stdout=subprocess.PIPE, **options)
+    assert result.returncode == 0, result.stdout
+    return result.stdout
 
 
 def compile_only(source):
@@ -107,7 +109,7 @@ def test_abidiff_finds_no_change_but_additions(library, tmp_path):
     current.write_text(run(ABI / "describe.sh", library))
     # Without debug information abidiff would compare only names.
     assert "<class-decl name='dlf_options'" in current.read_text()
-    subprocess.run(["abidiff", *rules, RELEASED / "libdlferry.abi", current], check=True)
+    run("abidiff", *rules, RELEASED / "libdlferry.abi", current)
 
 
 def test_the_library_needs_only_an_old_glibc(library):

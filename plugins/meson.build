@@ -42,5 +42,5 @@ foreach name, plugin : {
     link_args: [standard_library, '-Wl,-z,defs', '-Wl,-z,nodelete', '-Wl,--gc-sections',
                 '-Wl,--version-script=' + exports[0].full_path()],
     link_depends: exports, build_rpath: ':'.join(('library' in plugin ? [] : runtime_folders) + [toolchain_rpath]),
-    install: true, install_dir: get_option('libdir') / 'dlferry-plugins')}
+    install_rpath: '$ORIGIN', install: true, install_dir: get_option('libdir') / 'dlferry-plugins')}
 endforeach

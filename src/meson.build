@@ -35,6 +35,7 @@ dlferry_library = shared_library(
   version: meson.project_version(),
   soversion: 0,
   build_rpath: toolchain_rpath,
+  install_rpath: '$ORIGIN',
   install: true,
 )
 alias_target('dlferry-library', dlferry_library)
