@@ -17,11 +17,9 @@ HWY_VISIT_TARGETS(DLF_DECLARE_KERNELS)
 
 namespace {
 
-#define DLF_SIMD(target, space)                                                                                        \
-  Simd { (target) == HWY_AVX3 ? "AVX-512" : hwy::TargetName(target), &space::layout_kernels, space::make_pipeline }
-
 struct Supported {
-  std::array<Simd, 3> sets{DLF_SIMD(HWY_STATIC_TARGET, HWY_NAMESPACE)};
+  std::array<Simd, 3> sets{
+      {{hwy::TargetName(HWY_STATIC_TARGET), &HWY_NAMESPACE::layout_kernels, HWY_NAMESPACE::make_pipeline}}};
   size_t count = 1;
 
   Supported() noexcept {
@@ -30,11 +28,11 @@ struct Supported {
 #endif
 #if HWY_TARGETS & ~HWY_STATIC_TARGET & HWY_AVX2
     if (__builtin_cpu_supports("x86-64-v3"))
-      sets[count++] = DLF_SIMD(HWY_AVX2, N_AVX2);
+      sets[count++] = {"AVX2", &N_AVX2::layout_kernels, N_AVX2::make_pipeline};
 #endif
 #if HWY_TARGETS & ~HWY_STATIC_TARGET & HWY_AVX3
     if (__builtin_cpu_supports("x86-64-v4"))
-      sets[count++] = DLF_SIMD(HWY_AVX3, N_AVX3);
+      sets[count++] = {"AVX-512", &N_AVX2::layout_kernels, N_AVX3::make_pipeline};
 #endif
   }
 };
