@@ -29,8 +29,8 @@ struct Pitched {
 };
 
 struct ArrayBox {
-  // `tensor` has its axes in the array's order, and `origin` counts texels.
-  ArrayBox(const ArrayDesc &array, View tensor, std::span<const uint64_t, 3> origin, Direction direction);
+  // The tensor has its axes in the array's order, and `origin` counts texels.
+  ArrayBox(const ArrayDesc &array, View whole, std::span<const uint64_t, 3> origin, Direction direction);
 
   View tensor;          // as [depth, height, width, values], without lanes
   Box box{};            // in cells, or in texels if it is decoded

@@ -28,6 +28,28 @@ void launch_over(const Stream &stream, KernelId kernel, const ArrayRectangle &re
          {static_cast<size_t>(kernel), rectangle.blocks(), block_threads, &rectangle});
 }
 
+void copy_by_driver(const Stream &stream, const Array &array, const Box &cells, const Pitched &memory,
+                    Direction direction) {
+  const bool writes = direction == Direction::into_array;
+  const CUmemorytype linear = on_host(memory.place.memory) ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
+  const int64_t cell_bytes = array.desc().cell_bytes();
+  CUDA_MEMCPY3D copy{.srcMemoryType = writes ? linear : CU_MEMORYTYPE_ARRAY,
+                     .dstMemoryType = writes ? CU_MEMORYTYPE_ARRAY : linear};
+  (writes ? copy.dstArray : copy.srcArray) = static_cast<CUarray>(array.native());
+  (writes ? copy.dstXInBytes : copy.srcXInBytes) = cells.origin[0] * cell_bytes;
+  (writes ? copy.dstY : copy.srcY) = cells.origin[1];
+  (writes ? copy.dstZ : copy.srcZ) = cells.origin[2];
+  // Each end reads only the address that its type names.
+  copy.srcHost = copy.dstHost = memory.place.pointer();
+  copy.srcDevice = copy.dstDevice = memory.place.address();
+  (writes ? copy.srcPitch : copy.dstPitch) = memory.row_bytes;
+  (writes ? copy.srcHeight : copy.dstHeight) = memory.slice_rows;
+  copy.WidthInBytes = cells.extent[0] * cell_bytes;
+  copy.Height = cells.extent[1];
+  copy.Depth = cells.extent[2];
+  driver().Memcpy3DAsync(&copy, static_cast<CUstream>(stream.handle));
+}
+
 class DriverArray final : public Array, public std::enable_shared_from_this<DriverArray> {
 public:
   explicit DriverArray(Device &context) : hold_(Context::of(&context).home().hold()) {}
@@ -63,7 +85,7 @@ public:
 
   void borrow(CUarray array) {
     context().enter([&] {
-      CUDA_ARRAY3D_DESCRIPTOR found{};
+      CUDA_ARRAY3D_DESCRIPTOR found{.Format = CU_AD_FORMAT_MAX};
       const CUresult result = driver().Array3DGetDescriptor.raw(&found, array);
       if (result == CUDA_ERROR_INVALID_HANDLE || result == CUDA_ERROR_INVALID_VALUE)
         throw Error(Code::invalid_argument, "cu_array is no live CUarray; of a mipmapped array, adopt a level", result);
@@ -144,7 +166,7 @@ public:
     context().enter([] {});
     Context &runner = Context::of(stream.device);
     if (!suits_kernel(runner, cells, memory)) {
-      runner.enter([&] { copy_by_driver(stream, cells, memory, direction); });
+      runner.enter([&] { copy_by_driver(stream, *this, cells, memory, direction); });
       return;
     }
     const auto vectors = [&](int64_t count) { return count * desc_.cell_bytes() / ArrayRectangle::step_bytes; };
@@ -228,29 +250,6 @@ private:
         throw;
       return false;
     }
-  }
-
-  void copy_by_driver(const Stream &stream, const Box &cells, const Pitched &memory, Direction direction) const {
-    const CUmemorytype linear = on_host(memory.place.memory) ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
-    const auto [x, y, z] = cells.origin;
-    CUDA_MEMCPY3D copy{};
-    if (direction == Direction::into_array) {
-      std::tie(copy.dstMemoryType, copy.dstArray) = std::tuple(CU_MEMORYTYPE_ARRAY, handle());
-      std::tie(copy.dstXInBytes, copy.dstY, copy.dstZ) = std::tuple(x * desc_.cell_bytes(), y, z);
-      std::tie(copy.srcMemoryType, copy.srcPitch, copy.srcHeight) =
-          std::tie(linear, memory.row_bytes, memory.slice_rows);
-      std::tie(copy.srcHost, copy.srcDevice) = std::tuple(memory.place.pointer(), memory.place.address());
-    } else {
-      std::tie(copy.srcMemoryType, copy.srcArray) = std::tuple(CU_MEMORYTYPE_ARRAY, handle());
-      std::tie(copy.srcXInBytes, copy.srcY, copy.srcZ) = std::tuple(x * desc_.cell_bytes(), y, z);
-      std::tie(copy.dstMemoryType, copy.dstPitch, copy.dstHeight) =
-          std::tie(linear, memory.row_bytes, memory.slice_rows);
-      std::tie(copy.dstHost, copy.dstDevice) = std::tuple(memory.place.pointer(), memory.place.address());
-    }
-    copy.WidthInBytes = cells.extent[0] * desc_.cell_bytes();
-    copy.Height = cells.extent[1];
-    copy.Depth = cells.extent[2];
-    driver().Memcpy3DAsync(&copy, static_cast<CUstream>(stream.handle));
   }
 
   std::shared_ptr<Device> hold_;

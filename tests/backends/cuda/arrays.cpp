@@ -15,9 +15,8 @@ void copy_cells(const Array &array, uint8_t *host, bool into_array) {
   must(dlf_cuda_array_get_desc(array.get(), &desc, &native));
   const Layout layout = layout_of(array);
   const Shape &shape = layout.shape;
-  CUDA_MEMCPY3D copy{};
-  copy.srcMemoryType = into_array ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_ARRAY;
-  copy.dstMemoryType = into_array ? CU_MEMORYTYPE_ARRAY : CU_MEMORYTYPE_HOST;
+  CUDA_MEMCPY3D copy{.srcMemoryType = into_array ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_ARRAY,
+                     .dstMemoryType = into_array ? CU_MEMORYTYPE_ARRAY : CU_MEMORYTYPE_HOST};
   copy.srcArray = copy.dstArray = static_cast<CUarray>(native);
   copy.srcHost = copy.dstHost = host;
   copy.srcPitch = copy.dstPitch = copy.WidthInBytes = shape[shape.size() - 2] * shape.back() * layout.dtype.bits / 8;
