@@ -11,7 +11,7 @@ namespace dlf::host {
 // The steps that move a box of one shape, in their order. Between them the box lies in cached buffers, in the
 // destination's order. A step that is absent is not needed: its neighbour reads or writes the tensor itself.
 struct BoxPlan {
-  BoxPlan(const Job &job, const Nest &box, const Pipeline &pipeline, bool streaming, bool looks_ahead);
+  BoxPlan(const Job &job, const Nest &shape, const Pipeline &pipeline, bool streaming, bool looks_ahead);
 
   std::optional<BitRuns> unpack; // in the source's order
   int64_t lowest_source = 0;     // the element that it starts at, from the box's first

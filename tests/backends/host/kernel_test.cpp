@@ -17,14 +17,14 @@ void require_exact(const Layout &layout, Random &random) {
     for (const bool streaming : {false, true}) {
       CAPTURE(simd.name, streaming);
       trial.run(simd, streaming);
-      REQUIRE(trial.take_fault() == "");
+      REQUIRE(trial.take_fault() == no_fault);
     }
 }
 
 Conversion between_types(Type from, Type to) { return {element_of(from), element_of(to)}; }
 
 std::string kernel_of(const Layout &layout) {
-  Random random;
+  Random random = seeded(0);
   const Trial trial(layout, random);
   const std::string name = Kernel(trial.job(), supported_simd().back(), false).name();
   return name.substr(0, name.find(" ("));
@@ -33,14 +33,14 @@ std::string kernel_of(const Layout &layout) {
 constexpr std::array one_type_of_each_size{Type::uint8, Type::float16, Type::float32, Type::float64, Type::complex128};
 
 TEST_CASE("random jobs equal a plain loop, and touch no other byte") {
-  Random random(1);
+  Random random = seeded(1);
   for (const auto &[count, elements] : {std::pair{2500, 600}, {1000, 20'000}, {120, 400'000}})
     for (int i = 0; i < count; i++)
       require_exact(random_layout(random, elements), random);
 }
 
 TEST_CASE("transposes are exact at every edge of a vector") {
-  Random random(2);
+  Random random = seeded(2);
   for (const Type type : one_type_of_each_size)
     for (const int64_t rows : {2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 256, 801})
       for (const int64_t columns : {2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 512})
@@ -48,7 +48,7 @@ TEST_CASE("transposes are exact at every edge of a vector") {
 }
 
 TEST_CASE("transposes whose rows are whole lines are exact, forwards and reversed") {
-  Random random(7);
+  Random random = seeded(7);
   for (const Type type : one_type_of_each_size)
     for (const int64_t columns : {64, 192, 448})
       for (const int64_t rows : {16, 37, 700})
@@ -57,7 +57,7 @@ TEST_CASE("transposes whose rows are whole lines are exact, forwards and reverse
 }
 
 TEST_CASE("rows of every length are exact when they are reordered") {
-  Random random(3);
+  Random random = seeded(3);
   for (int64_t length = 2; length <= 200; length++)
     require_exact(
         {between_types(Type::uint8, Type::uint8), {{length, 1, 1}, {9, length, 7 * length}, {7, 9 * length, length}}},
@@ -65,7 +65,7 @@ TEST_CASE("rows of every length are exact when they are reordered") {
 }
 
 TEST_CASE("images are exact when they are turned, converted and normalised at once") {
-  Random random(6);
+  Random random = seeded(6);
   for (const Type from : {Type::uint8, Type::float16, Type::bfloat16, Type::float32})
     for (const Type to : {Type::float16, Type::bfloat16, Type::float32})
       for (const int64_t pixels : {257, 4096, 9001}) {
@@ -92,7 +92,7 @@ TEST_CASE("everyday layouts get their own kernels") {
 }
 
 TEST_CASE("boxes that may run on different threads share no byte") {
-  Random random(4);
+  Random random = seeded(4);
   int split = 0;
   for (int i = 0; i < 150; i++) {
     Layout layout = random_layout(random, 200'000);
@@ -123,7 +123,7 @@ TEST_CASE("boxes that may run on different threads share no byte") {
 }
 
 TEST_CASE("boxes stay small and cover the job, however large it is") {
-  Random random(5);
+  Random random = seeded(5);
   for (int i = 0; i < 20'000; i++) {
     const Layout layout = random_layout(random, int64_t{1} << 44);
     Job job{.dst = {.base = random() % 64}, .conversion = layout.conversion};

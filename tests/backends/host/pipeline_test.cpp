@@ -117,7 +117,7 @@ void require_rules(const Conversion &conversion, const std::vector<Bits> &codes,
 Element padded(Type type) { return {type, std::max<uint8_t>(format_of(type).bits, 8)}; }
 
 TEST_CASE("every pair of types converts by the rules, at every code and rounding boundary") {
-  Random random(1);
+  Random random = seeded(1);
   for (const Type to : numeric_types()) {
     const Format result = format_of(to);
     const bool to_integer = result.family == Family::signed_integer || result.family == Family::unsigned_integer;
@@ -134,7 +134,7 @@ TEST_CASE("every pair of types converts by the rules, at every code and rounding
 }
 
 TEST_CASE("factors apply in float32, between any two types") {
-  Random random(2);
+  Random random = seeded(2);
   const auto values = boundaries(format_of(Type::float32), random);
   for (const Type from : numeric_types()) {
     if (format_of(from).family == Family::complex)

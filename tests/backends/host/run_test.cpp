@@ -24,31 +24,31 @@ void require_exact(const std::vector<Trial> &trials) {
     jobs.push_back(trial.job());
   run(jobs);
   for (const Trial &trial : trials)
-    REQUIRE(trial.take_fault() == "");
+    REQUIRE(trial.take_fault() == no_fault);
 }
 
 Layout flat(Type from, Type to, int64_t count) { return {{element_of(from), element_of(to)}, {{count, 1, 1}}}; }
 
 TEST_CASE("jobs that threads share are exact") {
-  Random random(1);
+  Random random = seeded(1);
   for (int i = 0; i < 40; i++)
     require_exact({Trial(random_layout(random, 1'000'000), random)});
 }
 
 TEST_CASE("flat copies are exact at every size, streamed or not") {
-  Random random(2);
+  Random random = seeded(2);
   for (int64_t bytes = 1; bytes < 50'000'000; bytes = 3 * bytes + 2) {
     const Trial trial(flat(Type::complex128, Type::complex128, bytes / 16 + 1), random);
     const Trial odd(flat(Type::uint8, Type::uint8, bytes % 1'000'003), random);
     require_exact({trial, odd});
     require_exact({odd});
     run_here(odd.job(), true);
-    REQUIRE(odd.take_fault() == "");
+    REQUIRE(odd.take_fault() == no_fault);
   }
 }
 
 TEST_CASE("a span runs each of its jobs, small and large") {
-  Random random(3);
+  Random random = seeded(3);
   std::vector<Trial> trials;
   trials.reserve(600);
   for (int i = 0; i < 600; i++)
@@ -78,7 +78,7 @@ TEST_CASE("several callers at once all get exact results") {
 }
 
 TEST_CASE("the caller's floating-point modes and flags change nothing, and stay as they were") {
-  Random random(4);
+  Random random = seeded(4);
   Layout scaled = flat(Type::float32, Type::bfloat16, 300'000);
   scaled.scale = true;
   for (const Layout &layout :
@@ -101,14 +101,14 @@ TEST_CASE("the caller's floating-point modes and flags change nothing, and stay 
 #endif
     }).join();
     CHECK(kept);
-    CHECK(trial.take_fault() == "");
+    CHECK(trial.take_fault() == no_fault);
   }
 }
 
 // The sanitizers make frames several times as large.
 #if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
 TEST_CASE("a job needs less than 48 KiB of its caller's stack") {
-  Random random(5);
+  Random random = seeded(5);
   std::vector<Trial> trials;
   trials.reserve(100);
   for (int i = 0; i < 100; i++)
@@ -132,7 +132,7 @@ TEST_CASE("a job needs less than 48 KiB of its caller's stack") {
 #endif
 
 TEST_CASE("a description names the kernel and the instruction set") {
-  Random random(6);
+  Random random = seeded(6);
   const Conversion copy{element_of(Type::float32), element_of(Type::float32)};
   CHECK(describe(Trial({copy, {{64, 1, 64}, {64, 64, 1}}}, random).job()) ==
         std::string("tiles (") + supported_simd().back().name + ")");

@@ -164,15 +164,16 @@ TEST_CASE("DLFERRY_NUM_THREADS lowers the count, and a bad value is ignored") {
 }
 
 TEST_CASE("a thread that cannot start only means fewer threads") {
-  CHECK(in_child([] {
-          pthread_attr_t impossible;
-          pthread_attr_init(&impossible);
-          pthread_attr_setstacksize(&impossible, size_t{1} << 60);
-          pthread_setattr_default_np(&impossible);
-          std::atomic<int> calls = 0;
-          share(4, [&] { calls++; });
-          return calls.load();
-        }) == 1);
+  const int calls_in_child = in_child([] {
+    pthread_attr_t impossible;
+    pthread_attr_init(&impossible);
+    pthread_attr_setstacksize(&impossible, size_t{1} << 60);
+    pthread_setattr_default_np(&impossible);
+    std::atomic<int> calls = 0;
+    share(4, [&] { calls++; });
+    return calls.load();
+  });
+  CHECK(calls_in_child == 1);
 }
 
 // ThreadSanitizer cannot follow threads that start after such a fork, and AddressSanitizer's allocator may stay locked.

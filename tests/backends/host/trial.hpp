@@ -13,6 +13,11 @@ namespace dlf::host {
 
 using Random = std::mt19937_64;
 
+// Seeds are fixed, so that a failure belongs to the change that caused it.
+inline Random seeded(uint64_t seed) { return Random(seed); }
+
+inline constexpr std::string_view no_fault;
+
 inline int64_t between(Random &random, int64_t low, int64_t high) {
   return std::uniform_int_distribution<int64_t>(low, high)(random);
 }
@@ -51,8 +56,8 @@ public:
   const Job &job() const { return job_; }
   // Runs every box on this thread.
   void run(const Simd &simd, bool streaming) const;
-  // Empty if the destination's pages are right, but for the bits of NaNs that a conversion made. Puts their old bytes
-  // back.
+  // `no_fault` if the destination's pages are right, but for the bits of NaNs that a conversion made. Puts their old
+  // bytes back.
   std::string take_fault() const;
 
 private:
