@@ -37,8 +37,8 @@ typedef struct dlf_plugin_device_info {
 
 /* Flags only promise more, so a library that does not know one ignores it. */
 #define DLF_PLUGIN_THREAD_SAFE 1u /* slots may run on one device at once; otherwise the library takes turns */
-#define DLF_PLUGIN_POINTERS 2u /* `data` is an address, which may lie inside an allocation; otherwise it is a handle   \
-                                */
+/* `data` is an address, which may lie inside an allocation; otherwise it is a handle */
+#define DLF_PLUGIN_POINTERS 2u
 #define DLF_PLUGIN_HOST_MEMORY 4u /* and the CPU can use that address, so the library moves the bytes itself */
 
 /* One kind of device. Later releases add to the end, and a slot that a table lacks counts as NULL.

@@ -60,7 +60,7 @@ const Type &Generator::type() {
 
 const Type &Generator::type_after(const Type &from) {
   if (from.code == kDLOpaqueHandle || one_in(3))
-    return from;
+    return type_of(from.dtype());
   while (true)
     if (const Type &to = type(); converts(from, to))
       return to;
