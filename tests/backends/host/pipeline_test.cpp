@@ -73,7 +73,7 @@ std::vector<Bits> codes(const Format &from, const std::vector<rules::Value> &bou
     result.push_back({0, from.bits == 128 ? uint64_t{1} << bit : 0});
   }
   for (int i = 0; i < 2000; i++)
-    result.push_back({(random() & mask) >> (i % 2 ? i % from.bits : 0)});
+    result.push_back({(random() & mask) >> (i % 2 ? i % std::min<int>(from.bits, 64) : 0)});
   return result;
 }
 
