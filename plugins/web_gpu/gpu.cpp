@@ -103,7 +103,7 @@ int32_t Gpu::count() { return static_cast<int32_t>(list_adapters().size()); }
 
 Gpu::Gpu(int32_t index) {
   const Adapter adapter = std::move(list_adapters().at(index));
-  WGPUAdapterInfo info{};
+  WGPUAdapterInfo info{.adapterType = WGPUAdapterType_Unknown};
   wgpuAdapterGetInfo(adapter.get(), &info);
   name_ = one_line(info.device);
   wgpuAdapterInfoFreeMembers(info);
@@ -151,14 +151,15 @@ void Gpu::wait(WGPUSubmissionIndex submission) {
 
 std::byte *Gpu::map(WGPUBuffer buffer, WGPUMapMode mode, uint64_t bytes, WGPUSubmissionIndex submission) {
   // Whichever thread polls the device gives the answer, and that may be one of the application's.
-  std::atomic<WGPUMapAsyncStatus> status{};
+  constexpr WGPUMapAsyncStatus unanswered = WGPUMapAsyncStatus_Force32;
+  std::atomic<WGPUMapAsyncStatus> status = unanswered;
   const auto answer = [](WGPUMapAsyncStatus result, WGPUStringView, void *user, void *) {
     *static_cast<std::atomic<WGPUMapAsyncStatus> *>(user) = result;
   };
   checked("mapping a buffer", [&] {
     wgpuBufferMapAsync(buffer, mode, 0, bytes, {nullptr, WGPUCallbackMode_AllowSpontaneous, answer, &status, nullptr});
   });
-  for (wait(submission); status == WGPUMapAsyncStatus{}; wait(submission))
+  for (wait(submission); status == unanswered; wait(submission))
     std::this_thread::yield();
   if (status != WGPUMapAsyncStatus_Success)
     throw Failure(DLF_ERROR_DEVICE, "wgpuBufferMapAsync failed", status);
