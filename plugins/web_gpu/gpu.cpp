@@ -145,11 +145,17 @@ WGPUSubmissionIndex Gpu::submit(WGPUBuffer dst, WGPUBuffer src, std::span<const 
   return wgpuQueueSubmitForIndex(queue_.get(), 1, &handle);
 }
 
-void Gpu::wait(WGPUSubmissionIndex submission) {
-  wgpuDevicePoll(device(), submission != 0, submission ? &submission : nullptr);
+WGPUSubmissionIndex Gpu::write(WGPUBuffer dst, const std::byte *host, std::span<const Region> regions) {
+  checked("writing a buffer", [&] {
+    for (const Region &region : regions)
+      wgpuQueueWriteBuffer(queue_.get(), dst, region.to, host + region.from, region.bytes);
+  });
+  return wgpuQueueSubmitForIndex(queue_.get(), 0, nullptr);
 }
 
-std::byte *Gpu::map(WGPUBuffer buffer, WGPUMapMode mode, uint64_t bytes, WGPUSubmissionIndex submission) {
+void Gpu::wait(WGPUSubmissionIndex submission) { wgpuDevicePoll(device(), true, &submission); }
+
+const std::byte *Gpu::map(WGPUBuffer buffer, uint64_t bytes, WGPUSubmissionIndex submission) {
   // Whichever thread polls the device gives the answer, and that may be one of the application's.
   constexpr WGPUMapAsyncStatus unanswered = WGPUMapAsyncStatus_Force32;
   std::atomic<WGPUMapAsyncStatus> status = unanswered;
@@ -157,15 +163,14 @@ std::byte *Gpu::map(WGPUBuffer buffer, WGPUMapMode mode, uint64_t bytes, WGPUSub
     *static_cast<std::atomic<WGPUMapAsyncStatus> *>(user) = result;
   };
   checked("mapping a buffer", [&] {
-    wgpuBufferMapAsync(buffer, mode, 0, bytes, {nullptr, WGPUCallbackMode_AllowSpontaneous, answer, &status, nullptr});
+    wgpuBufferMapAsync(buffer, WGPUMapMode_Read, 0, bytes,
+                       {nullptr, WGPUCallbackMode_AllowSpontaneous, answer, &status, nullptr});
   });
   for (wait(submission); status == unanswered; wait(submission))
     std::this_thread::yield();
   if (status != WGPUMapAsyncStatus_Success)
     throw Failure(DLF_ERROR_DEVICE, "wgpuBufferMapAsync failed", status);
-  return static_cast<std::byte *>(mode == WGPUMapMode_Write
-                                      ? wgpuBufferGetMappedRange(buffer, 0, bytes)
-                                      : const_cast<void *>(wgpuBufferGetConstMappedRange(buffer, 0, bytes)));
+  return static_cast<const std::byte *>(wgpuBufferGetConstMappedRange(buffer, 0, bytes));
 }
 
 } // namespace dlf::plugins::web_gpu

@@ -31,9 +31,11 @@ public:
   void require_own(WGPUBuffer buffer);
   // Queues copies between two different buffers.
   WGPUSubmissionIndex submit(WGPUBuffer dst, WGPUBuffer src, std::span<const Region> regions);
+  // Queues copies from the host, whose bytes have been taken on return.
+  WGPUSubmissionIndex write(WGPUBuffer dst, const std::byte *host, std::span<const Region> regions);
   void wait(WGPUSubmissionIndex submission);
-  // `submission` is the last that used the buffer, or 0.
-  std::byte *map(WGPUBuffer buffer, WGPUMapMode mode, uint64_t bytes, WGPUSubmissionIndex submission);
+  // For reading what `submission` writes.
+  const std::byte *map(WGPUBuffer buffer, uint64_t bytes, WGPUSubmissionIndex submission);
 
 private:
   template <class Calls> void checked(const char *what, Calls calls);

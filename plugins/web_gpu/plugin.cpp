@@ -13,7 +13,7 @@ namespace dlf::plugins::web_gpu {
 namespace {
 
 // Small enough that the host and the device overlap within a chunk. Chosen on lavapipe, and not tuned on a GPU.
-constexpr uint64_t piece_bytes = 1 << 20, piece_rows = 4 << 10;
+constexpr uint64_t piece_bytes = 2 << 20, piece_rows = 4 << 10;
 // A row grows by less than a word at each end.
 constexpr uint64_t staging_bytes = piece_bytes + 8 * piece_rows;
 // Above this, two more submissions for a run's edges cost less than reading all of it. Not tuned on a GPU.
@@ -51,10 +51,10 @@ struct Stage {
 // A staging buffer, while the host has it.
 class Mapping {
 public:
-  Mapping(Gpu &gpu, Stage &stage, WGPUMapMode mode, uint64_t size)
-      : bytes(gpu.map(stage.buffer.get(), mode, size, stage.last_use)), unmap_(stage.buffer.get()) {}
+  Mapping(Gpu &gpu, Stage &stage, uint64_t size)
+      : bytes(gpu.map(stage.buffer.get(), size, stage.last_use)), unmap_(stage.buffer.get()) {}
 
-  std::byte *const bytes;
+  const std::byte *const bytes;
 
 private:
   Owned<WGPUBuffer, wgpuBufferUnmap> unmap_;
@@ -95,7 +95,7 @@ public:
       const auto collect = [&] {
         if (awaited.bytes == 0)
           return;
-        const Mapping staged(gpu_, *last, WGPUMapMode_Read, awaited.bytes);
+        const Mapping staged(gpu_, *last, awaited.bytes);
         for (const uint64_t start : awaited.row_starts)
           host = std::copy_n(staged.bytes + start, awaited.row_bytes, host);
       };
@@ -163,22 +163,20 @@ private:
   }
 
   void upload(void *data, Words words, const std::byte *host) {
-    std::swap(uploads_[0], uploads_[1]);
-    Stage &stage = uploads_[0];
-    if (!stage.buffer)
-      stage.buffer = gpu_.allocate(staging_bytes, WGPUBufferUsage_MapWrite | WGPUBufferUsage_CopySrc);
-    {
-      const Mapping staged(gpu_, stage, WGPUMapMode_Write, words.bytes);
-      if (words.bytes != words.row_bytes * words.row_starts.size()) {
-        download(downloads_[0], data, words);
-        std::memcpy(staged.bytes, Mapping(gpu_, downloads_[0], WGPUMapMode_Read, words.bytes).bytes, words.bytes);
-      }
+    std::vector<std::byte> merged;
+    if (words.bytes != words.row_bytes * words.row_starts.size()) {
+      download(downloads_[0], data, words);
+      const Mapping old(gpu_, downloads_[0], words.bytes);
+      merged.assign(old.bytes, old.bytes + words.bytes);
       for (size_t row = 0; row < words.row_starts.size(); row++)
-        std::memcpy(staged.bytes + words.row_starts[row], host + row * words.row_bytes, words.row_bytes);
+        std::memcpy(&merged[words.row_starts[row]], host + row * words.row_bytes, words.row_bytes);
+      host = merged.data();
     }
     for (Region &region : words.regions)
       std::swap(region.to, region.from);
-    unfinished_ = stage.last_use = gpu_.submit(buffer(data), stage.buffer.get(), words.regions);
+    // The runtime stages each piece until it has run, so only two are kept in flight.
+    if (const WGPUSubmissionIndex earlier = std::exchange(unfinished_, gpu_.write(buffer(data), host, words.regions)))
+      gpu_.wait(earlier);
   }
 
   void copy_through_host(void *dst, uint64_t to, void *src, uint64_t from, uint64_t bytes) {
@@ -191,8 +189,7 @@ private:
   }
 
   Gpu gpu_;
-  // The host fills or empties one of a pair while the device does the other.
-  Stage uploads_[2], downloads_[2];
+  Stage downloads_[2]; // the host empties one while the device fills the other
   WGPUSubmissionIndex unfinished_ = 0;
 };
 
