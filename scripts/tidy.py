@@ -49,12 +49,13 @@ def inputs_by_object(build: Path) -> dict[str, list[Path]]:
 
 def units_of(build: Path) -> list[Unit]:
     inputs = inputs_by_object(build)
-    rules = [output_of("clang-tidy", "--version"), digest(ROOT / ".clang-tidy"), *tidy_command()]
+    tool = [output_of("clang-tidy", "--version"), *tidy_command()]
     units = []
     for entry in json.loads((build / "compile_commands.json").read_text()):
         source = (build / entry["file"]).resolve()
         if source.is_relative_to(ROOT) and not source.is_relative_to(build):
-            facts = [*rules, entry["command"].replace(str(ROOT), ""), *map(digest, inputs[entry["output"]])]
+            configs = [config for folder in source.parents if (config := folder / ".clang-tidy").exists()]
+            facts = [*tool, entry["command"].replace(str(ROOT), ""), *map(digest, configs + inputs[entry["output"]])]
             units.append(Unit(build, source, hashlib.sha256("\n".join(facts).encode()).hexdigest()))
     return units
 
