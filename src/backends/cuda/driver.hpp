@@ -16,6 +16,7 @@ namespace dlf::cuda {
   X(DeviceGetName, 2000)                                                                                               \
   X(DeviceGetAttribute, 2000)                                                                                          \
   X(DeviceGetExecAffinitySupport, 11040)                                                                               \
+  X(DevicePrimaryCtxGetState, 7000)                                                                                    \
   X(DevicePrimaryCtxRetain, 7000)                                                                                      \
   X(DevicePrimaryCtxRelease, 11000)                                                                                    \
   X(CtxCreate, 11040)                                                                                                  \

@@ -67,7 +67,7 @@ Locator::Allocation Locator::ask(uintptr_t first, uintptr_t last) {
   }
   const uintptr_t end = p.start + p.size;
   // The range of cuMemMap memory is its reservation, of which the end need not be mapped.
-  if (!p.context && last < end)
+  if (!p.context && last < end && (pointer_at(end - 1).type == 0 || pointer_at(last).type == 0))
     return {first, pointer_at(last).type == 0 ? first + 1 : last + 1, &owner, memory};
   return {p.start, end, &owner, memory};
 }

@@ -97,6 +97,21 @@ Context::Identity identify(CUcontext handle) {
   return identity;
 }
 
+// Asks without starting the primary context.
+bool is_primary(const Context::Identity &identity) {
+  const CUdevice device = device_at(identity.ordinal);
+  unsigned flags = 0;
+  int active = 0;
+  driver().DevicePrimaryCtxGetState(device, &flags, &active);
+  if (!active)
+    return false;
+  const RelaxedCapture relaxed;
+  CUcontext primary = nullptr;
+  driver().DevicePrimaryCtxRetain(&primary, device);
+  driver().DevicePrimaryCtxRelease.raw(device);
+  return primary == identity.handle;
+}
+
 } // namespace
 
 std::shared_ptr<Context> context_of(CUcontext handle) {
@@ -105,6 +120,8 @@ std::shared_ptr<Context> context_of(CUcontext handle) {
   Context::Identity identity = identify(handle);
   if (identity.green)
     identity.primary = primary_context(identity.ordinal);
+  else if (is_primary(identity))
+    return primary_context(identity.ordinal);
   return registry().add(std::make_shared<Context>(std::move(identity)), false);
 }
 

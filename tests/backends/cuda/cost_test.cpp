@@ -44,10 +44,9 @@ void copy_pieces(const Route &route, int64_t count, int64_t bytes) {
     CHECK(launched == 0);
   } else {
     const int64_t gpus = route.dst == Memory::second_gpu || route.src == Memory::second_gpu ? 2 : 1;
-    CHECK(submitted <= gpus * count / 16);
-    // Pageable and pool memory has no range that one answer of the driver would cover.
-    const auto has_range = [](Memory memory) { return memory != Memory::pageable && memory != Memory::device_pool; };
-    if (has_range(route.dst) && has_range(route.src))
+    CHECK(submitted <= gpus * count / 128);
+    // Pageable memory has no range that one answer of the driver would cover.
+    if (route.dst != Memory::pageable && route.src != Memory::pageable)
       CHECK(all <= count / 4);
   }
 }
@@ -90,6 +89,27 @@ TEST_CASE_METHOD(Cuda, "after its first use, a staged transfer allocates nothing
     must(trip.call(default_options));
     CHECK(allocations() + calls("cuStreamCreate") == 0);
   }
+}
+
+TEST_CASE("working memory is cached in a primary context that only the application has opened") {
+  if (!in_fresh_process())
+    return;
+  SKIP_WITHOUT_GPU();
+  SKIP_ON_REAL_GPU();
+  // The two overlap, and are too large for a staging slot.
+  int64_t bytes = 6 * mib;
+  CUdeviceptr address = 0;
+  const Current current(primary_context());
+  must(cu().cuMemAlloc(&address, bytes + 256));
+  dlf_tensor src{.version = {1, 0}};
+  src.dl_tensor = {reinterpret_cast<void *>(address), {kDLCUDA, 0}, 1, dtype("uint8"), &bytes};
+  dlf_tensor dst = src;
+  dst.dl_tensor.byte_offset = 256;
+  must(dlf_copy(&dst, &src, nullptr, nullptr));
+  STANDIN(standin_reset_counts)();
+  must(dlf_copy(&dst, &src, nullptr, nullptr));
+  CHECK(allocations() + calls("cuMemFree") == 0);
+  must(cu().cuMemFree(address));
 }
 
 TEST_CASE_METHOD(Cuda, "a flat copy is one call to a copy engine") {
