@@ -13,8 +13,6 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-// AVX-512 would only repeat the code of AVX2, so it borrows that.
-#if HWY_TARGET != HWY_AVX3 || HWY_STATIC_TARGET == HWY_AVX3
 HWY_BEFORE_NAMESPACE();
 namespace dlf::host::HWY_NAMESPACE {
 namespace {
@@ -303,4 +301,3 @@ extern const LayoutKernels layout_kernels{copy_cells, fill_rows, turn_tile, shuf
 
 } // namespace dlf::host::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
-#endif

@@ -18,21 +18,15 @@ HWY_VISIT_TARGETS(DLF_DECLARE_KERNELS)
 namespace {
 
 struct Supported {
-  std::array<Simd, 3> sets{
+  std::array<Simd, 2> sets{
       {{hwy::TargetName(HWY_STATIC_TARGET), &HWY_NAMESPACE::layout_kernels, HWY_NAMESPACE::make_pipeline}}};
   size_t count = 1;
 
   Supported() noexcept {
-#if HWY_TARGETS & ~HWY_STATIC_TARGET & (HWY_AVX2 | HWY_AVX3)
-    __builtin_cpu_init();
-#endif
 #if HWY_TARGETS & ~HWY_STATIC_TARGET & HWY_AVX2
+    __builtin_cpu_init();
     if (__builtin_cpu_supports("x86-64-v3"))
       sets[count++] = {"AVX2", &N_AVX2::layout_kernels, N_AVX2::make_pipeline};
-#endif
-#if HWY_TARGETS & ~HWY_STATIC_TARGET & HWY_AVX3
-    if (__builtin_cpu_supports("x86-64-v4"))
-      sets[count++] = {"AVX-512", &N_AVX2::layout_kernels, N_AVX3::make_pipeline};
 #endif
   }
 };
