@@ -20,6 +20,10 @@ from scene import Scene
 # The median seconds of each contender in one case. A workaround is named "library, workaround".
 type Timings = dict[str, float]
 
+# PyTorch's OpenMP threads spin for 0.2 s after a call, and would take the next contender's cores.
+SPIN_SECONDS = 0.25
+WARM_UPS = 1
+
 
 class WrongResultError(Exception):
     pass
@@ -43,22 +47,24 @@ def dlferry_way(job: Job, scene: Scene) -> Run:
 
 
 def race(scene: Scene, contenders: dict[str, tuple[Run, Peer]], repeats: int) -> Timings:
-    """The run that is verified is also the warm-up. Contenders then take turns, so a busy moment falls on all."""
+    """Each contender is verified, warmed up and timed in a stretch of its own."""
+    medians: Timings = {}
     for name, (run, peer) in contenders.items():
         scene.wipe()
         made = run()
         peer.wait()
         if not scene.is_right(made):
             raise WrongResultError(f"{name} gave a wrong result for the shape {scene.case['from']['shape']}")
-    samples: dict[str, list[float]] = {name: [] for name in contenders}
-    for _ in range(repeats):
-        for name, (run, peer) in contenders.items():
+        time.sleep(SPIN_SECONDS)
+        samples = []
+        for _ in range(WARM_UPS + repeats):
             made = None
             start = time.perf_counter()
             made = run()
             peer.wait()
-            samples[name].append(time.perf_counter() - start)
-    return {name: statistics.median(seconds) for name, seconds in samples.items()}
+            samples.append(time.perf_counter() - start)
+        medians[name] = statistics.median(samples[WARM_UPS:])
+    return medians
 
 
 def time_case(scene: Scene, peers: list[Peer], absent: dict[str, str], repeats: int) -> Timings:
