@@ -129,7 +129,8 @@ def test_the_library_is_small(library, tmp_path):
 def test_nothing_installed_has_an_absolute_rpath_or_is_the_stand_in(prefix):
     assert binaries(prefix)
     for binary in binaries(prefix):
-        assert not binary.name.startswith("libcuda")
+        assert not binary.name.startswith(("libcuda", "libamdhip64"))
+        assert "Shared library: [/" not in run("readelf", "--dynamic", binary)
         for rpath in re.findall(r"Library r(?:un)?path: \[(.*)\]", run("readelf", "--dynamic", binary)):
             assert all(folder.startswith("$ORIGIN") for folder in rpath.split(":")), binary
 

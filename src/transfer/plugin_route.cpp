@@ -19,8 +19,8 @@ using plugin::Range;
 // A chunk stays in the cache between being turned and being sent, and two threads do the one while the other waits.
 constexpr int64_t chunk_bytes = 4 << 20, packed_chunk_elements = 1 << 20;
 constexpr int most_lanes = 2;
-// Below this, one call to read or write beats two to map and unmap.
-constexpr int64_t least_mapped_bytes = 1 << 20;
+// Below this, one call to read or write beats two to map and unmap: on PoCL, mapping 4 MiB reached 0.7 of it.
+constexpr int64_t least_mapped_bytes = 8 << 20;
 
 // The side of a job that is dealt with first.
 class PluginSide {

@@ -29,6 +29,6 @@ endif
 foreach name, plugin : plugins
   program = executable(name + '_test', name + '_test.cpp', include_directories: plugin_sources,
                        link_whole: application_test, dependencies: [support_dep, application_runtimes[name]],
-                       override_options: ['optimization=0'])
+                       build_rpath: runtime_rpath, override_options: ['optimization=0'])
   test(name + ' with an application', program, suite: 'plugins', env: native_env, depends: plugin, timeout: 300)
 endforeach
