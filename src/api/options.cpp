@@ -2,9 +2,20 @@
 
 #include "api/boundary.hpp"
 #include "api/context.hpp"
+#include "api/tensor.hpp"
+#include "core/device_names.hpp"
 #include "core/dtype.hpp"
 
 namespace dlf {
+namespace {
+
+// Two plugins may hand out the same handle under the same label, so a tensor of ours says whose it is.
+void note_owner(View &view, const dlf_tensor *tensor) {
+  if (const Block *block = is_built_in(view.label.device_type) ? nullptr : Tensor::block_of(tensor))
+    view.place.owner = block->place.owner;
+}
+
+} // namespace
 
 Options read_options(const dlf_options *options) {
   if (!options)
@@ -38,6 +49,7 @@ Options read_options(const dlf_options *options) {
 
 View destination_of(const dlf_tensor *tensor, const Options &options, std::string_view name) {
   View view(tensor, name);
+  note_owner(view, tensor);
   view.require_writable();
   if (options.dtype && *options.dtype != view.dtype)
     invalid("options.dtype is {}, but {} is {}; leave it zero in a copy", dtype_name(*options.dtype), name,
@@ -47,6 +59,7 @@ View destination_of(const dlf_tensor *tensor, const Options &options, std::strin
 
 View source_of(const dlf_tensor *tensor, const Options &options, std::string_view name) {
   View view(tensor, name);
+  note_owner(view, tensor);
   view.permute(options.axes);
   return view;
 }

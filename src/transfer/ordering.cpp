@@ -43,6 +43,14 @@ void Ordering::wait() const {
     stream.device->drain(stream.handle);
 }
 
+bool Ordering::can_queue_on(Device &runner) const {
+  if (runner.is_plugin() && !plugin::Context::of(&runner).has_events())
+    return false;
+  return std::ranges::all_of(streams_, [&](const Stream &stream) {
+    return stream.device == &runner || !(stream.device->is_plugin() || runner.is_plugin());
+  });
+}
+
 Completion Ordering::run(Device &runner, bool asynchronous, FunctionRef<void(void *stream)> enqueue) const {
   if (!asynchronous)
     refuse_capture("a transfer that waits for its end");

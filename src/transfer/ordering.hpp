@@ -25,6 +25,8 @@ public:
   // Waits on this thread for the work that is queued on the streams.
   void wait() const;
 
+  // Whether events can tie the runner to every stream. A plugin's events reach only its own context.
+  bool can_queue_on(Device &runner) const;
   // Runs jobs that one device accepts. If it may be `asynchronous`, it waits for nothing.
   Completion run(Device &runner, std::span<const Job> jobs, bool asynchronous) const {
     return run(runner, asynchronous, [&](void *stream) { runner.run(stream, jobs); });

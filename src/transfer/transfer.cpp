@@ -67,12 +67,12 @@ Transfer::Transfer(const Options &options, size_t pairs) : options_(options) {
 }
 
 void Transfer::locate(View &view) {
-  if (view.place.owner || !view.place.base)
+  if (!view.place.base)
     return;
-  if (is_built_in(view.label.device_type))
+  if (!is_built_in(view.label.device_type))
+    plugin::locate(view, view.place.owner ? view.place.owner : runners_.run_on);
+  else if (!view.place.owner)
     locator_.locate(view);
-  else
-    plugin::locate(view, runners_.run_on);
 }
 
 void Transfer::locate(View &dst, View &src) {
@@ -219,7 +219,7 @@ Device *Transfer::direct_runner() const {
 Completion Transfer::run(bool asynchronous) {
   if (logs_routes())
     std::fputs(text("dlferry: {}\n", describe()).c_str(), stderr);
-  if (Device *runner = direct_runner(); runner && (!runner->is_plugin() || plugin::Context::of(runner).has_events()))
+  if (Device *runner = direct_runner(); runner && ordering_.can_queue_on(*runner))
     return ordering_.run(*runner, jobs_, asynchronous);
   ordering_.refuse_capture("a staged transfer");
   ordering_.wait();

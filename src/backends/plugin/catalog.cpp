@@ -175,7 +175,8 @@ const Plugin &find(std::string_view name) {
     return *plugin;
   const std::optional<DLDeviceType> type = find_device_type(name);
   if (!type)
-    invalid("{} names no device type and no plugin; use one such as cpu, cuda, cuda_host or cuda_managed", quote(name));
+    invalid("{} names no device type and no plugin; use one such as cpu, cuda, cuda_host or cuda_managed{}",
+            quote(name), catalog().skipped_text());
   fail(
       Code::unavailable,
       "no plugin for {} was found in DLFERRY_PLUGIN_PATH or beside the library; docs/plugins.md says how to install or "

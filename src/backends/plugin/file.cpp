@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstring>
 #include <dlfcn.h>
+#include <filesystem>
 
 namespace dlf::plugin {
 namespace {
@@ -44,7 +45,8 @@ void require_slots(const dlf_plugin &table) {
 void require_identity(const dlf_plugin &table) {
   if (!device_type_name(table.device_type) || is_built_in(table.device_type))
     fail(Code::unsupported, "its device type is {}, which is unknown or built in", table.device_type);
-  const std::string_view name(&required(table.name, "its name"), strnlen(table.name, longest_name + 1));
+  required(table.name, "its name");
+  const std::string_view name(table.name, strnlen(table.name, longest_name + 1));
   const auto plain = [](char c) { return c == '_' || (c >= '0' && c <= '9') || ((c | 32) >= 'a' && (c | 32) <= 'z'); };
   if (name.find_first_not_of('_') == std::string_view::npos || name.size() > longest_name ||
       !std::ranges::all_of(name, plain))
@@ -71,6 +73,9 @@ dlf_plugin checked(const dlf_plugin &theirs) {
 } // namespace
 
 std::vector<dlf_plugin> read_tables(const std::string &path) {
+  // The loader would wait for ever on a pipe.
+  if (std::error_code ignored; !std::filesystem::is_regular_file(path, ignored))
+    fail(Code::unavailable, "it is no regular file");
   void *library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
   if (!library)
     fail(Code::unavailable, "it cannot be loaded: {}", quote(dlerror()));

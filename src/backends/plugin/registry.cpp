@@ -4,6 +4,7 @@
 #include "core/error.hpp"
 #include "core/immortal.hpp"
 
+#include <functional>
 #include <vector>
 
 namespace dlf::plugin {
@@ -76,10 +77,14 @@ std::shared_ptr<Context> owner_of(const View &view, Device *run_on) {
            (context.ordinal() == view.label.device_id || &context == run_on);
   });
   std::ranges::stable_partition(contexts, [&](const auto &context) { return context.get() == run_on; });
-  for (const auto &context : contexts)
-    if (context->ordinal() == view.label.device_id && context->allocated_from(view.place.base))
-      return context;
-  std::erase_if(contexts, [&](const auto &context) { return context->lost() && context.get() != run_on; });
+  const auto allocated = [&](const auto &context) {
+    return context->ordinal() == view.label.device_id && context->allocated_from(view.place.base);
+  };
+  // More than one may have allocated it, since a handle may be a small number.
+  if (std::ranges::any_of(contexts, allocated))
+    std::erase_if(contexts, std::not_fn(allocated));
+  else
+    std::erase_if(contexts, [&](const auto &context) { return context->lost() && context.get() != run_on; });
   if (contexts.empty())
     return open_for(view);
   if (contexts.size() > 1 && contexts.front().get() != run_on)
