@@ -144,3 +144,23 @@ def test_pkg_config_alone_builds_a_c99_program(prefix, library, tmp_path):
     strict = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", "-D_POSIX_C_SOURCE=200809L"]
     run("cc", *strict, ABI.parent / "examples/offload.c", *flags, "-lm", "-o", program, env=plain)
     assert " 0 wrong" in run(program, env=plain)
+
+
+def check_example_plugin(prefix, folder, *flags):
+    """Builds it into `folder`, with the system's compiler and without the library, and has the command check it."""
+    plugin = folder / "example.so"
+    strict = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", "-Wl,--no-undefined"]
+    run("cc", *strict, *flags, ABI.parent / "examples/plugin/example.c", "-o", plugin, env={"PATH": os.defpath})
+    assert " 0 failed" in run(prefix / "bin/dlferry", "check-plugin", plugin)
+
+
+def test_the_installed_headers_alone_build_a_plugin_that_is_found_in_plugindir(prefix, library):
+    ask = ["pkg-config", f"--define-variable=prefix={prefix}", library.parent / "pkgconfig/dlferry.pc"]
+    folder = Path(run(*ask, "--variable=plugindir").strip())
+    folder.mkdir(exist_ok=True)
+    check_example_plugin(prefix, folder, *shlex.split(run(*ask, "--cflags")))
+    assert "example:1" in run(prefix / "bin/dlferry", "info", env={})
+
+
+def test_a_plugin_built_against_the_released_header_still_works(prefix, tmp_path):
+    check_example_plugin(prefix, tmp_path, "-I", RELEASED, "-I", prefix / "include/dlferry/third_party")
