@@ -33,6 +33,7 @@ endforeach
 test('huge', contract, args: ['--allow-running-no-tests', '[huge]'], suite: ['huge', 'machine'], timeout: 600)
 subdir('backends/host')
 subdir('plugins/native')
+subdir('backends/plugin')
 
 
 foreach name, example : examples

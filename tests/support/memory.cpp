@@ -1,5 +1,8 @@
 #include "support/memory.hpp"
 
+#include "support/added_memory.hpp"
+
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <cstring>
@@ -29,9 +32,24 @@ constexpr std::array<Kind, 8> kinds{{
 
 const Kind &kind_of(Memory memory) { return kinds[static_cast<size_t>(memory)]; }
 
+// By the value of Memory.
+std::array<const AddedMemory *, 256> added;
+
 } // namespace
 
-std::ostream &operator<<(std::ostream &stream, Memory memory) { return stream << kind_of(memory).name; }
+AddedMemory::AddedMemory()
+    : memory_(static_cast<Memory>(std::find(added.begin() + kinds.size(), added.end(), nullptr) - added.begin())) {
+  added[static_cast<size_t>(memory_)] = this;
+}
+
+AddedMemory::~AddedMemory() { added[static_cast<size_t>(memory_)] = nullptr; }
+
+const AddedMemory *AddedMemory::of(Memory memory) { return added[static_cast<size_t>(memory)]; }
+
+std::ostream &operator<<(std::ostream &stream, Memory memory) {
+  const AddedMemory *other = AddedMemory::of(memory);
+  return stream << (other ? other->name() : kind_of(memory).name);
+}
 
 int gpu_count() {
   const char *required = std::getenv("DLFERRY_TEST_GPUS");
@@ -54,9 +72,16 @@ std::vector<Memory> host_and_device() {
   return gpu_count() ? std::vector{Memory::pageable, Memory::device} : std::vector{Memory::pageable};
 }
 
-DLDevice label_of(Memory memory) { return kind_of(memory).label; }
+DLDevice label_of(Memory memory) {
+  const AddedMemory *other = AddedMemory::of(memory);
+  return other ? other->label() : kind_of(memory).label;
+}
 
 Context context_of(Memory memory) {
+  if (const AddedMemory *other = AddedMemory::of(memory)) {
+    dlf_context_retain(other->context());
+    return Context(other->context());
+  }
   if (memory != Memory::device_created)
     return open_context(kind_of(memory).context);
   Context context;
@@ -65,6 +90,8 @@ Context context_of(Memory memory) {
 }
 
 std::shared_ptr<uint8_t> allocate(Memory memory, size_t size) {
+  if (const AddedMemory *other = AddedMemory::of(memory))
+    return other->allocate(size);
   if (memory != Memory::pageable)
     return gpu::allocate(memory, size);
   static constexpr std::align_val_t alignment{256};

@@ -1,5 +1,5 @@
 support_sources = files('boundaries.cpp', 'fresh_process.cpp', 'generator.cpp', 'handles.cpp', 'layout.cpp',
-                        'memory.cpp', 'numbers.cpp', 'operand.cpp', 'reference.cpp')
+                        'memory.cpp', 'numbers.cpp', 'operand.cpp', 'random_transfers.cpp', 'reference.cpp')
 support_dependencies = [dlferry_dep, catch2, threads]
 if nvcc.found()
   support_sources += files('driver.cpp', 'gpu_memory.cpp')

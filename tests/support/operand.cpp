@@ -1,5 +1,7 @@
 #include "support/operand.hpp"
 
+#include "support/added_memory.hpp"
+
 #include <atomic>
 #include <cstring>
 #include <numeric>
@@ -20,6 +22,8 @@ Layout layout_of(const dlf_tensor &tensor) {
 
 Operand::Operand(std::shared_ptr<uint8_t> buffer, Memory memory, Layout layout)
     : memory_(memory), layout_(std::move(layout)), buffer_(std::move(buffer)), header_(std::make_shared<Header>()) {
+  if (const AddedMemory *added = AddedMemory::of(memory); added && added->has_handles())
+    layout_.byte_offset = layout_.origin;
   header_->shape = layout_.shape;
   header_->strides = layout_.strides;
   header_->tensor = {
@@ -48,14 +52,20 @@ Operand Operand::view(const Layout &layout) const { return {buffer_, memory_, la
 
 Bytes Operand::bytes() const {
   Bytes bytes(layout_.size);
-  copy_bytes(memory_, bytes.data(), buffer_.get(), bytes.size());
+  if (const AddedMemory *added = AddedMemory::of(memory_))
+    added->read(buffer_.get(), bytes);
+  else
+    copy_bytes(memory_, bytes.data(), buffer_.get(), bytes.size());
   return bytes;
 }
 
 void Operand::set_bytes(const Bytes &bytes) const {
   if (bytes.size() != layout_.size)
     throw std::length_error("the bytes do not fit the buffer");
-  copy_bytes(memory_, buffer_.get(), bytes.data(), bytes.size());
+  if (const AddedMemory *added = AddedMemory::of(memory_))
+    added->write(buffer_.get(), bytes);
+  else
+    copy_bytes(memory_, buffer_.get(), bytes.data(), bytes.size());
 }
 
 std::vector<Code> Operand::codes() const {
