@@ -39,6 +39,10 @@ if is_variable('standin')
   pytest_env += {'LD_LIBRARY_PATH': standin_dir, 'STANDIN_GPUS': '2'}
   pytest_depends += standin
 endif
+if is_variable('mock_plugin')
+  pytest_env += {'DLFERRY_MOCK_PLUGIN': mock_plugin.full_path(), 'DLFERRY_EXAMPLE_PLUGIN': example_plugin.full_path()}
+  pytest_depends += [mock_plugin, example_plugin]
+endif
 subdir('tools')
 subdir('bindings/python')
 

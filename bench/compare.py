@@ -106,6 +106,8 @@ def measure(workload: dict[str, Any], peers: list[Peer], options: argparse.Names
         return {"status": "not measured", "reason": "no peer can partition a GPU"}
     if workload["call"] == "array":
         return {"status": "not measured", "reason": "its peer is the driver: see dlferry bench"}
+    if workload["name"].startswith("plugin/"):
+        return {"status": "not measured", "reason": "no peer reaches a plugin's device"}
     cases: list[Timings] = []
     absent: dict[str, str] = {}
     try:

@@ -11,11 +11,13 @@ embedded = configure_file(input: 'bench/embedded.hpp.in', output: 'embedded.hpp'
 
 # Parsing and printing take most of the compile time and none of the measured time.
 command_text = static_library('dlferry-text', 'main.cpp', 'info.cpp', 'bench/report.cpp', 'bench/workloads.cpp', embedded,
+                              'plugin/check_bytes.cpp', 'plugin/check_order.cpp', 'plugin/check_tensors.cpp',
+                              'plugin/commands.cpp',
                               dependencies: [dlferry_dep, cli11, json], override_options: ['optimization=0'])
 dlferry_command = executable(
   'dlferry', 'bench/array.cpp',
   'bench/bench.cpp', 'bench/crew.cpp', 'bench/driver.cpp', 'bench/limits.cpp', 'bench/machine.cpp',
-  'bench/measure.cpp', 'bench/neighbour.cpp', 'bench/pattern.cpp',
+  'bench/measure.cpp', 'bench/neighbour.cpp', 'bench/pattern.cpp', 'plugin/sample.cpp',
   link_with: command_text, dependencies: [dlferry_dep, threads], link_args: '-static-libstdc++', install: true,
   build_rpath: toolchain_rpath,
   install_rpath: '$ORIGIN' / fs.relative_to(get_option('prefix') / get_option('libdir'),
@@ -26,6 +28,12 @@ if catch2.found()
                             objects: dlferry_command.extract_objects('bench/crew.cpp', 'bench/pattern.cpp'),
                             override_options: ['optimization=0'])
   test('bench-pattern', pattern_test, suite: 'tools')
+endif
+if catch2.found()
+  foreach name, plugin : plugins
+    test('check-plugin ' + name, dlferry_command, args: ['check-plugin', plugin], suite: 'plugins', timeout: 600,
+         env: with_all_devices, depends: all_devices)
+  endforeach
 endif
 if pytest.found() and get_option('tests').allowed()
   test('command', pytest, args: [pytest_args, meson.current_source_dir() / 'tests'], suite: 'tools', timeout: 600,

@@ -1,5 +1,6 @@
 #include "limits.hpp"
 
+#include "../plugin/device.hpp"
 #include "pattern.hpp"
 
 #include <algorithm>
@@ -86,10 +87,29 @@ std::vector<Contender> driver_limits(const Driver &driver, const Case &one, cons
   return limits;
 }
 
+// The plugin's plain slot, which is its runtime's own copy call, on a device and a buffer of its own.
+std::vector<Contender> plugin_limits(const dlf_plugin &table, const dlf_tensor &host, bool upload) {
+  struct Far {
+    Far(const dlf_plugin &table, int64_t bytes) : device(table, 0), buffer(device.allocate(bytes)) {}
+    PluginDevice device;
+    PluginDevice::Buffer buffer;
+  };
+  auto far = std::make_shared<Far>(table, bytes_of(host));
+  auto with = [&](auto slot) {
+    return [far, slot, &host] { far->device.call(slot, far->buffer.get(), 0, bytes_of(host), host.dl_tensor.data); };
+  };
+  // Pages that were never written might all be one page of zeros.
+  with (&dlf_plugin::write)();
+  return {upload ? Contender{"the plugin's write", with(&dlf_plugin::write)}
+                 : Contender{"the plugin's read", with(&dlf_plugin::read)}};
+}
+
 } // namespace
 
 std::vector<Contender> limits_of(Machine &machine, const Workload &workload, const Case &one, const dlf_tensor &to,
                                  const dlf_tensor &from) {
+  if (bool upload = workload.from == "cpu"; workload.plugin)
+    return plugin_limits(*workload.plugin, upload ? from : to, upload);
   if (workload.against_driver)
     return driver_limits(machine.driver(), one, to, from);
   int64_t count = product(one.from.shape);

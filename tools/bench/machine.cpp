@@ -13,6 +13,15 @@ Context create_context() {
 
 std::byte *data_of(const dlf_tensor &tensor) { return static_cast<std::byte *>(tensor.dl_tensor.data); }
 
+bool on_plugin(const dlf_tensor &tensor) {
+  DLDeviceType type = tensor.dl_tensor.device.device_type;
+  return type != kDLCPU && type != kDLCUDA && type != kDLCUDAHost;
+}
+
+Tensor allocate_like(dlf_context *context, const DLTensor &model) {
+  return allocate(context, model.dtype, {model.shape, static_cast<size_t>(model.ndim)});
+}
+
 // The library weighs the affinity mask, the cgroup's quota and DLFERRY_NUM_THREADS, and says the outcome only here.
 int library_threads() {
   std::string description = info_of(open_context("cpu").get()).description;
@@ -39,13 +48,18 @@ const Driver &Machine::driver() {
 
 std::map<std::string, std::string> Machine::descriptions() const {
   std::map<std::string, std::string> descriptions;
-  for (const char *name : {"cpu", "cuda"})
-    if (contexts_.contains(name))
-      descriptions[name] = info_of(contexts_.at(name).get()).description;
+  for (const auto &[name, context] : contexts_)
+    if (!name.starts_with("cuda_"))
+      descriptions[name] = info_of(context.get()).description;
   return descriptions;
 }
 
 void Machine::write(const dlf_tensor &tensor, const std::function<void(std::byte *)> &work) {
+  if (on_plugin(tensor)) {
+    Tensor mirror = allocate_like(context("cpu"), tensor.dl_tensor);
+    work(data_of(*mirror));
+    return check(dlf_copy(&tensor, mirror.get(), nullptr, nullptr));
+  }
   if (tensor.dl_tensor.device.device_type != kDLCUDA)
     return work(data_of(tensor));
   Tensor mirror = allocate(context("cpu"), dtype_named("uint8"), std::array{bytes_of(tensor)});
@@ -55,6 +69,11 @@ void Machine::write(const dlf_tensor &tensor, const std::function<void(std::byte
 }
 
 void Machine::read(const dlf_tensor &tensor, const std::function<void(std::byte *)> &work) {
+  if (on_plugin(tensor)) {
+    Tensor mirror = allocate_like(context("cpu"), tensor.dl_tensor);
+    check(dlf_copy(mirror.get(), &tensor, nullptr, nullptr));
+    return work(data_of(*mirror));
+  }
   if (tensor.dl_tensor.device.device_type != kDLCUDA)
     return work(data_of(tensor));
   Tensor mirror = allocate(context("cpu"), dtype_named("uint8"), std::array{bytes_of(tensor)});

@@ -19,7 +19,8 @@ public:
   // Of the contexts that were opened, by name.
   std::map<std::string, std::string> descriptions() const;
 
-  // Each shows `work` a dense tensor's bytes on the host. The driver carries them there or back, never the library.
+  // Each shows `work` a dense tensor's bytes on the host. The driver carries them there or back, never the library;
+  // only a plugin's tensor, whose device the library keeps to itself, takes a flat dlf_copy.
   void write(const dlf_tensor &tensor, const std::function<void(std::byte *)> &work);
   void read(const dlf_tensor &tensor, const std::function<void(std::byte *)> &work);
 

@@ -34,7 +34,7 @@ public:
       : from(allocate(machine.context(workload.from), dtype_named(workload.dtype), one.from.stored)),
         to(allocate(machine.context(workload.to), dtype_named(workload.to_dtype), one.to.stored)), machine_(machine),
         call_(workload.call), destination_(machine.context(workload.to)),
-        runner_(workload.from == "cpu" && workload.to == "cpu" ? "cpu" : "cuda") {
+        runner_(workload.plugin || (workload.from == "cpu" && workload.to == "cpu") ? "cpu" : "cuda") {
     machine.write(*from, [&](std::byte *data) { fill_source(machine.crew, workload, one, data); });
     options.stream = info_of(machine.context(runner_)).stream;
     if (!std::ranges::is_sorted(one.axes)) {

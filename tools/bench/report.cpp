@@ -71,7 +71,7 @@ void print_line(const std::string &line) {
 
 void print_figures(const std::string &name, std::span<const Result> results, const std::string &remark) {
   Summary summary = summarise(results);
-  print_line(std::format("{:<26} {:>10} {:>7.1f} {:>10} {:>6.2f}  {}", name, duration_text(summary.seconds),
+  print_line(std::format("{:<34} {:>10} {:>7.1f} {:>10} {:>6.2f}  {}", name, duration_text(summary.seconds),
                          summary.rate / 1e9, duration_text(summary.limit_seconds), summary.ratio, remark));
 }
 
@@ -126,7 +126,7 @@ ordered_json json_of(const Workload &workload, const Outcome &outcome, const Set
 Report::Report(const Settings &settings, size_t workload_count, int threads)
     : settings_(settings), workload_count_(workload_count), threads_(threads), terminal_(isatty(STDERR_FILENO) != 0) {
   if (!settings.json)
-    print_line(std::format("{:<26} {:>10} {:>7} {:>10} {:>6}  target", "workload", "time", "GB/s", "limit", "ratio"));
+    print_line(std::format("{:<34} {:>10} {:>7} {:>10} {:>6}  target", "workload", "time", "GB/s", "limit", "ratio"));
 }
 
 void Report::progress(const Workload &workload, size_t cases_done) const {
@@ -146,7 +146,7 @@ void Report::add(const Workload &workload, Outcome outcome) {
   } else if (!settings_.json) {
     bool repeated = !rows_.empty() && rows_.back().second.reason == outcome.reason;
     print_line(
-        std::format("{:<26} {}{}", workload.name, name_of(outcome.status), repeated ? "" : ": " + outcome.reason));
+        std::format("{:<34} {}{}", workload.name, name_of(outcome.status), repeated ? "" : ": " + outcome.reason));
   }
   rows_.emplace_back(&workload, std::move(outcome));
 }

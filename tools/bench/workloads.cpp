@@ -1,5 +1,6 @@
 #include "workloads.hpp"
 
+#include "../plugin/device.hpp"
 #include "embedded.hpp"
 
 #include <fnmatch.h>
@@ -9,6 +10,7 @@
 #include <cmath>
 #include <numeric>
 #include <random>
+#include <set>
 #include <sstream>
 
 namespace dlf::tool {
@@ -123,6 +125,7 @@ Workload workload_of(const json &row, const Settings &settings) {
                     .to = row.at("to"),
                     .dtype = dtype,
                     .to_dtype = row.value("to_dtype", dtype),
+                    .plugin = row.contains("plugin") ? plugin_at(row.at("plugin")).table : nullptr,
                     .call = row.value("call", Call::copy),
                     .factor_axis = optional_field<int>(row, "factor_axis"),
                     .bias = row.value("bias", false),
@@ -145,6 +148,30 @@ Workload workload_of(const json &row, const Settings &settings) {
   return workload;
 }
 
+// A row of the group "plugin" stands for one on each plugin that is installed.
+json with_plugins(const json &rows) {
+  json all = json::array();
+  for (const json &row : rows)
+    if (!row.at("name").get<std::string>().starts_with("plugin/"))
+      all.push_back(row);
+  std::set<std::string> seen;
+  std::vector<dlf_plugin_info> plugins = find_plugins();
+  for (size_t index = 0; index < plugins.size(); ++index) {
+    const dlf_plugin_info &plugin = plugins[index];
+    // Only the first of a name can be opened, and host memory is moved as the host's rows measure.
+    if (plugin.skipped || !seen.insert(plugin.name).second || (plugin.table->flags & DLF_PLUGIN_HOST_MEMORY))
+      continue;
+    for (json row : rows)
+      if (std::string name = row.at("name"); name.starts_with("plugin/")) {
+        row["name"] = name.insert(name.find('/'), std::string("/") + plugin.name);
+        row[row.at("to") == "plugin" ? "to" : "from"] = plugin.name;
+        row["plugin"] = index;
+        all.push_back(row);
+      }
+  }
+  return all;
+}
+
 bool matches(const std::string &pattern, const json &row) {
   return fnmatch(pattern.c_str(), row.at("name").get<std::string>().c_str(), FNM_LEADING_DIR) == 0;
 }
@@ -152,7 +179,7 @@ bool matches(const std::string &pattern, const json &row) {
 } // namespace
 
 std::vector<Workload> select_workloads(const Settings &settings) {
-  json rows = json::parse(workloads_text, nullptr, true, true);
+  json rows = with_plugins(json::parse(workloads_text, nullptr, true, true));
   for (const std::string &pattern : settings.patterns)
     if (std::ranges::none_of(rows, [&](const json &row) { return matches(pattern, row); }))
       throw std::runtime_error("no workload matches '" + pattern + "'; dlferry bench --list names them");
@@ -176,7 +203,7 @@ void print_workloads(const std::vector<Workload> &workloads, const Settings &set
   for (const Workload &workload : workloads) {
     std::string cases = workload.cases.size() == 1 ? describe(workload.cases.front())
                                                    : std::to_string(workload.cases.size()) + " cases";
-    std::printf("%-26s %s on %s to %s on %s, %s\n", workload.name.c_str(), workload.dtype.c_str(),
+    std::printf("%-34s %s on %s to %s on %s, %s\n", workload.name.c_str(), workload.dtype.c_str(),
                 workload.from.c_str(), workload.to_dtype.c_str(), workload.to.c_str(), cases.c_str());
   }
 }

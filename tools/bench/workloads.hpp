@@ -2,6 +2,8 @@
 #pragma once
 #include "bench.hpp"
 
+#include <dlferry/plugin.h>
+
 #include <optional>
 
 namespace dlf::tool {
@@ -29,6 +31,7 @@ struct Case {
 
 struct Workload {
   std::string name, from, to, dtype, to_dtype;
+  const dlf_plugin *plugin = nullptr; // if a side is its device
   Call call = Call::copy;
   std::optional<int> factor_axis;
   bool bias = false, against_driver = false, from_c = false;
