@@ -17,7 +17,7 @@ nanobind_runtime = static_library('nanobind', nanobind_dir / 'src/nb_combined.cp
                                   cpp_args: ['-DNB_COMPACT_ASSERTIONS', '-ffunction-sections', '-fdata-sections'],
                                   gnu_symbol_visibility: 'hidden', pic: true, override_options: ['warning_level=0'])
 
-python_sources = files('src/array.cpp', 'src/array_format.cpp',
+python_sources = files('src/array.cpp', 'src/array_format.cpp', 'src/plugin.cpp',
                        'src/borrow.cpp', 'src/call.cpp', 'src/context.cpp', 'src/event.cpp', 'src/export.cpp',
                        'src/module.cpp', 'src/names.cpp', 'src/request.cpp', 'src/tensor.cpp', 'src/transfer.cpp')
 # The folder to put on PYTHONPATH to import the package from the build tree.

@@ -14,6 +14,7 @@ from ._native import (
     ArrayFormat,
     Context,
     Event,
+    Plugin,
     Tensor,
     copy,
     copy_batch,
@@ -22,6 +23,8 @@ from ._native import (
     dtype_to_cudnn,
     empty,
     explain,
+    load_plugin,
+    plugins,
     to,
     to_array,
 )
@@ -37,6 +40,7 @@ __all__ = [
     "Event",
     "InvalidArgumentError",
     "OutOfMemoryError",
+    "Plugin",
     "Tensor",
     "UnavailableError",
     "UnsupportedError",
@@ -47,10 +51,12 @@ __all__ = [
     "dtype_to_cudnn",
     "empty",
     "explain",
+    "load_plugin",
+    "plugins",
     "to",
     "to_array",
 ]
 
 # Reprs, tracebacks and pickles then name a class where users find it.
-for _class in (Array, ArrayFormat, Context, Event, Tensor, Error, DeviceLostError, *Error.__subclasses__()):
+for _class in (Array, ArrayFormat, Context, Event, Plugin, Tensor, Error, DeviceLostError, *Error.__subclasses__()):
     _class.__module__ = __name__

@@ -52,7 +52,8 @@ const DLPackExchangeAPI *exchange_table_of(nb::handle object) {
   return reinterpret_cast<const DLPackExchangeAPI *>(header);
 }
 
-bool has_streams(int64_t device_type) { return device_type == kDLCUDA || device_type == kDLCUDAManaged; }
+// The array API says what a stream is for these alone.
+bool has_streams(int64_t type) { return type == kDLCUDA || type == kDLCUDAManaged || type == kDLROCM; }
 
 // The table orders no streams, and PyTorch's skips the checks of its __dlpack__. Where either matters, or the table
 // fails, this gives nothing, and leaves the work or the complaint to __dlpack__.
@@ -74,18 +75,19 @@ TensorPtr from_exchange_table(nb::handle object, Stream stream) {
   void *current = nullptr;
   if (table->current_work_stream(view.device.device_type, view.device.device_id, &current) != 0)
     throw nb::python_error();
-  return Stream{std::bit_cast<intptr_t>(current)} == stream ? std::move(tensor) : nullptr;
+  return Stream{std::bit_cast<intptr_t>(current)} == stream.on(view.device.device_type) ? std::move(tensor) : nullptr;
 }
 
 nb::object stream_argument(nb::handle object, Stream stream) {
   if (!nb::hasattr(object, constants().dlpack_device))
     return nb::none();
   nb::object device = call_method(object, constants().dlpack_device);
+  int64_t type = integer_of(device[0], "the type in __dlpack_device__");
   // NumPy can hold managed memory, but refuses every stream.
-  if (!has_streams(integer_of(device[0], "the type in __dlpack_device__")) ||
-      nb::hasattr(object, "__array_interface__"))
+  if (!has_streams(type) || nb::hasattr(object, "__array_interface__"))
     return nb::none();
-  return nb::int_(stream.is_legacy() ? 1 : stream.number);
+  // ROCm's default stream is 0, which CUDA forbids, and the other way round.
+  return nb::int_(!stream.on(type).is_legacy() ? stream.number : type == kDLROCM ? 0 : 1);
 }
 
 nb::object capsule_of(nb::handle object, Stream stream) {

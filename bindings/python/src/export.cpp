@@ -62,7 +62,7 @@ std::optional<Stream> consumer_stream(nb::handle argument, DLDevice label) {
   if (argument.is_none())
     return label.device_type == kDLCUDA ? std::optional(Stream{}) : std::nullopt;
   Stream stream = stream_of(argument, "stream");
-  if (stream.number == 0 && PyIndex_Check(argument.ptr()) != 0)
+  if (stream.number == 0 && !is_plugin(label.device_type) && PyIndex_Check(argument.ptr()) != 0)
     invalid("stream is 0, which is ambiguous; give 1 for the legacy default stream, or 2 for the per-thread one");
   if (label.device_type == kDLCPU && !stream.is_none())
     invalid("stream is {}; it must be None for a tensor on the CPU", stream.number);

@@ -3,6 +3,7 @@
 #include "context.hpp"
 #include "event.hpp"
 #include "names.hpp"
+#include "plugin.hpp"
 #include "tensor.hpp"
 #include "transfer.hpp"
 
@@ -16,6 +17,7 @@ NB_MODULE(_native, module) {
 
   bind_names(module);
   bind_context(module);
+  bind_plugins(module);
   bind_event(module);
   bind_tensor(module);
   bind_transfers(module);

@@ -13,14 +13,28 @@ nb::str name_of(DLDataType dtype);
 std::string device_name_of(nb::handle device);
 nb::str name_of(DLDevice device);
 
-// A CUstream, numbered as in the array API.
+inline bool is_plugin(int64_t device_type) {
+  return device_type != kDLCPU && device_type != kDLCUDA && device_type != kDLCUDAHost && device_type != kDLCUDAManaged;
+}
+
+// A CUstream, numbered as in the array API, or a plugin's stream.
 struct Stream {
   intptr_t number = 0;
+  int64_t owner = 0; // the type of the device that it belongs to, once that is known
 
   bool is_legacy() const { return number == 0 || number == 1; }
   // The tensors are ready, and nothing is to be ordered.
   bool is_none() const { return number == -1; }
   void *handle() const { return std::bit_cast<void *>(number); }
+  // The first device that is not host memory owns it.
+  void offer_to(int64_t type) {
+    if (owner == 0 && type != kDLCPU && type != kDLCUDAHost && type != kDLROCMHost)
+      owner = type;
+  }
+  // What orders a tensor on such a device: to one of another kind this handle means nothing, so its default stream.
+  Stream on(int64_t type) const {
+    return is_none() || owner == 0 || owner == type || !(is_plugin(owner) || is_plugin(type)) ? *this : Stream{};
+  }
   bool operator==(Stream other) const { return number == other.number || (is_legacy() && other.is_legacy()); }
 };
 // None is the legacy default stream.

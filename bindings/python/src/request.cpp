@@ -3,11 +3,25 @@
 #include "borrow.hpp"
 
 namespace dlf::python {
+namespace {
+
+void follow_last_write(const Tensor &tensor, Stream given) {
+  DLDeviceType label = tensor.memory->view().device.device_type;
+  Stream stream = given.on(label);
+  if (!stream.is_legacy() && !is_plugin(label))
+    return tensor.settle(stream);
+  // The legacy stream is one for each context, and orders no host memory; a plugin's event reaches only its own
+  // context. So either is known to reach this transfer only where it carried the last one too.
+  bool follows = (label == kDLCUDA || is_plugin(label)) && nb::cast<const Event &>(tensor.written).stream() == stream;
+  if (!follows)
+    tensor.settle(std::nullopt);
+}
+
+} // namespace
 
 Request::Request(const nb::kwargs &keywords, bool non_blocking) : non_blocking_(non_blocking) {
   Event::collect();
   operands_.reserve(2);
-  nb::handle scale = Py_None, bias = Py_None;
   for (auto [keyword, value] : keywords) {
     std::string name = text_of(keyword, "a keyword");
     bool given = !value.is_none();
@@ -17,9 +31,9 @@ Request::Request(const nb::kwargs &keywords, bool non_blocking) : non_blocking_(
         axes_.emplace(axes.begin(), axes.end());
       }
     } else if (name == "scale") {
-      scale = value;
+      scale_ = value;
     } else if (name == "bias") {
-      bias = value;
+      bias_ = value;
     } else if (name == "saturate") {
       options_.flags |= nb::bool_(value) ? DLF_SATURATE : 0;
     } else if (name == "round") {
@@ -40,30 +54,31 @@ Request::Request(const nb::kwargs &keywords, bool non_blocking) : non_blocking_(
   options_.run_on = run_on_.get();
   options_.stream = stream_.handle();
   options_.source_stream = source_stream_.handle();
-  if ((options_.flags & DLF_SOURCE_STREAM) == 0)
-    source_stream_ = stream_;
-  options_.scale = factor(scale, "scale");
-  options_.bias = factor(bias, "bias");
 }
 
-MemoryRef Request::take(nb::handle object, Stream stream, const char *name) {
-  if (!nb::isinstance<Tensor>(object))
-    return operands_.emplace_back(borrow(object, stream, name));
-  const auto &tensor = nb::cast<const Tensor &>(object);
-  if (!tensor.written.is_none() && !stream.is_none()) {
-    // The legacy stream is one for each context, and orders no host memory, so it is known to reach this transfer
-    // only where it carried the last one too.
-    DLDeviceType label = tensor.memory->view().device.device_type;
-    bool follows = label == kDLCUDA && nb::cast<const Event &>(tensor.written).stream().is_legacy();
-    if (!stream.is_legacy())
-      tensor.settle(stream);
-    else if (!follows)
-      tensor.settle(std::nullopt);
-  }
-  return operands_.emplace_back(tensor.memory);
+MemoryRef Request::take(nb::handle object, Stream &stream, const char *name) {
+  const Tensor *own = nb::isinstance<Tensor>(object) ? &nb::cast<const Tensor &>(object) : nullptr;
+  if (own && !own->written.is_none() && !stream.is_none())
+    unsettled_.emplace_back(nb::borrow(object), &stream);
+  MemoryRef memory = operands_.emplace_back(own ? own->memory : borrow(object, stream, name));
+  stream.offer_to(memory->view().device.device_type);
+  return memory;
 }
 
-MemoryRef Request::source(nb::handle object, const char *name) { return take(object, source_stream_, name); }
+MemoryRef Request::source(nb::handle object, const char *name) {
+  MemoryRef memory = take(object, source_stream(), name);
+  stream_.offer_to(memory->view().device.device_type);
+  source_stream_.offer_to(stream_.owner);
+  return memory;
+}
+
+void Request::destination(dlf_context *context) {
+  if (stream_.is_legacy())
+    return;
+  dlf_context_info info{.struct_size = sizeof(info)};
+  check(without_gil([&] { return dlf_context_get_info(context, &info); }));
+  stream_.offer_to(info.device.device_type);
+}
 
 const dlf_tensor *Request::destination(nb::handle object, const char *name) {
   if (non_blocking_ && nb::isinstance<Tensor>(object))
@@ -86,6 +101,10 @@ const dlf_tensor *Request::factor(nb::handle object, const char *name) {
 }
 
 dlf_options &Request::options(int32_t ndim) {
+  options_.scale = factor(scale_, "scale");
+  options_.bias = factor(bias_, "bias");
+  for (const auto &[tensor, stream] : unsettled_)
+    follow_last_write(nb::cast<const Tensor &>(tensor), *stream);
   if (!axes_)
     return options_;
   // To the library, no axes means no change.

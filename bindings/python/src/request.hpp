@@ -12,6 +12,8 @@ public:
   Request(const Request &) = delete;
   Request &operator=(const Request &) = delete;
 
+  // For a result that the library allocates. It comes before the source, as a destination does.
+  void destination(dlf_context *context);
   // Each takes one argument, ready for the stream that will order it. The request keeps it alive.
   MemoryRef source(nb::handle object, const char *name);
   const dlf_tensor *destination(nb::handle object, const char *name);
@@ -19,21 +21,26 @@ public:
   const dlf_tensor *index(nb::handle object, const char *name);
   void keep(MemoryRef memory) { operands_.push_back(std::move(memory)); }
 
-  // Completes the options for a source with `ndim` axes, from which negative axes count back.
+  // Once every tensor is taken: completes the options for a source with `ndim` axes, from which negative axes count
+  // back.
   dlf_options &options(int32_t ndim);
   dlf_event **done() { return non_blocking_ ? &done_ : nullptr; }
   // After the library's call has succeeded: the transfer's Event, or None if it was blocking.
   nb::object finish();
 
 private:
-  MemoryRef take(nb::handle object, Stream stream, const char *name);
+  MemoryRef take(nb::handle object, Stream &stream, const char *name);
   const dlf_tensor *factor(nb::handle object, const char *name);
+  Stream &source_stream() { return (options_.flags & DLF_SOURCE_STREAM) != 0 ? source_stream_ : stream_; }
 
   dlf_options options_{.struct_size = sizeof(dlf_options)};
   bool non_blocking_;
   Stream stream_, source_stream_;
   std::optional<std::vector<int32_t>> axes_;
   ContextRef run_on_;
+  nb::handle scale_ = Py_None, bias_ = Py_None;
+  // Tensors that were being written. They are waited for once it is known whose the streams are.
+  std::vector<std::pair<nb::object, const Stream *>> unsettled_;
   std::vector<MemoryRef> operands_;
   std::vector<nb::object> written_; // the destinations that are Tensors
   dlf_event *done_ = nullptr;

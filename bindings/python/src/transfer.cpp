@@ -12,6 +12,7 @@ using namespace nb::literals;
 Tensor to(nb::handle x, nb::handle device, nb::handle dtype, bool copy, bool non_blocking, const nb::kwargs &keywords) {
   ContextRef context = context_of(device);
   Request request(keywords, non_blocking);
+  request.destination(context.get());
   MemoryRef source = request.source(x, "x");
   dlf_options &options = request.options(source->view().ndim);
   if (!dtype.is_none())
