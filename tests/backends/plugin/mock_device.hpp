@@ -24,7 +24,7 @@ extern const dlf_plugin_host *library;
 extern State state;
 
 dlf_error *count_devices(const Form &form, int32_t *count);
-dlf_error *open(const Form &form, void *native, dlf_plugin_device **device, dlf_plugin_device_info *info);
+dlf_error *open(const Form &form, void *own, dlf_plugin_device **device, dlf_plugin_device_info *info);
 // Fills in the slots that take a device.
 void add_slots(const Form &form, dlf_plugin &table);
 
