@@ -5,6 +5,6 @@ test('kernels', executable('kernels-test', 'choice_test.cpp', 'conversions_test.
 
 cuobjdump = find_program('cuobjdump', required: false)
 if cuobjdump.found()
-  test('kernel-resources', find_program('python3'), args: [files('resources.py'), cuobjdump.full_path(), fatbin],
+  test('kernel-resources', find_program('python3'), args: [files('resources.py'), cuobjdump.full_path(), fatbin, dlferry_library],
        timeout: 300)
 endif

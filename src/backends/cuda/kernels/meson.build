@@ -25,8 +25,9 @@ fatbin = custom_target('fatbin', input: 'kernels.cu', output: 'kernels.fatbin', 
                                  '-I' + meson.project_source_root() / 'src',
                                  '-MD', '-MF', '@DEPFILE@', '@INPUT@', '-o', '@OUTPUT@'])
 
-# A step of its own, because a compiler's dependency file omits what the assembler includes.
-sources += custom_target('kernel-image', input: ['image.S', fatbin], output: 'image.o',
+# A step of its own, because a compiler's dependency file omits what the assembler includes. For the same reason
+# ccache would give an old image.
+sources += custom_target('kernel-image', input: ['image.S', fatbin], output: 'image.o', env: {'CCACHE_DISABLE': '1'},
                          command: [cpp.cmd_array(), '-c', '-DDLF_FATBIN="@INPUT1@"', '@INPUT0@', '-o', '@OUTPUT@'])
 sources += files('cast.cpp', 'fit.cpp', 'fit_bricks.cpp', 'launch.cpp', 'layout.cpp', 'payload.cpp', 'plan_general.cpp',
                  'plan_tuned.cpp')
