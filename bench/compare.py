@@ -21,6 +21,7 @@ from scene import Scene
 type Timings = dict[str, float]
 
 # PyTorch's OpenMP threads spin for 0.2 s after a call, and would take the next contender's cores.
+# A single repeat is a smoke test, which need not wait for them.
 SPIN_SECONDS = 0.25
 WARM_UPS = 1
 
@@ -55,7 +56,7 @@ def race(scene: Scene, contenders: dict[str, tuple[Run, Peer]], repeats: int) ->
         peer.wait()
         if not scene.is_right(made):
             raise WrongResultError(f"{name} gave a wrong result for the shape {scene.case['from']['shape']}")
-        time.sleep(SPIN_SECONDS)
+        time.sleep(SPIN_SECONDS if repeats > 1 else 0)
         samples = []
         for _ in range(WARM_UPS + repeats):
             made = None

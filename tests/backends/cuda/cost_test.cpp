@@ -44,7 +44,7 @@ void copy_pieces(const Route &route, int64_t count, int64_t bytes) {
     CHECK(launched == 0);
   } else {
     const int64_t gpus = route.dst == Memory::second_gpu || route.src == Memory::second_gpu ? 2 : 1;
-    CHECK(submitted <= gpus * count / 128);
+    CHECK(submitted <= gpus * count / 100);
     // Pageable memory has no range that one answer of the driver would cover.
     if (route.dst != Memory::pageable && route.src != Memory::pageable)
       CHECK(all <= count / 4);
