@@ -13,9 +13,9 @@ namespace {
 
 // In bytes, tuned on the 57 permutations with two cores of an EPYC 7003 (32 KiB and 512 KiB of cache each). Shorter
 // runs wait for page translations, and longer ones push the box out of the second-level cache.
-constexpr int64_t source_run = 512, destination_run = 1024;
+constexpr int64_t source_run = 1024, destination_run = 512;
 // Enough work to hide the cost of finding and starting a box.
-constexpr int64_t least_box = 16 << 10;
+constexpr int64_t least_box = 32 << 10;
 
 int64_t divide_up(int64_t value, int64_t divisor) { return (value + divisor - 1) / divisor; }
 
