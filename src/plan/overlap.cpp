@@ -35,13 +35,18 @@ private:
     if (count == 0)
       return low <= 0 && high >= 0;
     const Term &term = terms_[count - 1];
-    int64_t rest = 0, divisor = term.step;
-    for (size_t i = 0; i + 1 < count; i++) {
-      rest += terms_[i].step * terms_[i].most;
+    // The terms from any one on add up to a multiple of their divisor, and those before it to at most their span.
+    int64_t span = 0;
+    for (size_t i = 0; i < count; i++)
+      span += terms_[i].step * terms_[i].most;
+    const int64_t rest = span - term.step * term.most;
+    int64_t divisor = 0;
+    for (size_t i = count; i-- > 0;) {
       divisor = std::gcd(divisor, terms_[i].step);
+      span -= terms_[i].step * terms_[i].most;
+      if (high < 0 || high / divisor * divisor < low - span)
+        return false;
     }
-    if (high < 0 || high / divisor * divisor < low)
-      return false;
     const int64_t first = low > rest ? (low - rest + term.step - 1) / term.step : 0;
     for (int64_t n = first; n <= std::min(term.most, high / term.step); n++)
       if (--patience_ < 0 || reaches(count - 1, low - n * term.step, high - n * term.step))

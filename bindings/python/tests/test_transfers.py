@@ -121,3 +121,9 @@ def test_explain_names_the_route_and_writes_nothing():
     dst, src = np.zeros((300, 300)), np.ones((300, 300))
     assert dlferry.explain(dst, src) != dlferry.explain(dst, src, axes=(1, 0))
     assert not dst.any()
+
+
+def test_views_that_interleave_without_touching_do_not_count_as_overlapping():
+    x = np.zeros((4096, 4096), np.uint8)
+    assert "overlap" not in dlferry.explain(x[:2048, :2048], x[::2, 2048:])
+    assert "overlap" in dlferry.explain(x[:2048, :2048], x[::2, 2047:-1])
