@@ -86,17 +86,27 @@ private:
   uint64_t group_size() const { return pieces_.front().sm.smCount; }
   uint64_t groups_for(uint64_t sms) const { return (sms + group_size() - 1) / group_size(); }
 
-  // Takes from `left`, preferring the pieces of a context that exists: the driver leaks 4 MiB for each new one.
-  Pieces take(Pieces &left, size_t groups, bool ungrouped) const {
-    const auto reusable = std::ranges::find_if(greens_, [&](const Green &green) {
-      return within(green.pieces, left) && green.pieces[groups_] == ungrouped &&
-             green.pieces.count() == groups + ungrouped;
-    });
-    Pieces taken = reusable != greens_.end() ? reusable->pieces : Pieces().set(groups_, ungrouped);
-    for (size_t i = 0; taken.count() < groups + ungrouped; i++)
-      taken[i] = left[i];
-    left &= ~taken;
-    return taken;
+  // The driver leaks 4 MiB for each new context, so the pieces of one that exists come first. Keeping both the taken
+  // and the free groups in few rows then makes for few different contexts.
+  Pieces choose(const Pieces &left, size_t groups, bool ungrouped) const {
+    std::vector<Pieces> fitting;
+    const auto offer = [&](const Pieces &pieces) {
+      if (within(pieces, left) && pieces[groups_] == ungrouped && pieces.count() == groups + ungrouped)
+        fitting.push_back(pieces);
+    };
+    for (const Green &green : greens_)
+      offer(green.pieces);
+    const bool needs_new = fitting.empty();
+    for (size_t first = 0; needs_new && first + groups <= groups_; first++)
+      offer((~(~Pieces() << groups) << first).set(groups_, ungrouped));
+    const auto rows = [](const Pieces &pieces) { return (pieces & ~(pieces << 1)).count(); };
+    if (!fitting.empty())
+      return std::ranges::min(fitting, {},
+                              [&](const Pieces &pieces) { return std::pair(rows(pieces), rows(left & ~pieces)); });
+    Pieces scattered = Pieces().set(groups_, ungrouped);
+    for (size_t i = 0; scattered.count() < groups + ungrouped; i++)
+      scattered[i] = left[i];
+    return scattered;
   }
 
   std::vector<Pieces> share_out(std::span<const uint32_t> sm_counts) const {
@@ -109,24 +119,27 @@ private:
     const auto spared = [&](uint64_t count) {
       return groups_for(count) - groups_for(count - std::min(count, ungrouped));
     };
+    const uint64_t rounded = groups * group_size();
     const uint32_t *topped_up = groups > free_groups ? &*std::ranges::max_element(sm_counts, {}, spared) : nullptr;
     groups -= topped_up ? spared(*topped_up) : 0;
     const auto rest = std::ranges::find(sm_counts, 0U);
     const bool leaves_some = groups < free_groups || (ungrouped > 0 && !topped_up);
     if (groups > free_groups || (rest != sm_counts.end() && !leaves_some))
       fail(Code::unavailable,
-           "cannot reserve {} SMs{} on cuda:{}: {} of its {} are free, and they come in groups of {}; ask for fewer, "
+           "cannot reserve {} SMs{} on cuda:{}: {} of its {} are free, and in groups of {} the request takes {}; ask "
+           "for fewer, "
            "or release a partition",
            std::accumulate(sm_counts.begin(), sm_counts.end(), uint64_t{0}),
            rest != sm_counts.end() ? " and a partition of the rest" : "", primary_->ordinal(), sms_in(free_),
-           sms_in(all_), group_size());
+           sms_in(all_), group_size(), rounded);
 
     Pieces left = free_;
     std::vector<Pieces> shares;
     shares.reserve(sm_counts.size());
     for (const uint32_t &count : sm_counts) {
       const bool topped = &count == topped_up;
-      shares.push_back(take(left, groups_for(count) - (topped ? spared(count) : 0), topped));
+      shares.push_back(choose(left, groups_for(count) - (topped ? spared(count) : 0), topped));
+      left &= ~shares.back();
     }
     if (rest != sm_counts.end())
       shares[rest - sm_counts.begin()] = left;
