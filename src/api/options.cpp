@@ -9,9 +9,13 @@
 namespace dlf {
 namespace {
 
-// Two plugins may hand out the same handle under the same label, so a tensor of ours says whose it is.
+// A tensor of ours says whose it is. Two plugins may hand out the same handle under the same label, and after a reset a
+// CUDA address may be another allocation's.
 void note_owner(View &view, const dlf_tensor *tensor) {
-  if (const Block *block = is_built_in(view.label.device_type) ? nullptr : Tensor::block_of(tensor))
+  const Block *block = view.label.device_type == kDLCPU ? nullptr : Tensor::block_of(tensor);
+  if (block && is_built_in(view.label.device_type))
+    cuda::require_usable(*block->place.owner);
+  else if (block)
     view.place.owner = block->place.owner;
 }
 

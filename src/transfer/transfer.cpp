@@ -206,14 +206,22 @@ Device *Transfer::direct_runner() const {
   if (!overlapping_.empty())
     return nullptr;
   Device *runner = nullptr;
+  bool has_pinned_pair = false;
   for (const Job &job : jobs_) {
+    if (job.dst.memory == Memory::pinned && job.src.memory == Memory::pinned) {
+      has_pinned_pair = true;
+      continue;
+    }
     const Route route = route_of(job, runners_);
     if (route.kind != Route::direct || route.needs_factors_moved(job) ||
         (runner && !runner->shares_memory_with(*route.writer)))
       return nullptr;
-    runner = runner ? runner : route.writer;
+    // A batch runs in one context, and no pair may escape a cap on its SMs.
+    if (!runner || route.writer->info().sm_count < runner->info().sm_count)
+      runner = route.writer;
   }
-  return runner;
+  const auto reaches = [&](const Job &job) { return !job.scaled() || runner->reaches_factors(job); };
+  return runner && has_pinned_pair && (runner->is_plugin() || !std::ranges::all_of(jobs_, reaches)) ? nullptr : runner;
 }
 
 Completion Transfer::run(bool asynchronous) {

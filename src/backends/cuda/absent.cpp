@@ -20,6 +20,7 @@ std::vector<std::shared_ptr<Device>> partition_by_affinity(int32_t, std::span<co
 std::shared_ptr<Array> create_array(Device &, const ArrayDesc &) { absent(); }
 std::shared_ptr<Array> adopt_array(Device &, void *) { absent(); }
 void fill_words(const Stream &, const Place &, uint32_t, int64_t) { absent(); }
+void require_usable(Device &) { absent(); }
 Stream find_stream(void *, Device *) { absent(); }
 void Locator::locate(View &) { absent(); }
 

@@ -16,6 +16,9 @@ std::shared_ptr<Device> create(int32_t ordinal, uint32_t cu_flags);
 std::vector<std::shared_ptr<Device>> partition_green(int32_t ordinal, std::span<const uint32_t> sm_counts);
 std::vector<std::shared_ptr<Device>> partition_by_affinity(int32_t ordinal, std::span<const uint32_t> sm_counts);
 
+// Throws DEVICE_LOST if the context has been reset, or has faulted.
+void require_usable(Device &context);
+
 // A default stream is that of `context`, or with none, of the first GPU. Any other names its own.
 Stream find_stream(void *handle, Device *context);
 

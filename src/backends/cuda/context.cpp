@@ -1,6 +1,7 @@
 #include "backends/cuda/context.hpp"
 
 #include "backends/cuda/kernels/launch.hpp"
+#include "backends/cuda/registry.hpp"
 #include "backends/cuda/submit.hpp"
 #include "core/error.hpp"
 
@@ -28,6 +29,8 @@ Context::~Context() {
   // A context that the application made may be gone, and its handle must not be used to ask.
   if (!owned_)
     return;
+  // The driver does not promise that work which is queued finishes when its context is destroyed.
+  enter_to_free([&] { streams_.drain(); });
   free_everything();
   try {
     const RelaxedCapture relaxed;
@@ -135,6 +138,7 @@ std::unique_ptr<Block> Context::allocate(Memory memory, int64_t bits, std::optio
 std::unique_ptr<Block> Context::take_slot(Memory memory) { return this->memory().take_slot(memory); }
 
 void Context::trim() {
+  destroy_postponed();
   enter([&] {
     memory().clear();
     streams_.clear(false);
@@ -164,7 +168,7 @@ std::unique_ptr<Lease> Context::lease(std::optional<Stream> leader, uint64_t cap
 
 std::unique_ptr<Fence> Context::fence(void *stream) {
   std::unique_ptr<Fence> fence;
-  enter([&] { fence = home().streams_.fence(static_cast<CUstream>(stream)); });
+  enter([&] { fence = home().streams_.fence(static_cast<CUstream>(stream), home().shared_from_this()); });
   return fence;
 }
 

@@ -80,8 +80,8 @@ private:
   std::atomic<bool> owned_, kept_, kernels_loaded_;
   std::atomic<int> holds_;
   std::atomic<int32_t> fatal_result_;
-  BlockCache memory_{*this};
   StreamPool streams_{*this};
+  BlockCache memory_{*this}; // after streams_, to which its fences give their events back
 };
 
 } // namespace dlf::cuda

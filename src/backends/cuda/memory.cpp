@@ -2,6 +2,7 @@
 
 #include "backends/cuda/backend.hpp"
 #include "backends/cuda/registry.hpp"
+#include "core/cleanup.hpp"
 #include "core/error.hpp"
 
 #include <bit>
@@ -21,12 +22,35 @@ int64_t size_class(int64_t bytes) {
   return (bytes + unit - 1) / unit * unit;
 }
 
-// Synchronising a context would break another thread's capture; freeing waits for the same work, and does not.
-void wait_for_current_context() {
-  CUdeviceptr address = 0;
-  driver().MemAlloc(&address, 1);
-  driver().MemFree(address);
+// NULL if nothing is allocated there.
+CUcontext context_at(uintptr_t address) {
+  CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_CONTEXT;
+  CUcontext context = nullptr;
+  void *value = static_cast<void *>(&context);
+  driver().PointerGetAttributes(1, &attribute, &value, address);
+  return context;
 }
+
+// Waits for all of a context's work when it is destroyed. Synchronising the context would break another thread's
+// capture; freeing memory waits for the same work, and does not. It also shows whether the context still exists.
+class ContextBarrier {
+public:
+  explicit ContextBarrier(Context &context) : context_(context.shared_from_this()) {
+    context.enter([&] { driver().MemAlloc(&token_, 1); });
+  }
+  ContextBarrier(const ContextBarrier &) = delete;
+  ContextBarrier &operator=(const ContextBarrier &) = delete;
+  ~ContextBarrier() {
+    ignoring_errors([&] {
+      if (context_->held() || context_at(token_) == context_->handle())
+        context_->enter_to_free([&] { driver().MemFree(token_); });
+    });
+  }
+
+private:
+  std::shared_ptr<Context> context_;
+  CUdeviceptr token_ = 0;
+};
 
 } // namespace
 
@@ -39,8 +63,7 @@ public:
   ~CachedBlock() override {
     if (entry.empty() || forked())
       return;
-    if (foreign_maker)
-      foreign_maker->enter_to_free([] { wait_for_current_context(); });
+    foreign_maker.reset();
     context_->memory().give_back(entry, is_slot_, fence_recorded_streams());
   }
 
@@ -57,15 +80,28 @@ public:
   }
 
   Entries entry;
-  // The context of the stream that made the block, if that is not the block's own. The stream may be destroyed before
-  // the block is released, and freeing waits only for the owner's work.
-  std::shared_ptr<Context> foreign_maker;
+  // For the context of the stream that made the block, if that is not the block's own. The stream may be destroyed
+  // before the block is released, and freeing waits only for the owner's work.
+  std::optional<ContextBarrier> foreign_maker;
 
 private:
   struct Recorded {
     Stream stream;
     std::shared_ptr<Context> context;
   };
+
+  // The cache holds nothing of another context, which may fault or be destroyed first, and does not keep its own alive.
+  std::unique_ptr<Fence> own_fence_after(Stream stream) {
+    std::unique_ptr<Lease> relay;
+    if (&stream.device->home() != context_.get()) {
+      relay = context_->lease(stream, 0);
+      stream.device->fence(stream.handle)->order(relay->stream);
+      stream = relay->stream;
+    }
+    std::unique_ptr<Fence> fence;
+    context_->enter([&] { fence = context_->streams().fence(static_cast<CUstream>(stream.handle), nullptr); });
+    return fence;
+  }
 
   // False if some stream's work cannot be tracked. The block is then freed, which waits, rather than reused.
   bool fence_recorded_streams() noexcept {
@@ -74,7 +110,7 @@ private:
         if (context->capture(stream.handle))
           reusable_ = false;
         else
-          entry.front().fences.push_back(context->fence(stream.handle));
+          entry.front().fences.push_back(own_fence_after(stream));
       } catch (const std::exception &) {
         reusable_ = false;
       }
@@ -93,13 +129,12 @@ std::unique_ptr<Block> BlockCache::allocate(Memory memory, int64_t bits, std::op
   // Spare bits are cleared here and now, which takes a block that is idle.
   const bool has_spare_bits = bits % 8 != 0;
   auto block =
-      take(blocks_,
-           {.memory = memory, .bytes = size_class((bits + 7) / 8), .stream_id = has_spare_bits ? std::nullopt : id});
+      take(blocks_, {.memory = memory, .bytes = (bits + 7) / 8, .stream_id = has_spare_bits ? std::nullopt : id});
   if (has_spare_bits)
     clear_byte(block->place, bits / 8);
   block->entry.front().stream_id = id;
   if (maker && id && &maker->device->home() != &context_)
-    block->foreign_maker = Context::of(maker->device).shared_from_this();
+    block->foreign_maker.emplace(Context::of(&maker->device->home()));
   return block;
 }
 
@@ -117,10 +152,11 @@ void BlockCache::clear_byte(const Place &block, int64_t offset) {
 std::unique_ptr<Block> BlockCache::take_slot(Memory memory) { return take(slots_, {memory, slot_bytes}); }
 
 std::unique_ptr<BlockCache::CachedBlock> BlockCache::take(Entries &from, const Entry &wanted) {
+  const int64_t rounded = size_class(wanted.bytes);
   const bool is_slot = &from == &slots_;
   auto block = std::make_unique<CachedBlock>(context_, is_slot);
   const auto serves = [&](const Entry &entry) {
-    return entry.memory == wanted.memory && entry.bytes == wanted.bytes &&
+    return entry.memory == wanted.memory && entry.bytes >= wanted.bytes && entry.bytes <= rounded &&
            (!entry.stream_id || entry.stream_id == wanted.stream_id) &&
            std::ranges::all_of(entry.fences, [](const auto &fence) { return fence->wait(0); });
   };
@@ -130,17 +166,18 @@ std::unique_ptr<BlockCache::CachedBlock> BlockCache::take(Entries &from, const E
       const std::scoped_lock lock(mutex_);
       if (const auto entry = std::ranges::find_if(from, serves); entry != from.end()) {
         found.splice(found.begin(), from, entry);
-        cached_bytes_ -= is_slot ? 0 : wanted.bytes;
+        cached_bytes_ -= is_slot ? 0 : found.front().bytes;
         return;
       }
     }
-    Entry &entry = found.emplace_back(wanted.memory, wanted.bytes);
+    Entry &entry = found.emplace_back(wanted.memory, rounded);
     try {
       create(entry);
     } catch (const Error &error) {
       if (error.code != Code::out_of_memory)
         throw;
       empty_all_caches();
+      entry.bytes = wanted.bytes;
       create(entry);
     }
   });
@@ -199,12 +236,8 @@ void BlockCache::give_back(Entries &entry, bool is_slot, bool reusable) noexcept
 void BlockCache::destroy(Entries &entries) {
   for (Entry &entry : entries) {
     // Freeing waits for this context's work, but a recorded stream may be another's.
-    for (const auto &fence : entry.fences) {
-      try {
-        fence->wait(-1);
-      } catch (const Error &) { // NOLINT(bugprone-empty-catch): that work has stopped
-      }
-    }
+    for (const auto &fence : entry.fences)
+      ignoring_errors([&] { fence->wait(-1); });
     if (entry.memory != Memory::pinned)
       driver().MemFree.raw(entry.address);
     // Pages that are still registered must keep their address, or other memory there would pass for pinned.
@@ -227,12 +260,10 @@ void BlockCache::clear() {
 bool BlockCache::orphaned() {
   const std::scoped_lock lock(mutex_);
   const auto slot = std::ranges::find(slots_, Memory::pinned, &Entry::memory);
-  if (slot == slots_.end())
-    return false;
-  CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
-  unsigned type = 0;
-  void *value = &type;
-  return driver().PointerGetAttributes.raw(1, &attribute, &value, slot->address) == CUDA_SUCCESS && type == 0;
+  bool gone = false;
+  if (slot != slots_.end())
+    ignoring_errors([&] { gone = context_at(slot->address) != context_.handle(); });
+  return gone;
 }
 
 } // namespace dlf::cuda

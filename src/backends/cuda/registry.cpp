@@ -65,6 +65,16 @@ public:
     return contexts;
   }
 
+  void postpone(const std::shared_ptr<Context> &context) {
+    const std::scoped_lock lock(mutex_);
+    postponed_.push_back(context);
+  }
+
+  std::vector<std::shared_ptr<Context>> take_postponed() {
+    const std::scoped_lock lock(mutex_);
+    return std::exchange(postponed_, {});
+  }
+
 private:
   struct Entry {
     std::weak_ptr<Context> any;
@@ -74,6 +84,7 @@ private:
   std::mutex mutex_;
   std::map<CUcontext, Entry> entries_;
   std::map<int32_t, std::shared_ptr<Context>> primaries_;
+  std::vector<std::shared_ptr<Context>> postponed_;
 };
 
 Registry &registry() {
@@ -147,6 +158,7 @@ std::shared_ptr<Context> primary_context(int32_t ordinal) {
 
 std::shared_ptr<Context> create_context(int32_t ordinal, uint32_t cu_flags, std::optional<uint32_t> sm_count) {
   const CUdevice device = device_at(ordinal);
+  destroy_postponed();
   const RelaxedCapture relaxed;
   CUexecAffinityParam affinity{CU_EXEC_AFFINITY_TYPE_SM_COUNT, {{sm_count.value_or(0)}}};
   CUcontext handle = nullptr;
@@ -178,7 +190,12 @@ std::shared_ptr<Context> enrol_green_context(CUgreenCtx green, int32_t ordinal) 
   return registry().add(context, false);
 }
 
+void destroy_later(const std::shared_ptr<Context> &context) { registry().postpone(context); }
+
+void destroy_postponed() { registry().take_postponed(); }
+
 void empty_all_caches() {
+  destroy_postponed();
   for (const auto &entry : registry().all())
     if (const auto context = entry.lock(); context && context->held())
       context->enter_to_free([&] { context->memory().clear(); });
@@ -198,6 +215,10 @@ std::shared_ptr<Device> adopt(void *cu_context) {
       throw;
     throw Error(Code::invalid_argument, text("native is {}, which is no live CUcontext", cu_context), error.native);
   }
+}
+
+void require_usable(Device &context) {
+  Context::of(&context).enter([] {});
 }
 
 Stream find_stream(void *handle, Device *context) {

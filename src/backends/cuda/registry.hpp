@@ -12,6 +12,11 @@ std::shared_ptr<Context> context_of(CUcontext handle);
 std::shared_ptr<Context> create_context(int32_t ordinal, uint32_t cu_flags, std::optional<uint32_t> sm_count);
 std::shared_ptr<Context> enrol_green_context(CUgreenCtx green, int32_t ordinal);
 
+// Keeps a context whose work has not finished until a call that may wait: creating one, a trim, or running out of
+// memory.
+void destroy_later(const std::shared_ptr<Context> &context);
+void destroy_postponed();
+
 // Makes room after an allocation has failed.
 void empty_all_caches();
 

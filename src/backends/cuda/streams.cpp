@@ -1,6 +1,7 @@
 #include "backends/cuda/streams.hpp"
 
-#include "backends/cuda/context.hpp"
+#include "backends/cuda/registry.hpp"
+#include "core/cleanup.hpp"
 #include "core/error.hpp"
 
 namespace dlf::cuda {
@@ -48,11 +49,17 @@ private:
 
 class StreamPool::EventFence final : public Fence {
 public:
-  explicit EventFence(Context &context) : context_(context.shared_from_this()) {}
+  EventFence(Context &context, std::shared_ptr<Context> alive) : context_(&context), alive_(std::move(alive)) {}
   // Waits that are queued keep the recording that they saw, so the event may be recorded again at once.
   ~EventFence() override {
     if (forked())
       return;
+    // Destroying a context waits for its work, which releasing an event must not.
+    if (alive_.use_count() == 1)
+      ignoring_errors([&] {
+        if (!event.empty() && !wait(0))
+          destroy_later(alive_);
+      });
     StreamPool &pool = context_->streams();
     const std::scoped_lock lock(pool.mutex_);
     pool.events_.splice(pool.events_.begin(), event);
@@ -80,7 +87,8 @@ public:
   std::list<CUevent> event;
 
 private:
-  std::shared_ptr<Context> context_;
+  Context *context_;
+  std::shared_ptr<Context> alive_;
 };
 
 CUstream StreamPool::create_stream() {
@@ -132,8 +140,8 @@ std::unique_ptr<Lease> StreamPool::lease(Leader leader) {
   return lease;
 }
 
-std::unique_ptr<Fence> StreamPool::fence(CUstream stream) {
-  auto fence = std::make_unique<EventFence>(context_);
+std::unique_ptr<Fence> StreamPool::fence(CUstream stream, std::shared_ptr<Context> alive) {
+  auto fence = std::make_unique<EventFence>(context_, std::move(alive));
   {
     const std::scoped_lock lock(mutex_);
     if (!events_.empty())
@@ -146,6 +154,15 @@ std::unique_ptr<Fence> StreamPool::fence(CUstream stream) {
   }
   driver().EventRecord(fence->event.front(), stream);
   return fence;
+}
+
+void StreamPool::drain() {
+  const std::scoped_lock lock(mutex_);
+  for (const Entry &entry : streams_)
+    if (!entry.idle && entry.leader.kind != Leader::capture)
+      driver().StreamSynchronize.raw(entry.stream);
+  if (public_stream_)
+    driver().StreamSynchronize.raw(public_stream_);
 }
 
 void StreamPool::clear(bool public_stream_too) {

@@ -30,8 +30,10 @@ public:
   CUstream public_stream();
   // Never a stream on which another leader's work is pending: a caller who is blocked must block nobody else.
   std::unique_ptr<Lease> lease(Leader leader);
-  // The context is the stream's home.
-  std::unique_ptr<Fence> fence(CUstream stream);
+  // The context is the stream's home. The fence keeps `alive`: the context, unless it is the context that holds it.
+  std::unique_ptr<Fence> fence(CUstream stream, std::shared_ptr<Context> alive);
+  // Waits for the streams that are not in use.
+  void drain();
   // Destroys what is not in use. The driver lets pending work finish.
   void clear(bool public_stream_too);
 

@@ -63,7 +63,10 @@ void launch(CUstream stream, const Launch &launch) {
 
 void submit(Context &context, CUstream stream, std::span<const Job> jobs) {
   int64_t least = jobs.size() == 1 ? 1 : least_for_copy_engine;
-  const auto for_engine = [&](const Job &job) { return job.flat_bytes() >= least; };
+  const auto for_engine = [&](const Job &job) {
+    // The driver copies from host to host on the calling thread, after waiting for the stream.
+    return job.flat_bytes() >= least && !(on_host(job.dst.memory) && on_host(job.src.memory));
+  };
   if (!std::ranges::all_of(jobs, for_engine)) {
     try {
       context.load_kernels();

@@ -235,6 +235,7 @@ TEST_CASE_METHOD(Cuda, "after a reset, older handles give DEVICE_LOST and free n
       CHECK(outcome(dlf_clone(Into(refused), src.get(), context, nullptr, nullptr)) == device_lost("reset"));
       CHECK(outcome(dlf_context_trim(context)) == device_lost("reset"));
     }
+    CHECK(outcome(dlf_copy(src.get(), on_gpu.get(), nullptr, nullptr)) == device_lost("reset"));
     CHECK(outcome(dlf_event_wait(done.get(), -1, nullptr)) == device_lost("reset"));
   };
   check_lost();

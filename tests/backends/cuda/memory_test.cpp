@@ -201,6 +201,85 @@ TEST_CASE_METHOD(Cuda, "a tensor keeps its memory and its context alive") {
   CHECK(census().contexts == contexts);
 }
 
+TEST_CASE_METHOD(Trimmed, "a cached block keeps no context alive through a recorded stream") {
+  SKIP_ON_REAL_GPU();
+  const bool in_own_cache = GENERATE(false, true);
+  const int64_t contexts = census().contexts;
+  {
+    const Context created = create_context();
+    const Tensor tensor = allocate_bytes(in_own_cache ? created.get() : gpu.get(), 100);
+    must(dlf_tensor_record_stream(tensor.get(), info_of(created.get()).stream));
+  }
+  CHECK(census().contexts == contexts);
+}
+
+TEST_CASE_METHOD(Trimmed, "a block outlives the context of a stream that made it or was recorded") {
+  const bool recorded = GENERATE(false, true);
+  CUcontext own = nullptr;
+  must(cu().cuCtxCreate(&own, nullptr, 0, 0, 0));
+  Tensor tensor;
+  {
+    const Stream stream(own);
+    tensor = clone(ones.get(), gpu.get(), recorded ? default_options : stream.options());
+    if (recorded) {
+      must(dlf_tensor_record_stream(tensor.get(), stream.get()));
+      tensor.reset();
+    }
+    stream.synchronize();
+  }
+  must(cu().cuCtxDestroy(own));
+  tensor.reset();
+  CHECK(word_in(clone(sevens.get(), gpu.get(), default_options).get()) == 7);
+}
+
+TEST_CASE_METHOD(Trimmed, "a block from another context's stream is released safely when the GPU is full") {
+  SKIP_ON_REAL_GPU();
+  const Stream reader(context_holding(Memory::device_created));
+  Tensor tensor = clone(ones.get(), gpu.get(), reader.options());
+  queue_copy(result.get(), tensor.get(), reader);
+  STANDIN(standin_limit_memory)(0);
+  tensor.reset();
+  must(dlf_context_trim(gpu.get()));
+  CHECK(reader.read(result.get()) == 1);
+}
+
+TEST_CASE_METHOD(Trimmed, "a tensor that fits is allocated, even if its size class does not") {
+  SKIP_ON_REAL_GPU();
+  const Context other = create_context();
+  STANDIN(standin_limit_memory)(66 * mib);
+  CHECK(allocate_bytes(other.get(), 65 * mib) != nullptr);
+}
+
+TEST_CASE_METHOD(Trimmed, "releasing an event does not wait, even as the last hold on its context") {
+  const Stream stream;
+  const int64_t contexts = census().contexts;
+  Context created = create_context();
+  dlf_options options = stream.options();
+  options.run_on = created.get();
+  const Gate gate(stream);
+  Event done;
+  must(dlf_copy(result.get(), sevens.get(), &options, Into(done)));
+  created.reset();
+  done.reset();
+  REQUIRE(gate.open());
+  must(dlf_context_trim(gpu.get()));
+  CHECK(census().contexts == contexts);
+  CHECK(stream.read(result.get()) == 7);
+}
+
+TEST_CASE_METHOD(Trimmed, "a pair of pinned tensors does not make a batch wait") {
+  const Operand from = words(Memory::pinned, 3), to = words(Memory::pinned, 0);
+  const std::array<const dlf_tensor *, 2> dst{to.get(), result.get()}, src{from.get(), sevens.get()};
+  const Stream stream;
+  const dlf_options options = stream.options();
+  const Gate gate(stream);
+  Event done;
+  must(dlf_copy_batch(2, dst.data(), src.data(), &options, Into(done)));
+  REQUIRE(gate.open());
+  CHECK(stream.read(to.get()) == 3);
+  CHECK(word_in(result.get()) == 7);
+}
+
 TEST_CASE_METHOD(Cuda, "an adopted context is left as it was found") {
   SKIP_ON_REAL_GPU();
   CUcontext own = nullptr;

@@ -151,6 +151,21 @@ TEST_CASE_METHOD(Cuda, "green contexts are reused, so that the driver's leak doe
   CHECK(census().streams == before.streams);
 }
 
+TEST_CASE_METHOD(H100, "partitions that come and go at random make few different green contexts") {
+  SKIP_ON_REAL_GPU();
+  const int64_t before = census().green_contexts_made;
+  std::array<Context, 4> live;
+  uint32_t state = 1;
+  const auto below = [&](uint32_t limit) { return ((state = state * 1664525 + 1013904223) >> 16) % limit; };
+  for (int i = 0; i < 5000; ++i) {
+    Context &slot = live[below(4)];
+    slot.reset();
+    slot = green_partition(8 + 8 * below(3));
+  }
+  // There are 42 rows of one, two or three of the 15 groups.
+  CHECK(census().green_contexts_made - before <= 42);
+}
+
 TEST_CASE_METHOD(H100, "threads that ask at once get disjoint partitions") {
   std::vector<std::future<Context>> threads(8);
   for (std::future<Context> &thread : threads)
@@ -233,6 +248,21 @@ TEST_CASE_METHOD(Cuda, "without MPS, exec affinity says how to start it and poin
     SKIP("MPS is running");
   for (const char *words : {"MPS", "nvidia-cuda-mps-control -d", "green"})
     CHECK(refusal(affinity, {16}) == unsupported(words));
+}
+
+TEST_CASE_METHOD(H100, "no pair of a batch escapes the cap of its tensors' context") {
+  SKIP_ON_REAL_GPU();
+  if (!in_fresh_process({"STANDIN_MPS=1"}))
+    return;
+  const std::vector<Context> capped = partition(affinity, {16});
+  const std::array tensors{allocate_bytes(gpu.get(), 64), allocate_bytes(gpu.get(), 64),
+                           allocate_bytes(capped[0].get(), 64), allocate_bytes(capped[0].get(), 64)};
+  const std::array<const dlf_tensor *, 2> dst{tensors[0].get(), tensors[2].get()},
+      src{tensors[1].get(), tensors[3].get()};
+  STANDIN(standin_reset_counts)();
+  must(dlf_copy_batch(2, dst.data(), src.data(), nullptr, nullptr));
+  REQUIRE(launches().size() == 1);
+  CHECK(launches()[0].sm_count == 16);
 }
 
 TEST_CASE_METHOD(H100, "under MPS, exec affinity caps a context with memory of its own") {
