@@ -49,7 +49,8 @@ foreach name, plugin : {
     gnu_symbol_visibility: 'hidden',
     link_args: [standard_library, '-Wl,-z,defs', '-Wl,-z,nodelete', '-Wl,--gc-sections',
                 '-Wl,--version-script=' + exports[0].full_path()],
-    link_depends: exports, build_rpath: runtime_rpath,
+    # HIP must be the machine's own: the one among the runtimes aborts a process that also has their PoCL.
+    link_depends: exports, build_rpath: name == 'rocm' ? toolchain_rpath : runtime_rpath,
     install_rpath: '$ORIGIN', install: true, install_dir: get_option('libdir') / 'dlferry-plugins')}
   plugin_targets += plugins[name]
 endforeach

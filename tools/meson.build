@@ -31,9 +31,11 @@ if catch2.found()
 endif
 if catch2.found()
   foreach name, plugin : plugins
-    test('check-plugin ' + name, dlferry_command, args: ['check-plugin', plugin], suite: 'plugins', timeout: 600,
-         env: with_all_devices, depends: all_devices)
+    test('check-plugin ' + name, dlferry_command, args: ['check-plugin', name == 'rocm' ? rocm_on_standin : plugin],
+         suite: 'plugins', timeout: 600, env: with_all_devices, depends: all_devices)
   endforeach
+  test('info with every plugin', dlferry_command, args: ['info'], suite: 'plugins', timeout: 120, env: plugin_test_env,
+       depends: all_devices)
 endif
 if pytest.found() and get_option('tests').allowed()
   test('command', pytest, args: [pytest_args, meson.current_source_dir() / 'tests'], suite: 'tools', timeout: 600,

@@ -5,16 +5,27 @@
 #include <cstring>
 #include <dlfcn.h>
 #include <optional>
+#include <unistd.h>
 
 namespace dlf::plugins {
 namespace {
 
-// One that the application has loaded goes first, since its pointers would mean nothing to another.
+void *open_newest(int flags) {
+  for (const char *name : {"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5", "libamdhip64.so"})
+    if (void *library = dlopen(name, RTLD_NOW | RTLD_NODELETE | flags))
+      return library;
+  return nullptr;
+}
+
 void *open_runtime() {
-  for (const int loaded : {RTLD_NOLOAD, 0})
-    for (const char *name : {"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5", "libamdhip64.so"})
-      if (void *library = dlopen(name, RTLD_NOW | RTLD_NODELETE | loaded))
-        return library;
+  // One that the application has loaded goes first, since its pointers would mean nothing to another.
+  if (void *library = open_newest(RTLD_NOLOAD))
+    return library;
+  // HIP brings an LLVM that can abort a process which has another, so it is not loaded in vain. WSL has /dev/dxg.
+  if (access("/dev/kfd", F_OK) != 0 && access("/dev/dxg", F_OK) != 0)
+    throw Failure(DLF_ERROR_UNAVAILABLE, "this machine has no AMD GPU driver: there is neither /dev/kfd nor /dev/dxg");
+  if (void *library = open_newest(0))
+    return library;
   throw Failure(DLF_ERROR_UNAVAILABLE,
                 std::string("the HIP runtime cannot be loaded; install ROCm, or set LD_LIBRARY_PATH: ") + dlerror());
 }

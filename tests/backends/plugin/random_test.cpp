@@ -4,6 +4,7 @@
 
 #include <catch2/catch_get_random_seed.hpp>
 #include <catch2/catch_test_macros.hpp>
+#include <dlfcn.h>
 
 #include <deque>
 #include <sstream>
@@ -147,6 +148,9 @@ TEST_CASE("random transfers equal the reference on every pair of real runtimes",
   const char *names = std::getenv("DLFERRY_TEST_PLUGINS");
   std::istringstream wanted(names ? names : "");
   for (std::string name; wanted >> name;) {
+    // Without AMD's driver, the plugin takes only a runtime that is already loaded.
+    if (name == "rocm")
+      REQUIRE(dlopen("libamdhip64.so.7", RTLD_NOW));
     size_t index = 0;
     while (index < count && (plugin_at(index).skipped || plugin_at(index).name != name))
       index++;

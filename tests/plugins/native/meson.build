@@ -7,15 +7,19 @@ application_test = static_library('application_test', 'application_test.cpp', de
 
 application_runtimes = plugin_runtimes
 if 'rocm' in plugins
-  # Never installed. The plugin tries this version first, so the folder may also be given as LD_LIBRARY_PATH.
+  # Never installed. The plugin uses it in a program that has loaded it.
   hip_standin = shared_library('amdhip64', 'hip_standin.cpp', include_directories: plugin_sources, soversion: 7,
                                dependencies: threads, override_options: ['optimization=1'])
   hip_standin_dir = meson.current_build_dir()
+  # For programs that do not load it themselves.
+  rocm_on_standin = shared_module('rocm-on-standin', objects: plugins['rocm'].extract_all_objects(recursive: false),
+                                  link_with: hip_standin, dependencies: threads, override_options: ['b_asneeded=false'])
   application_runtimes += {'rocm': declare_dependency(link_with: hip_standin)}
 
   if get_option('runtimes') != ''
     test('rocm on its own runtime', executable('rocm_runtime_test', 'rocm_runtime_test.cpp', dependencies: support_dep,
-                                               include_directories: plugin_sources, override_options: ['optimization=0']),
+                                               include_directories: plugin_sources, build_rpath: runtime_rpath,
+                                               override_options: ['optimization=0']),
          suite: 'plugins', env: plugin_test_env, depends: plugins['rocm'], timeout: 120)
   endif
 endif
