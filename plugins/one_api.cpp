@@ -47,8 +47,11 @@ public:
     return data;
   }
 
-  // The runtime waits for the work that is queued on it.
-  void release(void *data) { sycl::free(data, context_); }
+  // SYCL does not promise that free waits for the work that uses the memory.
+  void release(void *data) {
+    default_.wait();
+    sycl::free(data, context_);
+  }
 
   // SYCL does not tell where an allocation ends.
   void check(void *data, uint64_t offset, uint64_t bytes) {

@@ -52,6 +52,19 @@ TEST_CASE("an adopted queue is the default stream") {
   CHECK((*static_cast<sycl::queue *>(info.stream) == application.queue));
 }
 
+TEST_CASE("releasing a tensor waits for the default stream") {
+  OneApi application(device_indexes().back());
+  Bytes bytes(256);
+  Tensor tensor;
+  must(dlf_clone(Into(tensor), host_view(bytes).get(), application.context(), nullptr, nullptr));
+  std::promise<void> gate;
+  application.queue.submit(
+      [&](sycl::handler &handler) { handler.host_task([opened = gate.get_future().share()] { opened.wait(); }); });
+  const auto released = std::async(std::launch::async, [&] { tensor.reset(); });
+  CHECK(released.wait_for(std::chrono::milliseconds(50)) == std::future_status::timeout);
+  gate.set_value();
+}
+
 TEST_CASE("every kind of USM in the default context needs no dlferry context, and other memory is refused") {
   sycl::queue queue(sycl::device::get_devices().at(device_indexes().front()));
   const auto read_every_other = [](void *data, Bytes &bytes) {
