@@ -52,6 +52,10 @@ void require_stored_values(const ArrayDesc &array, const View &tensor, int64_t g
     if (given != format.values)
       invalid("{} has {} channels, but {} is packed and moves its stored words, {} of {} in each texel", tensor.name,
               given, format.name, format.values, type_name(format.stored));
+    if ((tensor.dtype.code != kDLInt && tensor.dtype.code != kDLUInt) ||
+        tensor.dtype.bits != element_of(format.stored).bits)
+      invalid("{} is {}, but {} is packed and moves its stored words unconverted; use a tensor of {}", tensor.name,
+              dtype_name(tensor.dtype), format.name, type_name(format.stored));
   } else if (direction == Direction::into_array && (holds_fractions(tensor) || fits_channels(given, array.channels))) {
     fail(Code::unsupported,
          "{} holds texels, and writing those to {} needs an encoder; write its blocks, as uint8 with "
@@ -102,6 +106,8 @@ ArrayBox::ArrayBox(const ArrayDesc &array, View whole, std::span<const uint64_t,
     values = 4;
   } else if (format.kind == ArrayFormat::normalised && holds_fractions(tensor)) {
     type = format.scaled();
+  } else if (format.kind == ArrayFormat::packed) {
+    type = tensor.element.type; // a signed word keeps its bits, even with saturation
   }
   tensor.dtype.lanes = 1;
   box = box_of(array, tensor, origin, decoded ? 1 : format.block_edge());

@@ -47,7 +47,7 @@ class Decoder {
 public:
   Decoder(cuda::Array &array, Device &runner, const Box &box, const Box &largest_band) : array_(array) {
     const ArrayDesc &desc = array.desc();
-    if (desc.two_dimensional() && &array.owner() == &runner.home())
+    if (array.decodes_on(runner))
       return;
     const Box cells = cells_of(box, *desc.format);
     const int64_t edge = desc.format->block_edge();

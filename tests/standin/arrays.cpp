@@ -130,8 +130,7 @@ uint64_t Array::offset_of(size_t x_bytes, size_t row, size_t slice) const {
 const Array &find_array(CUarray handle) { return find(handle, false); }
 const Array &find_array(CUmipmappedArray handle) { return find(handle, true); }
 
-// Those that were not recorded are from the CUDA C++ Programming Guide's table for compute capability 9.0, and the
-// alternate 3D ones are those that such GPUs are known to report.
+// Those that were not recorded are assumed.
 int array_limit(CUdevice_attribute which) {
 #define MOST(name) case CU_DEVICE_ATTRIBUTE_MAXIMUM_##name:
   // clang-format off

@@ -128,8 +128,8 @@ nb::object read(const Array &self, nb::handle dst, nb::handle origin, const nb::
   return nb::borrow(dst);
 }
 
-// [depth, height, width, channels], with 0 for an axis that is absent. The number of axes alone says which is which.
-std::array<uint64_t, 4> extents_of(const DLTensor &view, const dlf_options &options) {
+// [depth, height, width, channels], with 0 for an axis that is absent. The number of axes says which is which.
+std::array<uint64_t, 4> extents_of(const DLTensor &view, const dlf_options &options, bool has_layers) {
   std::vector<int64_t> shape(view.shape, view.shape + view.ndim);
   if (std::ranges::any_of(shape, [](int64_t extent) { return extent <= 0; }))
     invalid("x is empty, and an array cannot be");
@@ -137,7 +137,7 @@ std::array<uint64_t, 4> extents_of(const DLTensor &view, const dlf_options &opti
   std::span axes(options.axes, options.axis_count);
   if (axes.size() == shape.size() && std::ranges::is_permutation(axes, std::views::iota(0, view.ndim)))
     std::ranges::transform(axes, shape.begin(), [&](int32_t axis) { return view.shape[axis]; });
-  if (view.dtype.lanes > 1 || shape.size() < 3)
+  if (view.dtype.lanes > 1 || shape.size() < (has_layers ? 4U : 3U))
     shape.push_back(view.dtype.lanes);
   if (shape.size() < 2 || shape.size() > 4)
     invalid("x has {} axes; it must be [width], [height, width], [height, width, channels] or [depth, height, width, "
@@ -155,7 +155,10 @@ Array to_array(nb::handle x, nb::handle device, nb::handle format, bool normaliz
   Request request(keywords, false);
   const dlf_tensor *from = request.source(x, "x")->tensor.get();
   const dlf_options &options = request.options(from->dl_tensor.ndim);
-  auto [depth, height, width, values] = extents_of(from->dl_tensor, options);
+  auto [depth, height, width, values] = extents_of(from->dl_tensor, options, layered || cubemap);
+  if (uint8_t code = from->dl_tensor.dtype.code; normalized && code != kDLInt && code != kDLUInt)
+    invalid("normalized takes the 8-bit or 16-bit integer codes in x; to scale floats into codes, name their format, "
+            "as in format='UNORM_INT8X4'");
   auto channels = static_cast<uint32_t>(std::min<uint64_t>(values, UINT32_MAX));
   ArrayFormat chosen =
       format.is_none() ? ArrayFormat::storing(from->dl_tensor.dtype, channels, normalized) : ArrayFormat::of(format);
@@ -227,7 +230,8 @@ void bind_array(nb::module_ &module) {
       .def_prop_ro("shape", shape_of, "That of a tensor of all its stored values: blocks, where it is compressed.")
       .def_prop_ro("native", &Array::native, "The CUarray, or the CUmipmappedArray where there are levels.")
       .def("part", part, nb::kw_only(), "level"_a = 0, "plane"_a = 0,
-           "One mipmap level or plane, which keeps this array's memory alive.")
+           "One mipmap level or plane, which keeps this array alive. Its textures and surface live as long as this "
+           "array.")
       .def("write", write, "src"_a.none(), "origin"_a = nb::tuple(), "options"_a,
            "Copies a tensor [depth, height, width, channels], without the axes that the array lacks, into the box at "
            "`origin`, which is (x, y, z). It takes the options of copy() but scale and bias, and has finished on "
@@ -239,7 +243,7 @@ void bind_array(nb::module_ &module) {
            "A CUtexObject, which lives as long as the array. `address` is one mode, or one for each of x, y and z. "
            "`flags` are further CU_TRSF_* ones; those that the format needs are added.")
       .def("surface", surface, "A CUsurfObject, which lives as long as the array. It needs surface=True.")
-      .def("close", &Array::close, "Releases the array and its objects. Its parts stay valid.")
+      .def("close", &Array::close, "Releases the array. It and its objects last until its parts are closed too.")
       .def("__enter__", [](nb::handle_t<Array> self) { return nb::borrow(self); })
       .def("__exit__", [](Array &self, const nb::args &) { self.close(); })
       .def("__repr__", [](const Array &self) {
@@ -250,7 +254,8 @@ void bind_array(nb::module_ &module) {
              "normalized"_a = false, "layered"_a = false, "cubemap"_a = false, "surface"_a = false, "options"_a,
              "A new Array that holds `x`, with the options of Array.write().\n\n"
              "After `axes`, `x` is [width], [height, width], [height, width, channels] or [depth, height, width, "
-             "channels]. Without `format` the array stores the type of `x`, as UNORM or SNORM codes if `normalized`.");
+             "channels]; with `layered` or `cubemap`, three axes are [depth, height, width]. Without `format` the "
+             "array stores the type of `x`, as UNORM or SNORM codes if `normalized`.");
 }
 
 } // namespace dlf::python

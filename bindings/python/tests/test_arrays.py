@@ -44,6 +44,24 @@ def test_the_number_of_axes_says_which_is_which(cuda, memory, shape, extents):
     np.testing.assert_array_equal(stored(array).reshape(shape), values)
 
 
+@pytest.mark.parametrize("kind", ["layered", "cubemap"])
+def test_three_axes_with_layers_are_depth_height_and_width(cuda, kind):
+    values = counting((6, 4, 4), np.uint8)
+    array = dlferry.to_array(values, **{kind: True})
+    assert array.shape == (6, 4, 4, 1)
+    np.testing.assert_array_equal(stored(array)[..., 0], values)
+
+
+def test_packed_words_are_never_converted(cuda):
+    array = Array("UNORM_INT_101010_2", 1, 1)
+    array.write(np.int32([[-2]]), saturate=True)
+    assert stored(array).item() == 0xFFFFFFFE
+    for dtype in (np.uint8, np.int64, np.bool_):
+        for move in (array.read, array.write):
+            with pytest.raises(InvalidArgumentError, match="use a tensor of uint32"):
+                move(np.zeros((1, 1), dtype))
+
+
 def test_lanes_are_channels(cuda):
     values = counting((5, 4), np.uint8)
     array = dlferry.to_array(dlferry.to(values, "cpu", dtype="uint8x4"), normalized=True)
@@ -123,6 +141,8 @@ def test_an_adopted_array_shares_its_memory(cuda):
         (lambda: dlferry.to_array(np.zeros(2, np.uint8), "cpu"), InvalidArgumentError, "cuda"),
         (lambda: dlferry.to_array(np.zeros(2), format="HALF", normalized=True), InvalidArgumentError, "one of them"),
         (lambda: dlferry.to_array(np.zeros(2), format="HALF", scale=2), UnsupportedError, "scale"),
+        (lambda: dlferry.to_array(np.zeros(2, np.float32), normalized=True), InvalidArgumentError, "format="),
+        (lambda: Array("YUY2", 4, 4).texture(), InvalidArgumentError, "packed video"),
         (lambda: Array("HALF", -1), InvalidArgumentError, "width"),
         (lambda: Array("NV12", 4, 4).write(np.zeros((4, 4), np.uint8)), InvalidArgumentError, "planes"),
         (lambda: Array("HALF", 4).write(np.zeros(1), origin=(0, 0, 0, 0)), InvalidArgumentError, "origin"),

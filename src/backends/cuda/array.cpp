@@ -52,11 +52,13 @@ void copy_by_driver(const Stream &stream, const Array &array, const Box &cells, 
 
 class DriverArray final : public Array, public std::enable_shared_from_this<DriverArray> {
 public:
-  explicit DriverArray(Device &context) : hold_(Context::of(&context).home().hold()) {}
+  explicit DriverArray(Device &context, DriverArray *parent = nullptr)
+      : hold_(Context::of(&context).home().hold()), parent_(parent) {}
   DriverArray(const DriverArray &) = delete;
   DriverArray &operator=(const DriverArray &) = delete;
 
   ~DriverArray() override {
+    parts_.clear(); // their objects go before the memory
     // An array that is only borrowed, and has no objects, leaves nothing to do in a context that may be gone.
     if (!owned_ && !surface_ && textures_.empty())
       return;
@@ -103,16 +105,16 @@ public:
     if (plane >= desc_.format->planes)
       invalid("plane is {}, but the last plane of {} is {}", plane, desc_.format->name, desc_.format->planes - 1);
     if (desc_.levels == 0 && !planar())
-      return shared_from_this();
+      return {whole().shared_from_this(), this};
     CUarray array = nullptr;
     context().enter([&] {
       planar() ? driver().ArrayGetPlane(&array, handle(), plane)
                : driver().MipmappedArrayGetLevel(&array, mipmapped(), level);
     });
-    auto part = std::make_shared<DriverArray>(context());
-    part->parent_ = shared_from_this();
-    part->borrow(array);
-    return part;
+    auto made = std::make_unique<DriverArray>(context(), this);
+    made->borrow(array);
+    const std::scoped_lock lock(mutex_);
+    return {whole().shared_from_this(), parts_.try_emplace({level, plane}, std::move(made)).first->second.get()};
   }
 
   uint64_t surface() override {
@@ -176,6 +178,10 @@ public:
     runner.enter([&] { launch_over(stream, kernel, rectangle); });
   }
 
+  bool decodes_on(Device &runner) override {
+    return desc_.two_dimensional() && &runner.home() == &context() && can_make([&] { texture({}); });
+  }
+
   void decode(const Stream &stream, const Box &texels, const Place &to) override {
     const ArrayRectangle rectangle =
         rectangle_of(texture({}), texels, Pitched::dense(to, texels, ArrayRectangle::step_bytes));
@@ -189,6 +195,19 @@ private:
   CUarray handle() const { return static_cast<CUarray>(native_); }
   CUmipmappedArray mipmapped() const { return static_cast<CUmipmappedArray>(native_); }
   bool planar() const { return desc_.format->kind == ArrayFormat::planar; }
+  DriverArray &whole() { return parent_ ? parent_->whole() : *this; }
+
+  // An adopted array may be another context's. The driver copies to and from that, but makes no object for it here.
+  bool can_make(FunctionRef<void()> object) {
+    try {
+      object();
+      return true;
+    } catch (const Error &error) {
+      if (whole().owned_ || error.code == Code::device_lost)
+        throw;
+      return false;
+    }
+  }
 
   static ArrayRectangle rectangle_of(uint64_t object, const Box &box, const Pitched &memory) {
     const auto narrow = [](int64_t value) { return static_cast<uint32_t>(value); };
@@ -235,7 +254,7 @@ private:
   }
 
   // On an H100, 16-byte surface stores are nearly three times as fast as the driver's copy from device memory.
-  bool suits_kernel(Context &runner, const Box &cells, const Pitched &memory) const {
+  bool suits_kernel(Context &runner, const Box &cells, const Pitched &memory) {
     const int64_t x_bytes = (cells.origin[0] | cells.extent[0]) * desc_.cell_bytes();
     if (!(desc_.flags & CUDA_ARRAY3D_SURFACE_LDST) || !desc_.two_dimensional() || desc_.format->video ||
         &runner.home() != &context() || on_host(memory.place.memory) ||
@@ -243,21 +262,22 @@ private:
       return false;
     try {
       runner.load_kernels();
-      return true;
     } catch (const Error &error) {
       // Arrays work even on a GPU that cannot run our kernels.
       if (error.code == Code::device_lost)
         throw;
       return false;
     }
+    return can_make([&] { surface(); });
   }
 
   std::shared_ptr<Device> hold_;
-  std::shared_ptr<Array> parent_;
+  DriverArray *parent_;
   bool owned_ = false;
   std::mutex mutex_;
   std::optional<CUsurfObject> surface_;
   std::map<Sampling, CUtexObject> textures_;
+  std::map<std::pair<uint32_t, uint32_t>, std::unique_ptr<DriverArray>> parts_; // by level and plane
 };
 
 } // namespace

@@ -15,7 +15,8 @@ struct Sampling {
   auto operator<=>(const Sampling &) const = default;
 };
 
-// An array, a mipmapped array, or one level or plane. It keeps its context and its parent alive.
+// An array, a mipmapped array, or one level or plane. It keeps its context alive, and shares its lifetime with its
+// parts.
 class Array {
 public:
   virtual ~Array() = default;
@@ -35,8 +36,9 @@ public:
   virtual bool reaches(const Pitched &memory) const = 0;
   // Queues a copy of whole cells, on a stream of any context on the owner's GPU.
   virtual void copy(const Stream &stream, const Box &cells, const Pitched &memory, Direction direction) = 0;
-  // Queues the texture unit's reading of a two-dimensional array into dense texels of four float32. The stream's home
-  // is the owner.
+  // Whether `decode` can run on this context's streams.
+  virtual bool decodes_on(Device &runner) = 0;
+  // Queues the texture unit's reading into dense texels of four float32.
   virtual void decode(const Stream &stream, const Box &texels, const Place &to) = 0;
 
 protected:

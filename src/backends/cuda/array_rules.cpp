@@ -158,6 +158,8 @@ ArrayDesc checked_desc(ArrayDesc desc, int32_t ordinal) {
 
 Sampling checked_sampling(Sampling sampling, const ArrayDesc &array) {
   const ArrayFormat &format = *array.format;
+  if (format.video && format.kind == ArrayFormat::packed)
+    invalid("{} is a packed video format, and those have no texture; read its stored words instead", format.name);
   if (const uint32_t unknown = sampling.flags & ~known_texture_flags)
     fail(Code::unsupported, "desc.cu_flags has the bits {:#x}, which this version does not know", unknown);
   if (sampling.filter > CU_TR_FILTER_MODE_LINEAR)

@@ -116,6 +116,49 @@ TEST_CASE_METHOD(Cuda, "an adopted array is described by the driver, and stays t
   CHECK(cu().cuArrayDestroy(native) == CUDA_SUCCESS);
 }
 
+TEST_CASE_METHOD(Cuda, "a part's objects live as long as the whole array") {
+  const auto [desc, level, plane] = GENERATE(
+      table<Desc, uint32_t, uint32_t>({{Desc{CU_AD_FORMAT_NV12, 6, 4, 0, 0, CUDA_ARRAY3D_SURFACE_LDST}, 0, 1},
+                                       {Desc{CU_AD_FORMAT_FLOAT, 8, 8, 0, 1, CUDA_ARRAY3D_SURFACE_LDST, 3}, 1, 0}}));
+  SKIP_ON_REAL_GPU();
+  const int64_t objects = census().array_objects;
+  Array array = create(gpu.get(), desc);
+  const auto objects_of = [](const Array &part) {
+    std::array<uint64_t, 2> made{};
+    must(dlf_cuda_array_get_texture(part.get(), nullptr, made.data()));
+    must(dlf_cuda_array_get_surface(part.get(), &made[1]));
+    return made;
+  };
+  const auto first = objects_of(part_of(array, level, plane));
+  CHECK(census().array_objects == objects + 2);
+  CHECK(objects_of(part_of(part_of(array, level, plane), 0, 0)) == first);
+  array.reset();
+  CHECK(census().array_objects == objects);
+}
+
+TEST_CASE_METHOD(Cuda, "an array that is adopted into another context than its own is still copied and decoded") {
+  const Context other = create_context();
+  const auto adopt = [&](const Array &array) {
+    dlf_cuda_array_desc desc{.struct_size = sizeof desc};
+    void *handle = nullptr;
+    must(dlf_cuda_array_get_desc(array.get(), &desc, &handle));
+    Array adopted;
+    must(dlf_cuda_array_adopt(gpu.get(), handle, Into(adopted)));
+    return adopted;
+  };
+  const Array image = create(other.get(), word_image);
+  CHECK(write(adopt(image), words(Memory::device, 7)) == success);
+  CHECK(values_of(image) == all(7));
+
+  const Array compressed = create(other.get(), {CU_AD_FORMAT_BC4_UNORM, 4, 4});
+  set_bytes(compressed, recorded::find_format(CU_AD_FORMAT_BC4_UNORM)->samples[0].stored);
+  const Layout texels = dense(dtype("float32"), {4, 4});
+  const Operand by_owner(Memory::pageable, texels), by_adopter(Memory::pageable, texels);
+  CHECK(read(by_owner, compressed) == success);
+  CHECK(read(by_adopter, adopt(compressed)) == success);
+  CHECK(by_adopter.values() == by_owner.values());
+}
+
 TEST_CASE_METHOD(Cuda, "the caches are emptied before an array is out of memory") {
   SKIP_ON_REAL_GPU();
   const Desc mebibyte{CU_AD_FORMAT_UNSIGNED_INT8, 1024, 1024};
