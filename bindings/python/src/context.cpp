@@ -5,6 +5,8 @@
 #include <dlferry/cuda.h>
 
 #include <array>
+#include <map>
+#include <memory>
 #include <utility>
 
 namespace dlf::python {
@@ -41,6 +43,25 @@ template <class Make> ContextRef make_context(const Make &make, void (*release)(
   dlf_context *context = nullptr;
   check(without_gil([&] { return make(&context); }));
   return {context, release};
+}
+
+// The plugin devices that calls have named, since one takes many milliseconds to start. They are never closed at exit,
+// when their runtimes may be gone. The GIL guards it.
+std::map<std::string, ContextRef> &named_devices() {
+  static auto &devices = *std::make_unique<std::map<std::string, ContextRef>>().release();
+  return devices;
+}
+
+ContextRef open_context(const std::string &name) {
+  // Opening the host costs more than a small copy. A GPU's context is opened afresh, since the program may reset it.
+  static const ContextRef cpu = [] {
+    dlf_context *context = nullptr;
+    check(dlf_context_open("cpu", &context));
+    return ContextRef(context, dlf_context_release);
+  }();
+  if (name == "cpu")
+    return cpu;
+  return make_context([&](dlf_context **context) { return dlf_context_open(name.c_str(), context); });
 }
 
 dlf_context_info info_of(const ContextRef &context) {
@@ -82,6 +103,8 @@ int32_t mechanism_named(const nb::str &mechanism) {
 
 Context adopt(nb::handle device, uintptr_t native) {
   std::string name = device_name_of(device);
+  // One that is open only for our sake would compete with this one for the program's own buffers.
+  named_devices().clear();
   return Context(make_context(
       [&](dlf_context **context) { return dlf_context_adopt(name.c_str(), std::bit_cast<void *>(native), context); },
       release_without_gil));
@@ -114,22 +137,24 @@ void trim(const Context &self) {
 ContextRef context_of(nb::handle device) {
   if (nb::isinstance<Context>(device))
     return nb::cast<const Context &>(device).retain();
-  // Opening the host costs more than a small copy. A GPU's context is opened afresh, since the program may reset it.
-  static const ContextRef cpu = [] {
-    dlf_context *context = nullptr;
-    check(dlf_context_open("cpu", &context));
-    return ContextRef(context, dlf_context_release);
-  }();
   std::string name = device_name_of(device);
-  if (name == "cpu")
-    return cpu;
-  return make_context([&](dlf_context **context) { return dlf_context_open(name.c_str(), context); });
+  // The library shares a device that is still open, and replaces one that was lost.
+  ContextRef context = open_context(name);
+  std::string_view kind = std::string_view(name).substr(0, name.find(':'));
+  if (kind != "cpu" && kind != "cuda" && kind != "cuda_host" && kind != "cuda_managed")
+    named_devices()[name] = context;
+  return context;
 }
 
 void bind_context(nb::module_ &module) {
   nb::class_<Context>(module, "Context", nb::is_final(), "A place where tensors live and transfers run.")
       .def(
-          "__init__", [](Context *self, nb::handle device) { std::construct_at(self, context_of(device)); }, "device"_a,
+          "__init__",
+          [](Context *self, nb::handle device) {
+            std::construct_at(self, nb::isinstance<Context>(device) ? context_of(device)
+                                                                    : open_context(device_name_of(device)));
+          },
+          "device"_a,
           "Opens 'cpu', 'cuda', 'cuda_host' or 'cuda_managed', with an index if need be, as in 'cuda:1'. The CUDA "
           "names use the primary context, as PyTorch and CuPy do.")
       .def_static("adopt", adopt, "device"_a, "native"_a,

@@ -1,5 +1,6 @@
 """Plugin devices, on the example and on the mock, which tests/backends/plugin/mock.hpp explains."""
 
+import ctypes
 import os
 import shutil
 import subprocess
@@ -101,3 +102,24 @@ def test_a_rocm_producer_gets_rocms_stream_numbers(mock):
     for stream in (None, STREAM, -1):
         dlferry.copy(np.zeros_like(VALUES), tensor, stream=stream)
     assert tensor.streams == [0, STREAM, -1]
+
+
+def test_a_device_that_a_call_names_is_started_once(tmp_path):
+    file = shutil.copy(os.environ["DLFERRY_MOCK_PLUGIN"], tmp_path / "kept-metal-adopt.so")
+    dlferry.load_plugin(file)
+    state = ctypes.CDLL(str(file)).mock_state
+    state.restype = ctypes.POINTER(ctypes.c_int64 * 2)  # its starts, and the devices that are open
+    dlferry.Context("kept").close()
+    assert list(state().contents) == [1, 0]
+    for _ in range(3):
+        dlferry.to(VALUES, "kept")
+    assert list(state().contents) == [2, 1]
+    dlferry.Context.adopt("kept", 0x1008).close()
+    assert list(state().contents) == [3, 0]
+
+
+def test_a_plugins_tensor_goes_into_a_cuda_array_and_back(cuda):
+    dlferry.load_plugin(EXAMPLE)
+    array = dlferry.to_array(dlferry.to(VALUES, "example"), axes=(1, 0))
+    assert array.read(np.empty((6, 4), np.int32)).tolist() == VALUES.T.tolist()
+    assert values_of(array.read(dlferry.empty((4, 6), "float32", "example"), axes=(1, 0))) == VALUES.tolist()
