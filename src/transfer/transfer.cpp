@@ -70,7 +70,7 @@ void Transfer::locate(View &view) {
   if (!view.place.base)
     return;
   if (!is_built_in(view.label.device_type))
-    plugin::locate(view, view.place.owner ? view.place.owner : runners_.run_on);
+    plugin_owners_.push_back(plugin::locate(view, view.place.owner ? view.place.owner : runners_.run_on));
   else if (!view.place.owner)
     locator_.locate(view);
 }
@@ -166,8 +166,12 @@ void Transfer::add(const View &dst, const View &src) {
     add_streams(dst, src);
   std::vector<Job> &jobs = may_overlap(dst, src) ? overlapping_ : jobs_;
   const Arithmetic how = arithmetic(dst, src);
-  if (!plan_copy(jobs.emplace_back(), dst, src, how))
+  if (!plan_copy(jobs.emplace_back(), dst, src, how)) {
     jobs.pop_back();
+  } else if (!plugin_owners_.empty() && &jobs == &jobs_ && plugin::may_alias(jobs.back())) {
+    overlapping_.push_back(std::move(jobs.back()));
+    jobs.pop_back();
+  }
 }
 
 void Transfer::add_indexed(const View &dst, View *dst_index, const View &src, View *src_index) {

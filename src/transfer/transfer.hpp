@@ -60,6 +60,7 @@ private:
   Device *direct_runner() const;
 
   const Options &options_;
+  std::vector<std::shared_ptr<Device>> plugin_owners_; // another thread may release them meanwhile
   std::optional<View> scale_, bias_;
   cuda::Locator locator_;
   std::optional<Stream> named_stream_, named_source_stream_; // CUDA's

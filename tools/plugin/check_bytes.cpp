@@ -158,6 +158,7 @@ void check_ownership(const PluginDevice &device) {
 }
 
 void check_adoption(const PluginDevice &device) {
+  expect(device.info.native != nullptr, "open left info.native NULL, but a table with adopt must set it");
   Sample sample(device, odd_size);
   {
     PluginDevice adopted(device.table, device.info.native);

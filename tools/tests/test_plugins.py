@@ -46,6 +46,7 @@ def test_every_check_passes_on_some_form_of_the_mock_and_none_misuses_it():
         ("copy-streams-events-polls_true", "events", "polling"),
         ("safe-slow-rewrites_words", "threads", "a byte of its own"),
         ("check-accepts_all", "ownership", "DLF_ERROR_INVALID_ARGUMENT"),
+        ("adopt-no_native", "adoption", "info.native NULL"),
         ("overcommits", "failure", "DLF_ERROR_OUT_OF_MEMORY"),
     ],
 )

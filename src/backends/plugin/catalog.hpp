@@ -2,6 +2,8 @@
 #pragma once
 #include <dlferry/plugin.h>
 
+#include <memory>
+#include <mutex>
 #include <string>
 #include <string_view>
 
@@ -11,6 +13,8 @@ struct Plugin {
   std::string path;
   std::string skipped; // why, or else empty
   dlf_plugin table{};
+  // Held in count_devices, open, adopt and close.
+  std::shared_ptr<std::mutex> opening = std::make_shared<std::mutex>();
 };
 
 // By its own name or that of its device type, loading files until one serves. Throws if none does.

@@ -117,11 +117,13 @@ private:
 };
 
 void Context::Close::operator()(dlf_plugin_device *device) const {
-  if (!is_forked)
-    close(device);
+  if (is_forked)
+    return;
+  const std::scoped_lock lock(*plugin->opening);
+  plugin->table.close(device);
 }
 
-Context::Context(const Plugin &plugin, int32_t index) : table_(plugin.table) {
+Context::Context(const Plugin &plugin, int32_t index) : table_(plugin.table), device_(nullptr, Close{&plugin}) {
   start([&](int32_t devices, dlf_plugin_device **device, dlf_plugin_device_info *info) {
     if (index >= devices)
       fail(Code::unavailable, "there is no {}:{}: its plugin sees {} device{}", table_.name, index, devices,
@@ -131,7 +133,7 @@ Context::Context(const Plugin &plugin, int32_t index) : table_(plugin.table) {
   });
 }
 
-Context::Context(const Plugin &plugin, void *native) : table_(plugin.table) {
+Context::Context(const Plugin &plugin, void *native) : table_(plugin.table), device_(nullptr, Close{&plugin}) {
   if (!table_.adopt)
     fail(Code::unsupported, "the plugin {} cannot adopt a context; open one instead", table_.name);
   start([&](int32_t, dlf_plugin_device **device, dlf_plugin_device_info *info) {
@@ -142,6 +144,7 @@ Context::Context(const Plugin &plugin, void *native) : table_(plugin.table) {
 void Context::start(FunctionRef<dlf_error *(int32_t devices, dlf_plugin_device **, dlf_plugin_device_info *)> open) {
   require_not_forked();
   started = true;
+  const std::scoped_lock lock(*device_.get_deleter().plugin->opening);
   int32_t devices = 0;
   throw_if(table_.count_devices(&devices), table_.name);
   dlf_plugin_device *device = nullptr;

@@ -35,6 +35,9 @@ public:
   DLDevice label() const { return {static_cast<DLDeviceType>(table_.device_type), ordinal_}; }
   Memory memory() const;
   bool lost() const { return lost_; }
+  // Whether the application has opened or adopted it, and not just passed in a pointer on its device.
+  bool claimed() const { return claimed_; }
+  void claim() { claimed_ = true; }
   bool has_events() const { return table_.record != nullptr; }
   // Whether `run` takes this job.
   bool accepts(const Job &job) const;
@@ -68,7 +71,7 @@ private:
   class PluginBlock;
   class PluginFence;
   struct Close {
-    void (*close)(dlf_plugin_device *);
+    const Plugin *plugin;
     void operator()(dlf_plugin_device *device) const;
   };
 
@@ -78,9 +81,9 @@ private:
   void move(Slot slot, RowsSlot rows_slot, const Range &range, Byte *host, int64_t rows, int64_t pitch);
 
   const dlf_plugin &table_;
-  std::unique_ptr<dlf_plugin_device, Close> device_{nullptr, Close{table_.close}};
+  std::unique_ptr<dlf_plugin_device, Close> device_;
   void *default_stream_ = nullptr;
-  std::atomic<bool> lost_;
+  std::atomic<bool> lost_, claimed_;
   std::mutex turns_; // for a plugin that is not thread-safe
   std::mutex allocations_mutex_;
   std::map<uintptr_t, int64_t> allocations_;

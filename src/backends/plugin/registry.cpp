@@ -57,6 +57,16 @@ std::shared_ptr<Context> share_or_start(const Plugin &plugin, Key key, FunctionR
   return context;
 }
 
+std::shared_ptr<Context> at_index(const Plugin &plugin, int32_t index) {
+  return share_or_start(plugin, index,
+                        [&](const Context &context, bool adopted) { return !adopted && context.ordinal() == index; });
+}
+
+std::shared_ptr<Context> claim(std::shared_ptr<Context> context) {
+  context->claim();
+  return context;
+}
+
 // For memory that somebody else allocated.
 std::shared_ptr<Context> open_for(const View &view) {
   const char *type = device_type_name(view.label.device_type);
@@ -65,28 +75,31 @@ std::shared_ptr<Context> open_for(const View &view) {
   if (!(plugin.table.flags & DLF_PLUGIN_POINTERS) || view.label.device_id < 0)
     invalid("{} is on {}:{}, where no context is open; open or adopt the one that owns it", view.name, type,
             view.label.device_id);
-  auto context = open(plugin, view.label.device_id);
-  const std::scoped_lock lock(registry().mutex);
-  registry().kept.push_back(context);
-  return context;
+  return at_index(plugin, view.label.device_id);
 }
 
+// NULL if no context that could own it is open.
 std::shared_ptr<Context> owner_of(const View &view, Device *run_on) {
   auto contexts = alive([&](const Context &context, bool) {
     return context.label().device_type == view.label.device_type &&
            (context.ordinal() == view.label.device_id || &context == run_on);
   });
   std::ranges::stable_partition(contexts, [&](const auto &context) { return context.get() == run_on; });
+  const bool named = !contexts.empty() && contexts.front().get() == run_on;
+  // A handle may be a small number, so one that equals another context's is no sign that it came from there.
+  if (named && contexts.front()->memory() == Memory::plugin_handle)
+    return contexts.front();
   const auto allocated = [&](const auto &context) {
     return context->ordinal() == view.label.device_id && context->allocated_from(view.place.base);
   };
-  // More than one may have allocated it, since a handle may be a small number.
   if (std::ranges::any_of(contexts, allocated))
     std::erase_if(contexts, std::not_fn(allocated));
   else
     std::erase_if(contexts, [&](const auto &context) { return context->lost() && context.get() != run_on; });
+  if (std::ranges::any_of(contexts, &Context::claimed))
+    std::erase_if(contexts, [](const auto &context) { return !context->claimed(); });
   if (contexts.empty())
-    return open_for(view);
+    return nullptr;
   if (contexts.size() > 1 && contexts.front().get() != run_on)
     invalid("{} is on {}, where {} contexts are open; name the one that owns it in options.run_on", view.name,
             contexts.front()->info().name, contexts.size());
@@ -95,17 +108,16 @@ std::shared_ptr<Context> owner_of(const View &view, Device *run_on) {
 
 } // namespace
 
-std::shared_ptr<Context> open(const Plugin &plugin, int32_t index) {
-  return share_or_start(plugin, index,
-                        [&](const Context &context, bool adopted) { return !adopted && context.ordinal() == index; });
-}
+std::shared_ptr<Context> open(const Plugin &plugin, int32_t index) { return claim(at_index(plugin, index)); }
 
 std::shared_ptr<Context> adopt(const Plugin &plugin, void *native) {
-  return share_or_start(plugin, native, [&](const Context &context, bool) { return context.info().native == native; });
+  return claim(
+      share_or_start(plugin, native, [&](const Context &context, bool) { return context.info().native == native; }));
 }
 
-void locate(View &view, Device *run_on) {
-  const std::shared_ptr<Context> owner = owner_of(view, run_on);
+std::shared_ptr<Device> locate(View &view, Device *run_on) {
+  const std::shared_ptr<Context> found = owner_of(view, run_on);
+  std::shared_ptr<Context> owner = found ? found : open_for(view);
   const int64_t begin = (view.place.offset_bits >> 3) + view.begin, end = begin + view.end - view.begin;
   const std::optional<int64_t> size = owner->allocated_from(view.place.base);
   const bool starts_outside = begin < 0 && (owner->memory() == Memory::plugin_handle ||
@@ -122,6 +134,20 @@ void locate(View &view, Device *run_on) {
   }
   view.place.owner = owner.get();
   view.place.memory = owner->memory();
+  if (!found) {
+    const std::scoped_lock lock(registry().mutex);
+    registry().kept.push_back(owner);
+  }
+  return owner;
+}
+
+bool may_alias(const Job &job) {
+  // A destination without a handle is yet to be allocated.
+  if (job.dst.memory != Memory::plugin_handle || job.dst.owner != job.src.owner || !job.dst.base ||
+      job.dst.base == job.src.base)
+    return false;
+  Context &context = Context::of(job.dst.owner);
+  return !context.accepts(job) && !(context.allocated_from(job.dst.base) && context.allocated_from(job.src.base));
 }
 
 } // namespace dlf::plugin

@@ -10,6 +10,11 @@ std::shared_ptr<Context> open(const Plugin &plugin, int32_t index);
 std::shared_ptr<Context> adopt(const Plugin &plugin, void *native);
 
 // Sets the owner and kind of the view's place. Throws if it leaves its allocation, as far as that can be known.
-void locate(View &view, Device *run_on);
+// The result keeps the owner open.
+[[nodiscard]] std::shared_ptr<Device> locate(View &view, Device *run_on);
+
+// Whether the job's two different handles may name the same memory, as a buffer and its sub-buffer do. A job that the
+// plugin copies by itself does not count: only it can tell.
+bool may_alias(const Job &job);
 
 } // namespace dlf::plugin

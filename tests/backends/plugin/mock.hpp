@@ -42,6 +42,8 @@ struct State {
   // The call that brings `calls` to this fails.
   std::atomic<int64_t> failing_call;
   std::atomic<int32_t> failure_code;
+  // While `paused`, `close` and the slots that can fail on a device set `waiting`, and wait.
+  std::atomic<bool> paused, waiting;
 };
 
 } // namespace mock

@@ -55,6 +55,14 @@ void require(bool condition, const char *misuse) {
   throw Failure{DLF_ERROR_INTERNAL, misuse};
 }
 
+void wait_while_paused() {
+  if (!state.paused)
+    return;
+  state.waiting = true;
+  while (state.paused)
+    std::this_thread::yield();
+}
+
 dlf_error *guarded(const std::function<void()> &body) try {
   const std::scoped_lock lock(mutex);
   if (++state.calls == state.failing_call)
@@ -103,6 +111,7 @@ struct dlf_plugin_device {
   }
 
   dlf_error *run(const std::function<void()> &body) {
+    mock::wait_while_paused();
     const bool alone = callers++ == 0 || has("safe");
     // Gives a second caller time to arrive, even on one core.
     if (has("slow"))
@@ -128,6 +137,7 @@ using Device = dlf_plugin_device;
 
 void close(Device *device) {
   const std::unique_ptr<Device> closed(device);
+  wait_while_paused();
   const std::scoped_lock lock(mutex);
   state.misuses += device->owned != 0;
   state.devices--;
@@ -313,7 +323,7 @@ dlf_error *open(const Form &form, void *own, Device **device, dlf_plugin_device_
     *device = std::make_unique<Device>(form, (*cards)[{&form, own}]).release();
     info->index = static_cast<int32_t>(reinterpret_cast<uintptr_t>(own) % devices);
     info->description = form.text.c_str();
-    info->native = own;
+    info->native = form.has("no_native") ? nullptr : own;
     info->stream = form.has("streams") ? stream(0) : nullptr;
     state.devices++;
   });

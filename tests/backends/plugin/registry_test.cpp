@@ -8,6 +8,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <future>
+
 using namespace suite;
 
 namespace {
@@ -24,6 +26,11 @@ Outcome copying(const dlf_tensor *dst, const dlf_tensor *src, dlf_context *run_o
   dlf_options options = default_options;
   options.run_on = run_on;
   return outcome(dlf_copy(dst, src, &options, nullptr));
+}
+
+void await_paused_slot(const Mock &mock) {
+  while (!mock->waiting)
+    std::this_thread::yield();
 }
 
 } // namespace
@@ -83,6 +90,69 @@ TEST_CASE("two plugins that hand out the same handle are not confused", "[plugin
   CHECK(copying(out.get(), view.get()) == invalid_argument("options.run_on"));
   CHECK(copying(out.get(), view.get(), context.get()) == success);
   CHECK(out.values() == iota(100));
+}
+
+TEST_CASE("a foreign handle belongs to run_on, even if another context allocated an equal one", "[plugin]") {
+  const Mock one("one"), two("two");
+  const PluginMemory theirs(two.table());
+  const Tensor unrelated = allocate_row(open_context("one").get());
+  const Operand foreign(theirs, row), host(Memory::pageable, row, iota(100));
+  REQUIRE(foreign->data == unrelated->dl_tensor.data);
+  CHECK(copying(foreign.get(), host.get(), theirs.context()) == success);
+  CHECK(foreign.values() == iota(100));
+  CHECK(one->writes == 0);
+}
+
+TEST_CASE("a transfer keeps a foreign tensor's context open", "[plugin]") {
+  const Mock mock("npu");
+  PluginMemory npu(mock.table());
+  const Operand foreign(npu, row, iota(100)), host(Memory::pageable, row);
+  const int64_t devices = mock->devices;
+  mock->paused = true;
+  auto copied = std::async(std::launch::async, [&] { return copying(host.get(), foreign.get()); });
+  await_paused_slot(mock);
+  auto released = std::async(std::launch::async, [&] { npu.release_context(); });
+  // A close would be paused too.
+  CHECK(released.wait_for(std::chrono::seconds(30)) == std::future_status::ready);
+  mock->paused = false;
+  CHECK(copied.get() == success);
+  CHECK(host.values() == iota(100));
+  CHECK(mock->devices == devices - 1);
+}
+
+TEST_CASE("a plugin opens no device while it closes one", "[plugin]") {
+  const Mock mock("npu");
+  Context first = open_context("npu");
+  mock->paused = true;
+  const auto closed = std::async(std::launch::async, [&] { first.reset(); });
+  await_paused_slot(mock);
+  auto second = std::async(std::launch::async, [] { return open_context("npu"); });
+  CHECK(second.wait_for(std::chrono::milliseconds(50)) == std::future_status::timeout);
+  CHECK(mock->starts == 1);
+  mock->paused = false;
+  CHECK(second.get() != nullptr);
+}
+
+TEST_CASE("a device that a pointer opened stays only if it owns it, and yields to the application's", "[plugin]") {
+  if (!in_fresh_process())
+    return;
+  const TemporaryFolder folder;
+  const std::filesystem::path file = folder.add_mock("pointed-maia-pointers-check-adopt");
+  const dlf_plugin &table = load_plugin(file);
+  PluginMemory usual(table, mock::native(1)), own(table, mock::native(1 + mock::devices));
+  usual.release_context();
+  own.release_context();
+  const Operand on_usual(usual, row), on_own(own, row), host(Memory::pageable, row, iota(100));
+  const std::atomic<int64_t> &devices = state_of(file)->devices;
+  CHECK(copying(on_own.get(), host.get()) == invalid_argument("the range lies in no"));
+  CHECK(devices == 2);
+  CHECK(copying(on_usual.get(), host.get()) == success);
+  CHECK(devices == 3);
+
+  Context adopted;
+  must(dlf_context_adopt("pointed", mock::native(1 + mock::devices), Into(adopted)));
+  CHECK(copying(on_own.get(), host.get()) == success);
+  CHECK(on_own.values() == iota(100));
 }
 
 TEST_CASE("a pointer opens its device, but a handle needs the context that made it", "[plugin]") {

@@ -51,7 +51,12 @@ TEST_CASE("a transfer takes as few calls as the plugin's slots allow", "[plugin]
     CHECK(cost_of(mock, {flat, host, {1, 0}}) == (pitched_up.maps ? pitched_up : Cost{0, 1, 0, 0}));
     CHECK(cost_of(mock, {pitched, host}) == pitched_up);
     CHECK(cost_of(mock, {host, pitched}) == pitched_down);
-    CHECK(cost_of(mock, {flat, {npu, host.layout()}}) == within);
+    // Foreign handles may share memory, so unless the plugin copies, the source is read first.
+    CHECK(cost_of(mock, {flat, {npu, host.layout()}}) == (within.copies ? within : Cost{1, 1, 0, 0}));
+    Tensor first, second;
+    for (Tensor *own : {&first, &second})
+      must(dlf_clone(Into(*own), host.get(), npu.context(), nullptr, nullptr));
+    CHECK(cost_of(mock, {Operand(npu, *first), Operand(npu, *second)}) == within);
   }
 }
 

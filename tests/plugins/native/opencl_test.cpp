@@ -112,6 +112,26 @@ TEST_CASE("a buffer over the application's unaligned memory, which cannot be map
   CHECK(back == rows);
 }
 
+TEST_CASE("a buffer is transposed into its own sub-buffer") {
+  OpenCl application(GENERATE(from_range(device_indexes())));
+  constexpr int64_t edge = 512;
+  const Bytes before = pattern(edge * edge, 4);
+  void *whole = application.make_buffer(before);
+  const cl_buffer_region region{0, before.size()};
+  const Owned<cl_mem, clReleaseMemObject> part(
+      clCreateSubBuffer(static_cast<cl_mem>(whole), 0, CL_BUFFER_CREATE_TYPE_REGION, &region, nullptr));
+  must(dlf_copy(application.view(part.get(), 0, {edge, edge}).get(),
+                application.view(whole, 0, {edge, edge}, {1, edge}).get(), nullptr, nullptr));
+  Bytes expected(before.size());
+  for (size_t i = 0; i < expected.size(); i++)
+    expected[i] = before[i % edge * edge + i / edge];
+  CHECK((application.contents_of(whole, before.size()) == expected));
+
+  // A flat copy is OpenCL's own, which refuses the overlap.
+  CHECK(outcome(dlf_copy(application.view(part.get(), 1, {edge}).get(), application.view(whole, 0, {edge}).get(),
+                         nullptr, nullptr)) != success);
+}
+
 TEST_CASE("a buffer of another context, or one that the host may not use, is refused") {
   const int32_t index = GENERATE(from_range(device_indexes()));
   OpenCl application(index), other(index);
