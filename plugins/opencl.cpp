@@ -176,10 +176,22 @@ public:
       if (unordered)
         require(clEnqueueBarrierWithWaitList(queue, 0, nullptr, nullptr), "clEnqueueBarrierWithWaitList");
     };
+    const auto enqueue = [&](cl_mem target, uint64_t target_offset, cl_mem source, uint64_t source_offset) {
+      require(clEnqueueCopyBuffer(queue, source, target, source_offset, target_offset, bytes, 0, nullptr, nullptr),
+              "clEnqueueCopyBuffer");
+      keep_order();
+    };
     keep_order();
-    require(clEnqueueCopyBuffer(queue, buffer(src), buffer(dst), from, to, bytes, 0, nullptr, nullptr),
-            "clEnqueueCopyBuffer");
-    keep_order();
+    // A sub-buffer shares its parent's memory, and drivers do not notice that overlap.
+    const auto [dst_whole, dst_start] = in_whole(buffer(dst), to);
+    const auto [src_whole, src_start] = in_whole(buffer(src), from);
+    if (dst_whole == src_whole && dst_start < src_start + bytes && src_start < dst_start + bytes) {
+      const Owned<cl_mem, clReleaseMemObject> between(buffer(allocate(bytes)));
+      enqueue(between.get(), 0, buffer(src), from);
+      enqueue(buffer(dst), to, between.get(), 0);
+    } else {
+      enqueue(buffer(dst), to, buffer(src), from);
+    }
   }
 
   void synchronize(void *on) { require(clFinish(queue_of(on)), "clFinish"); }
@@ -221,6 +233,12 @@ private:
     if (status == CL_INVALID_OPERATION)
       throw Failure(DLF_ERROR_UNSUPPORTED, std::string(call) + " is forbidden by its CL_MEM_HOST_* flags", status);
     require(status, call);
+  }
+
+  // The buffer that holds the memory, and the offset in that one.
+  static std::pair<cl_mem, uint64_t> in_whole(cl_mem memory, uint64_t offset) {
+    auto *parent = property<cl_mem>(clGetMemObjectInfo, memory, CL_MEM_ASSOCIATED_MEMOBJECT);
+    return {parent ? parent : memory, offset + property<size_t>(clGetMemObjectInfo, memory, CL_MEM_OFFSET)};
   }
 
   // A part of a device has the index of the whole.

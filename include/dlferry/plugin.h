@@ -97,8 +97,8 @@ typedef struct dlf_plugin {
 
   /* Copies within the device, between ranges that do not overlap but may be in one allocation. With `synchronize` it
    * need only be queued on `stream`; without, it has finished on return. The library cannot tell whether two different
-   * handles share memory, as a buffer and its sub-buffer do, so a plugin that has such handles must refuse their
-   * overlap or copy it safely. */
+   * handles share memory, as a buffer and its sub-buffer do, so a plugin that can tell should copy their overlap
+   * safely. */
   dlf_error *(*copy)(dlf_plugin_device *device, void *stream, void *dst, uint64_t dst_offset, void *src,
                      uint64_t src_offset, uint64_t bytes);
 

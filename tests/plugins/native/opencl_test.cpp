@@ -112,7 +112,7 @@ TEST_CASE("a buffer over the application's unaligned memory, which cannot be map
   CHECK(back == rows);
 }
 
-TEST_CASE("a buffer is transposed into its own sub-buffer") {
+TEST_CASE("a buffer is transposed and shifted into its own sub-buffer") {
   OpenCl application(GENERATE(from_range(device_indexes())));
   constexpr int64_t edge = 512;
   const Bytes before = pattern(edge * edge, 4);
@@ -127,9 +127,11 @@ TEST_CASE("a buffer is transposed into its own sub-buffer") {
     expected[i] = before[i % edge * edge + i / edge];
   CHECK((application.contents_of(whole, before.size()) == expected));
 
-  // A flat copy is OpenCL's own, which refuses the overlap.
-  CHECK(outcome(dlf_copy(application.view(part.get(), 1, {edge}).get(), application.view(whole, 0, {edge}).get(),
-                         nullptr, nullptr)) != success);
+  constexpr int64_t shifted = edge * edge - 3;
+  must(dlf_copy(application.view(part.get(), 3, {shifted}).get(), application.view(whole, 0, {shifted}).get(), nullptr,
+                nullptr));
+  std::copy_backward(expected.begin(), expected.begin() + shifted, expected.end());
+  CHECK((application.contents_of(whole, before.size()) == expected));
 }
 
 TEST_CASE("a buffer of another context, or one that the host may not use, is refused") {
