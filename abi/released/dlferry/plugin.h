@@ -31,7 +31,7 @@ typedef struct dlf_plugin_device_info {
   uint32_t struct_size;
   int32_t index;           /* the device_id of its tensors */
   const char *description; /* for a person; it is copied once the slot returns */
-  void *native;            /* what dlf_context_get_info shows, and `adopt` would take */
+  void *native;            /* what dlf_context_get_info shows; with `adopt`, what that takes, and never NULL */
   void *stream;            /* the default stream, if there are streams */
 } dlf_plugin_device_info;
 
@@ -44,7 +44,8 @@ typedef struct dlf_plugin_device_info {
 /* One kind of device. Later releases add to the end, and a slot that a table lacks counts as NULL.
  *
  * A slot may be called on any thread, the library's own workers included, but never in a forked child. It returns NULL,
- * or an error, having then leaked nothing and left no work in flight. It must not throw, nor call dlferry.
+ * or an error, having then leaked nothing and left no work in flight. It must not throw, nor call dlferry. Of a
+ * table's `count_devices`, `open`, `adopt` and `close`, one runs at a time, but a device may be open more than once.
  *
  * `data` is a tensor's `data`, and an offset counts bytes from it. Offsets and sizes have any alignment, and no size is
  * zero. A slot changes no byte but those that it is given, since other threads may be writing their neighbours. */
@@ -66,7 +67,7 @@ typedef struct dlf_plugin {
   void (*close)(dlf_plugin_device *device);
   /* `*data` is never NULL, and an address is aligned to 256 bytes. */
   dlf_error *(*allocate)(dlf_plugin_device *device, uint64_t bytes, void **data);
-  /* It may be called while the process exits. */
+  /* The memory is idle, unless the plugin itself promises its users more. It may be called while the process exits. */
   void (*free)(dlf_plugin_device *device, void *data);
   /* Both have finished on return, and move at most 64 MiB. They need not wait for any stream. */
   dlf_error *(*read)(dlf_plugin_device *device, void *data, uint64_t offset, uint64_t bytes, void *host);
@@ -95,7 +96,9 @@ typedef struct dlf_plugin {
                            uint64_t rows, const void *host);
 
   /* Copies within the device, between ranges that do not overlap but may be in one allocation. With `synchronize` it
-   * need only be queued on `stream`; without, it has finished on return. */
+   * need only be queued on `stream`; without, it has finished on return. The library cannot tell whether two different
+   * handles share memory, as a buffer and its sub-buffer do, so a plugin that can tell should copy their overlap
+   * safely. */
   dlf_error *(*copy)(dlf_plugin_device *device, void *stream, void *dst, uint64_t dst_offset, void *src,
                      uint64_t src_offset, uint64_t bytes);
 
