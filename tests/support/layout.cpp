@@ -19,7 +19,7 @@ Layout &Layout::with_guards(size_t before, size_t after) {
   const int64_t element_bits = stored_bits() * dtype.lanes;
   int64_t bits_below = 0, bits_from_origin = element_bits;
   for (size_t i = 0; i < shape.size() && count_of(shape) > 0; i++)
-    (strides[i] < 0 ? bits_below : bits_from_origin) += (shape[i] - 1) * std::abs(strides[i]) * element_bits;
+    (strides[i] < 0 ? bits_below : bits_from_origin) += std::abs((shape[i] - 1) * strides[i]) * element_bits;
   origin = before + (bits_below + 7) / 8;
   size = origin + (bits_from_origin + 7) / 8 + after;
   return *this;
