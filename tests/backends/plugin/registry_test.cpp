@@ -130,6 +130,7 @@ TEST_CASE("a plugin opens no device while it closes one", "[plugin]") {
   CHECK(second.wait_for(std::chrono::milliseconds(50)) == std::future_status::timeout);
   CHECK(mock->starts == 1);
   mock->paused = false;
+  closed.wait();
   CHECK(second.get() != nullptr);
 }
 
