@@ -6,8 +6,8 @@
 namespace dlf::cuda {
 
 template <class Float> DLF_DEVICE bool is_nan(Float value) {
-  return value != value;
-} // NOLINT(misc-redundant-expression)
+  return value != value; // NOLINT(misc-redundant-expression)
+}
 
 // Adding a power of two whose last place is the result's leaves the rounded significand in the sum's low bits.
 DLF_DEVICE uint32_t to_small_float(const Cast &cast, float value) {
