@@ -21,7 +21,7 @@ public:
       madvise(data, bytes / huge_page * huge_page, MADV_HUGEPAGE);
     place.base = reinterpret_cast<uintptr_t>(data);
   }
-  ~HeapBlock() override { std::free(place.pointer()); }
+  ~HeapBlock() override { std::free(place.pointer()); } // NOLINT(cppcoreguidelines-no-malloc): this is its owner
 };
 
 } // namespace
