@@ -2,9 +2,7 @@
 
 #include "backends/host/allocation.hpp"
 #include "backends/host/run.hpp"
-#include "backends/host/threads.hpp"
 #include "backends/plugin/context.hpp"
-#include "core/cleanup.hpp"
 #include "core/error.hpp"
 #include "plan/mirror.hpp"
 #include "transfer/execute.hpp"
@@ -16,9 +14,9 @@ namespace {
 
 using plugin::Range;
 
-// A chunk stays in the cache between being turned and being sent, and two threads do the one while the other waits.
-constexpr int64_t chunk_bytes = 4 << 20, packed_chunk_elements = 1 << 20;
-constexpr int most_lanes = 2;
+// Large enough for the host to turn a chunk on all its threads, with streaming stores. On WebGPU over lavapipe that
+// beat smaller chunks whose turning overlapped their sending.
+constexpr int64_t chunk_bytes = 16 << 20, packed_chunk_elements = 1 << 20;
 // Below this, one call to read or write beats two to map and unmap: on PoCL, mapping 4 MiB reached 0.7 of it.
 constexpr int64_t least_mapped_bytes = 8 << 20;
 
@@ -106,25 +104,18 @@ private:
 
   void run_mirrored() const {
     const Chunks all = chunks();
-    std::atomic<int64_t> next = 0;
-    const bool alone = all.size() == 1 || all.share_bytes() || within_one_buffer();
-    host::share(alone ? 1 : std::min(host::thread_count(), most_lanes), [&] {
-      std::unique_ptr<Block> buffer;
-      int64_t room = 0;
-      const auto work = [&] {
-        for (int64_t i = next++; i < all.size(); i = next++) {
-          Job chunk = all[i];
-          const Mirror mirror(chunk, side_);
-          if (mirror.bytes() > room) {
-            room = mirror.bytes();
-            buffer = host::allocate(room * 8);
-          }
-          (writing_ ? chunk.dst : chunk.src).base = buffer->place.base;
-          writing_ ? write_through(mirror, chunk) : read_through(mirror, chunk);
-        }
-      };
-      on_failure(work, [&] { next = all.size(); });
-    });
+    plugin::Context::Buffer buffer = context_.exchange_spare({});
+    for (int64_t i = 0; i < all.size(); i++) {
+      Job chunk = all[i];
+      const Mirror mirror(chunk, side_);
+      if (mirror.bytes() > buffer.bytes) {
+        buffer = {};
+        buffer = {host::allocate(mirror.bytes() * 8), mirror.bytes()};
+      }
+      (writing_ ? chunk.dst : chunk.src).base = buffer.block->place.base;
+      writing_ ? write_through(mirror, chunk) : read_through(mirror, chunk);
+    }
+    context_.exchange_spare(std::move(buffer));
   }
 
   Range range_of(const Mirror::Rows &rows) const { return Range::of(place_, rows.original * 8, rows.bytes); }

@@ -188,6 +188,12 @@ std::optional<int64_t> Context::allocated_from(uintptr_t data) {
              : std::nullopt;
 }
 
+Context::Buffer Context::exchange_spare(Buffer buffer) {
+  require_not_forked();
+  const std::scoped_lock lock(allocations_mutex_);
+  return std::exchange(spare_, std::move(buffer));
+}
+
 void Context::check(const Range &range) {
   if (table_.check)
     call(table_.check, range.data, range.offset, range.bytes);

@@ -54,11 +54,18 @@ public:
   // Calls `use` with the range at a host address. False if the plugin cannot or would rather not.
   bool with_mapping(const Range &range, bool writable, FunctionRef<void(std::byte *)> use);
 
+  // Host memory that is kept from one transfer to the next, since touching new pages takes as long as filling them.
+  struct Buffer {
+    std::unique_ptr<Block> block;
+    int64_t bytes = 0;
+  };
+  Buffer exchange_spare(Buffer buffer);
+
   Device &home() override { return *this; }
   void *public_stream() override { return default_stream_; }
   std::unique_ptr<Block> allocate(Memory memory, int64_t bits, std::optional<Stream> maker) override;
   std::unique_ptr<Block> take_slot(Memory memory) override { return allocate(memory, slot_bytes * 8, std::nullopt); }
-  void trim() override {}
+  void trim() override { exchange_spare({}); }
   bool reaches_factors(const Job & /*job*/) const override { return false; }
   std::string describe(const Job & /*job*/) const override { return "flat copy by the plugin"; }
   void run(void *stream, std::span<const Job> jobs) override;
@@ -87,6 +94,7 @@ private:
   std::mutex turns_; // for a plugin that is not thread-safe
   std::mutex allocations_mutex_;
   std::map<uintptr_t, int64_t> allocations_;
+  Buffer spare_; // under allocations_mutex_ too
 };
 
 } // namespace dlf::plugin

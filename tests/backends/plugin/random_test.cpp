@@ -94,7 +94,7 @@ TEST_CASE("random tensors of several chunks equal the reference in a plugin's me
   // Those that copy rows, since a plain one would take a call for each element of many layouts.
   const Memory handles = plugins[3], pointers = plugins[6];
   for (const Ends ends : {Ends{handles, Memory::pageable}, {host_and_device().back(), pointers}, {pointers, handles}})
-    for (const auto &[name, count] : {std::pair{"complex128", 600'000}, {"uint2", 2'200'000}}) {
+    for (const auto &[name, count] : {std::pair{"complex128", 1'300'000}, {"uint2", 2'200'000}}) {
       const Shape shape = random.large_shape(rounds(count));
       const Operand dst(ends.to, random.layout(dtype(name), shape, false));
       REQUIRE(run_and_compare({dst, {ends.from, random.layout(dtype(name), shape, true)}}) == "");
