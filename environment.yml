@@ -27,6 +27,7 @@ dependencies:
   - meson-python
   # The library for other processes and machines.
   - ucx=1.22
+  - libsodium
   # Tests and peers.
   - catch2=3
   - numpy
@@ -35,6 +36,10 @@ dependencies:
   - pytorch-cpu
   - jax
   - matplotlib-base
+  - pillow
+  - safetensors
+  - huggingface_hub
+  - scikit-image
   - pip
   - cmake
   - make

@@ -36,6 +36,8 @@ struct Job {
   // With either, the nest's last axis counts slices and stands outside the rules of a normalised nest: it may have
   // extent 1 and any strides. The axes before it are the normalised nest of one slice. Factors follow the count.
   std::optional<Index> dst_index, src_index;
+  // The address of a pinned uint32, or 0. A kernel sets it to 1 when it skips an entry that is not the padding, -1.
+  uintptr_t bad_index_flag = 0;
 
   bool scaled() const { return scale || bias; }
   bool indexed() const { return dst_index || src_index; }
