@@ -4,6 +4,7 @@ sources = files('core/device_names.cpp', 'core/dtype.cpp', 'core/error.cpp', 'co
                 'transfer/execute.cpp', 'transfer/ordering.cpp', 'transfer/plugin_route.cpp', 'transfer/route.cpp',
                 'transfer/staging.cpp', 'transfer/transfer.cpp', 'backends/device.cpp')
 sources += files('core/array_format.cpp', 'plan/array_box.cpp', 'transfer/array_transfer.cpp')
+sources += files('plan/shared_bytes.cpp')
 version = meson.project_version().split('.')
 configure_file(input: 'core/version.hpp.in', output: 'version.hpp',
                configuration: {'major': version[0], 'minor': version[1], 'patch': version[2]})

@@ -1,5 +1,7 @@
 #include "plan/chunks.hpp"
 
+#include "plan/shared_bytes.hpp"
+
 #include <cstdlib>
 
 namespace dlf {
@@ -58,15 +60,12 @@ Job Chunks::operator[](int64_t number) const {
 }
 
 bool Chunks::share_bytes() const {
-  const Job &job = *job_;
-  if (!job.conversion.to.packed() || size_ == 1)
-    return false;
-  // They cannot if every row starts on a byte, and every cut through a row falls on one.
-  int64_t starts = job.dst.offset_bits;
-  for (size_t i = 0; i < order_.size(); i++)
-    if (const bool row = order_[i] == 0; !row || i >= cut_)
-      starts |= job.nest[order_[i]].dst * job.conversion.to.bits * (row && i == cut_ ? step_ : 1);
-  return starts % 8 != 0;
+  SmallVector<int64_t, 8> extents;
+  for (const Axis &axis : job_->nest)
+    extents.push_back(axis.extent);
+  for (size_t i = cut_; i < order_.size(); i++)
+    extents[order_[i]] = i == cut_ ? step_ : 1;
+  return may_share_bytes(*job_, SharedWith::other_pieces, extents);
 }
 
 Job split(Job &job, const AxisOrder &order, const Place &buffer, bool converts_first) {

@@ -1,5 +1,7 @@
 #include "plan/job.hpp"
 
+#include "plan/merge.hpp"
+
 namespace dlf {
 namespace {
 
@@ -27,11 +29,6 @@ void reverse(Job &job, Axis &axis) {
   axis = {axis.extent, -axis.dst, -axis.src, -axis.scale, -axis.bias};
 }
 
-bool continues(const Axis &inner, const Axis &outer) {
-  return outer.dst == inner.dst * inner.extent && outer.src == inner.src * inner.extent &&
-         outer.scale == inner.scale * inner.extent && outer.bias == inner.bias * inner.extent;
-}
-
 } // namespace
 
 void normalise(Job &job) {
@@ -53,15 +50,8 @@ void normalise(Job &job) {
       nest[at] = nest[at - 1];
     nest[at] = axis;
   }
-
-  size_t merged = 0;
-  for (size_t i = 0; i < sorted; i++) {
-    if (merged > 0 && continues(nest[merged - 1], nest[i]))
-      nest[merged - 1].extent *= nest[i].extent;
-    else
-      nest[merged++] = nest[i];
-  }
-  nest.truncate(merged);
+  nest.truncate(sorted);
+  merge_axes<&Axis::dst, &Axis::src, &Axis::scale, &Axis::bias>(nest);
 
   if (nest.empty())
     nest.push_back({1, 1, 1, 0, 0});

@@ -3,6 +3,7 @@
 #include "backends/host/grid.hpp"
 #include "backends/host/loops.hpp"
 #include "backends/host/pipeline.hpp"
+#include "plan/merge.hpp"
 
 #include <algorithm>
 #include <cstdlib>
@@ -100,19 +101,13 @@ void plan_lookahead(BoxPlan &plan, const Nest &box, int bits) {
     extend(plan.source_runs, loop);
 }
 
-void plan_runs(BoxPlan &plan, Nest box, const Strides &buffer) {
+void plan_runs(BoxPlan &plan, const Nest &box, const Strides &buffer) {
   for (size_t i = 0; i < box.size(); i++) {
-    Axis &axis = box[i];
-    axis = {axis.extent, plan.store || plan.pack ? buffer[i] : axis.dst, plan.load ? buffer[i] : axis.src,
-            plan.load_scale ? buffer[i] : axis.scale, plan.load_bias ? buffer[i] : axis.bias};
-    const auto continues = [&](Operand operand) {
-      return axis.*operand == plan.runs.back().*operand * plan.runs.back().extent;
-    };
-    if (i > 0 && std::ranges::all_of(std::array{&Axis::dst, &Axis::src, &Axis::scale, &Axis::bias}, continues))
-      plan.runs.back().extent *= axis.extent;
-    else
-      plan.runs.push_back(axis);
+    const Axis &axis = box[i];
+    plan.runs.push_back({axis.extent, plan.store || plan.pack ? buffer[i] : axis.dst, plan.load ? buffer[i] : axis.src,
+                         plan.load_scale ? buffer[i] : axis.scale, plan.load_bias ? buffer[i] : axis.bias});
   }
+  merge_axes<&Axis::dst, &Axis::src, &Axis::scale, &Axis::bias>(plan.runs);
 }
 
 } // namespace

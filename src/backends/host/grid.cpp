@@ -2,6 +2,7 @@
 
 #include "backends/host/layouts.hpp"
 #include "backends/host/pipeline.hpp"
+#include "plan/shared_bytes.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -117,8 +118,6 @@ int64_t skew_of(const Job &job, int64_t part) {
   return past_line / bytes;
 }
 
-bool on_byte(int64_t elements, const Job &job) { return elements * job.conversion.to.bits % 8 == 0; }
-
 // Replaces `slice` by the one that the index names.
 bool pick(const std::optional<Index> &index, int64_t &slice) {
   if (!index)
@@ -146,14 +145,6 @@ SmallVector<size_t, 8> source_order(const Nest &nest) {
   return order;
 }
 
-bool owns_its_bytes(const Job &job) {
-  if (!job.conversion.to.packed())
-    return true;
-  const auto starts_on_byte = [&](const Axis &axis) { return on_byte(axis.dst, job); };
-  return job.dst.bit() == 0 && job.nest[0].dst == 1 && on_byte(job.nest[0].extent, job) &&
-         std::all_of(job.nest.begin() + 1, job.nest.end(), starts_on_byte);
-}
-
 Grid::Grid(const Job &job, bool streaming) : job_(job), whole_(choose_box(job)) {
   for (size_t axis = 0; axis < whole_.size(); axis++)
     if (whole_[axis].extent < job.nest[axis].extent)
@@ -177,17 +168,23 @@ void Grid::add_cut(size_t axis, int64_t skew) {
 }
 
 int64_t Grid::packed_grain() const {
-  if (cuts_.empty() || job_.indexed())
-    return owns_its_bytes(job_) && (cuts_.empty() || whole_[0].extent % 8 == 0) ? 1 : box_count_;
-  if (job_.dst.bit() != 0)
-    return box_count_;
-  // Boxes share no byte if each of their runs starts on one.
-  const size_t lowest = cuts_[0].axis;
-  if (on_byte(whole_[lowest].extent * whole_[lowest].dst, job_) &&
-      std::all_of(whole_.begin() + lowest + 1, whole_.end(), [&](const Axis &axis) { return on_byte(axis.dst, job_); }))
+  SmallVector<int64_t, 8> extents;
+  for (const Axis &axis : whole_)
+    extents.push_back(axis.extent);
+  if (job_.indexed())
+    extents.push_back(1);
+  if (!may_share_bytes(job_, SharedWith::other_pieces, extents))
     return 1;
-  // Eight steps of the slowest axis are a whole number of bytes.
-  return cuts_.back().axis + 1 == whole_.size() ? box_count_ / cuts_.back().count * 8 : box_count_;
+  if (job_.indexed())
+    return box_count_;
+  // Try groups of boxes that span all axes but the slowest cut one. Eight steps of it are a whole number of bytes.
+  const Cut &slowest = cuts_.back();
+  for (size_t axis = 0; axis < slowest.axis; axis++)
+    extents[axis] = job_.nest[axis].extent;
+  extents[slowest.axis] *= 8;
+  const bool groups_are_apart =
+      slowest.axis + 1 == whole_.size() && !may_share_bytes(job_, SharedWith::other_pieces, extents);
+  return groups_are_apart ? box_count_ / slowest.count * 8 : box_count_;
 }
 
 Nest Grid::shape(size_t number) const {

@@ -52,7 +52,4 @@ private:
   int64_t box_count_ = 1, grain_ = 1;
 };
 
-// Whether every byte that the job writes holds only its own elements.
-bool owns_its_bytes(const Job &job);
-
 } // namespace dlf::host

@@ -1,6 +1,7 @@
 // Loops over two sides, the fastest first.
 #pragma once
 #include "backends/host/layouts.hpp"
+#include "plan/merge.hpp"
 
 #include <algorithm>
 #include <span>
@@ -10,15 +11,10 @@ namespace dlf::host {
 // Without those of extent 1, and with each that continues the one before merged into it.
 inline Loops merged(const Loops &loops) {
   Loops result;
-  for (const Loop &loop : loops) {
-    if (loop.extent == 1)
-      continue;
-    if (!result.empty() && loop.to == result.back().to * result.back().extent &&
-        loop.from == result.back().from * result.back().extent)
-      result.back().extent *= loop.extent;
-    else
+  for (const Loop &loop : loops)
+    if (loop.extent != 1)
       result.push_back(loop);
-  }
+  merge_axes<&Loop::to, &Loop::from>(result);
   return result;
 }
 

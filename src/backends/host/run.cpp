@@ -4,6 +4,7 @@
 #include "backends/host/ranges.hpp"
 #include "backends/host/threads.hpp"
 #include "backends/host/unboxed.hpp"
+#include "plan/shared_bytes.hpp"
 
 #include <algorithm>
 #include <cstring>
@@ -146,7 +147,9 @@ void share_job(const Job &job, const Crew &crew) {
   // Threads share a job that would keep one of them busy for long, and take the others whole. Jobs that may have a byte
   // in common run one after another.
   const int64_t large = std::max<int64_t>(total / threads_for(total, crew.threads) / 4, 2 * bytes_per_thread);
-  const auto alone = [&](const Job &job) { return effort_of(job) >= large || !owns_its_bytes(job); };
+  const auto alone = [&](const Job &job) {
+    return effort_of(job) >= large || may_share_bytes(job, SharedWith::anything);
+  };
   int64_t rest = 0;
   for (const Job &job : jobs) {
     if (jobs.size() == 1 || alone(job))

@@ -1,6 +1,7 @@
 host_tests = executable(
   'host-tests',
-  files('kernel_test.cpp', 'pipeline_test.cpp', 'run_test.cpp', 'threads_test.cpp', 'trial.cpp'),
+  files('kernel_test.cpp', 'pipeline_test.cpp', 'run_test.cpp', 'shared_bytes_test.cpp', 'threads_test.cpp',
+        'trial.cpp'),
   dependencies: [internals_dep, catch2],
 )
 test('host', host_tests, suite: 'host', timeout: 600)
