@@ -10,6 +10,7 @@
 #include <cstdio>
 #include <span>
 #include <unordered_map>
+#include <unordered_set>
 #include <utility>
 #include <vector>
 
@@ -80,6 +81,11 @@ public:
     return at;
   }
 
+  // Any number of threads may set one flag, but none may store anything else there.
+  std::byte *write_flag(uint64_t address) {
+    return flags_.insert(address).second ? write(address, 4) : find(last_written_, address, 4);
+  }
+
   void check_shared(const void *at, size_t bytes, bool writing) {
     const uint64_t offset = reinterpret_cast<uint64_t>(at) - shared_.address;
     if (!holds(shared_, shared_.address + offset, bytes))
@@ -137,6 +143,7 @@ private:
   std::unordered_map<uint64_t, Page> written_;
   uint64_t page_number_ = ~uint64_t{0};
   Page *page_ = nullptr;
+  std::unordered_set<uint64_t> flags_;
 
   std::vector<uint16_t> writers_; // of each shared byte, the phase and thread that wrote it last
   uint16_t running_ = 0;
@@ -211,6 +218,11 @@ template <int bytes> [[gnu::noinline]] Vector<bytes> load_shared(const void *at)
 template <int bytes> [[gnu::noinline]] void store_shared(void *at, const Vector<bytes> &vector) {
   Machine::current->check_shared(at, bytes, true);
   std::memcpy(at, &vector, bytes);
+}
+
+void set_flag(uint64_t address) {
+  constexpr uint32_t one = 1;
+  std::memcpy(Machine::current->write_flag(address), &one, sizeof one);
 }
 
 void note_destination(uint64_t slice, uint64_t entry) { Machine::current->note_destination(slice, entry); }

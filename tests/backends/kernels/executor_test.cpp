@@ -9,7 +9,7 @@ using namespace dlf::cuda;
 
 namespace {
 
-enum class Access : uint8_t { load, store, store_shared, load_neighbour_early, load_neighbour_late };
+enum class Access : uint8_t { load, store, set_flag, store_shared, load_neighbour_early, load_neighbour_late };
 
 // Each thread makes one kind of access, `step` bytes after the thread before.
 struct Probe {
@@ -28,6 +28,8 @@ struct Probe {
       load<4>(at);
     else if (phase == 0 && p.access == Access::store)
       store<4>(at, {});
+    else if (phase == 0 && p.access == Access::set_flag)
+      set_flag(at);
     else if (phase == 0)
       store_shared<4>(reinterpret_cast<void *>(reinterpret_cast<uint64_t>(&shared) + at), {});
     if (p.access == (phase == 0 ? Access::load_neighbour_early : Access::load_neighbour_late))
@@ -38,7 +40,7 @@ struct Probe {
 // Of two threads in each of two blocks, on 16 bytes.
 int result_of(Access access, int64_t offset, uint64_t step) {
   rig::Rig gpu;
-  const Probe::Parameter parameter{access, (access <= Access::store ? gpu.allocate(16) : 0) + offset, step};
+  const Probe::Parameter parameter{access, (access <= Access::set_flag ? gpu.allocate(16) : 0) + offset, step};
   try {
     standin::kernel_of<Probe>("probe").run(&parameter, 2, 2, gpu);
   } catch (const standin::Fault &fault) {
@@ -52,7 +54,7 @@ constexpr int illegal_address = 700, misaligned_address = 716, launch_failed = 7
 } // namespace
 
 TEST_CASE("the executor checks the bounds and alignment of every access") {
-  for (const Access access : {Access::load, Access::store, Access::store_shared}) {
+  for (const Access access : {Access::load, Access::store, Access::set_flag, Access::store_shared}) {
     CAPTURE(access);
     CHECK(result_of(access, 0, 4) == 0);
     CHECK(result_of(access, 4, 4) == illegal_address);
@@ -63,6 +65,7 @@ TEST_CASE("the executor checks the bounds and alignment of every access") {
 
 TEST_CASE("the executor finds threads that race") {
   CHECK(result_of(Access::load, 0, 0) == 0);
+  CHECK(result_of(Access::set_flag, 0, 0) == 0);
   CHECK(result_of(Access::store, 0, 0) == launch_failed);
   CHECK(result_of(Access::store_shared, 0, 0) == launch_failed);
   CHECK(result_of(Access::load_neighbour_early, 0, 4) == launch_failed);

@@ -1,5 +1,5 @@
 test('kernels', executable('kernels-test', 'choice_test.cpp', 'conversions_test.cpp', 'executor_test.cpp',
-                           'random_test.cpp', 'rig.cpp', objects: standin.extract_objects('kernels.cpp'),
+                           'index_test.cpp', 'random_test.cpp', 'rig.cpp', objects: standin.extract_objects('kernels.cpp'),
                            include_directories: test_headers, dependencies: [internals_dep, catch2]),
      suite: 'kernels', timeout: 600)
 

@@ -165,6 +165,10 @@ Job &Rig::add(const Transfer &t, std::span<const std::byte> source) {
   };
   job.dst_index = index(t.dst_index);
   job.src_index = index(t.src_index);
+  if (job.indexed() && t.reports_bad_indexes) {
+    job.bad_index_flag = allocate(sizeof(uint32_t));
+    write_bits(at(job.bad_index_flag), 0, 32, {0});
+  }
   normalise(job);
   return jobs.emplace_back(job);
 }
@@ -189,14 +193,20 @@ void Rig::move_plainly(const Job &job) {
       return i;
     const int bits = index->wide ? 64 : 32;
     const uint64_t stored = read_bits(at(index->place, i * index->stride * bits), 0, bits).low;
-    const int64_t entry = index->wide ? static_cast<int64_t>(stored) : static_cast<int32_t>(stored);
-    return entry < index->limit ? entry : -1;
+    return index->wide ? static_cast<int64_t>(stored) : static_cast<int32_t>(stored);
+  };
+  const auto in_range = [](const std::optional<Index> &index, int64_t entry) {
+    return !index || (entry >= 0 && entry < index->limit);
   };
   const Axis &slices = job.nest.back();
-  for (int64_t i = 0; i < slices.extent; i++)
-    if (const int64_t dst = pick(job.dst_index, i), src = pick(job.src_index, i); dst >= 0 && src >= 0)
+  for (int64_t i = 0; i < slices.extent; i++) {
+    const int64_t dst = pick(job.dst_index, i), src = pick(job.src_index, i);
+    if (in_range(job.dst_index, dst) && in_range(job.src_index, src))
       each_element(job.nest, job.nest.size() - 1,
                    {0, dst * slices.dst, src * slices.src, i * slices.scale, i * slices.bias}, move);
+    else if (job.bad_index_flag && dst != -1 && src != -1)
+      write_bits(at(job.bad_index_flag), 0, 32, {1});
+  }
 }
 
 // Takes the kernels' NaN for the plain loop's, wherever both made one: its sign and payload are free.

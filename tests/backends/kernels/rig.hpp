@@ -44,6 +44,7 @@ struct Transfer {
   bool saturate = false, round = false;
   std::optional<Factor> scale, bias;
   std::optional<Indexes> dst_index, src_index;
+  bool reports_bad_indexes = true;
 };
 
 // What numpy.transpose(source, axes) copies into a dense result.

@@ -37,7 +37,9 @@ struct Options {
   // A batch's table of addresses is a pair of indexes too, into slices that start at 0 and are a byte apart.
   Picker dst_index, src_index;
   int64_t dst_slice, src_slice; // in bytes
-  bool sliced;
+  uint64_t bad_index_flag;
+
+  DLF_DEVICE bool sliced() const { return dst_index.entries.present() || src_index.entries.present(); }
 };
 
 template <class Shape> struct PlainParameter {
@@ -107,11 +109,13 @@ template <Form its_form, class Shape, Mode its_mode, int its_lanes = its_mode.la
     const Offsets at = loops.split(item);
     uint64_t dst = p.sides.dst, src = p.sides.src;
     if constexpr (!plain) {
-      if (const Options &options = p.options; options.sliced) {
+      if (const Options &options = p.options; options.sliced()) {
         const uint64_t dst_entry = entry_of(&p, options.dst_index, item),
                        src_entry = entry_of(&p, options.src_index, item);
-        if (dst_entry >= options.dst_index.limit || src_entry >= options.src_index.limit)
+        if (dst_entry >= options.dst_index.limit || src_entry >= options.src_index.limit) {
+          report_unless_padding(options.bad_index_flag, dst_entry, src_entry);
           return {};
+        }
         note_destination(item, dst_entry);
         dst += dst_entry * options.dst_slice;
         src += src_entry * options.src_slice;

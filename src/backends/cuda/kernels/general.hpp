@@ -39,7 +39,8 @@ struct General {
     uint32_t first_block[most_tasks + 1];
     uint16_t task_offset[most_tasks];
     int16_t turn;
-    alignas(16) std::byte payload[parameter_limit - 128];
+    uint64_t bad_index_flag; // an indexed job has a launch to itself
+    alignas(16) std::byte payload[parameter_limit - 144];
   };
 
   struct Offsets {
@@ -104,13 +105,11 @@ struct General {
     return task.converter(in, factor(p, task.scale, at.scale, 1), factor(p, task.bias, at.bias, -0.0F));
   }
 
-  // False for a bad entry.
-  static DLF_DEVICE bool pick(const Parameter &p, const Picker &picker, uint64_t &slice) {
+  static DLF_DEVICE uint64_t entry_of(const Parameter &p, const Picker &picker, uint64_t slice) {
     if (!picker.entries.present())
-      return true;
+      return slice;
     const uint64_t entry = read(picker.entries.address(&p) + slice * picker.stride, picker.wide ? 8 : 4);
-    slice = picker.wide ? entry : widen_entry(static_cast<uint32_t>(entry));
-    return slice < picker.limit;
+    return picker.wide ? entry : widen_entry(static_cast<uint32_t>(entry));
   }
 
   // Elements ascend through the destination, so the first that touches a byte writes all of it.
@@ -147,9 +146,9 @@ struct General {
     if (task.dst_index.entries.present() || task.src_index.entries.present()) {
       const uint64_t slice = element / task.slice_elements;
       element -= slice * task.slice_elements;
-      uint64_t dst = slice, src = slice;
-      if (!pick(p, task.dst_index, dst) || !pick(p, task.src_index, src))
-        return;
+      const uint64_t dst = entry_of(p, task.dst_index, slice), src = entry_of(p, task.src_index, slice);
+      if (dst >= task.dst_index.limit || src >= task.src_index.limit)
+        return report_unless_padding(p.bad_index_flag, dst, src);
       note_destination(slice, dst);
       const Loop &loop = task.loops()[task.loop_count];
       const auto step = static_cast<int64_t>(slice);

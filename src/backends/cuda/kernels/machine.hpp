@@ -122,6 +122,9 @@ template <int bytes> DLF_DEVICE void store_shared(void *at, const Vector<bytes> 
   *static_cast<Word<bytes> *>(at) = to_word(vector);
 }
 
+// Sets a uint32 to 1. Unlike any other store, many threads may do this to one address.
+DLF_DEVICE void set_flag(uint64_t address) { store<4>(address, {{1}}); }
+
 // Tells the executor that `slice` goes to the destination's slice `entry`, since two may legally go to the same one.
 DLF_DEVICE void note_destination(uint64_t /*slice*/, uint64_t /*entry*/) {}
 
@@ -133,6 +136,7 @@ template <int bytes> Vector<bytes> load_generic(uint64_t address);
 template <int bytes> void store(uint64_t address, const Vector<bytes> &vector);
 template <int bytes> Vector<bytes> load_shared(const void *at);
 template <int bytes> void store_shared(void *at, const Vector<bytes> &vector);
+void set_flag(uint64_t address);
 void note_destination(uint64_t slice, uint64_t entry);
 
 #endif

@@ -29,4 +29,13 @@ struct Picker {
 
 DLF_DEVICE uint64_t widen_entry(uint32_t entry) { return static_cast<int64_t>(static_cast<int32_t>(entry)); }
 
+// The index entry -1, which skips its pair of slices and is no error.
+inline constexpr uint64_t padding_entry = ~uint64_t{0};
+
+// For a pair of entries of which at least one is out of range. `flag` is Job::bad_index_flag.
+DLF_DEVICE void report_unless_padding(uint64_t flag, uint64_t dst_entry, uint64_t src_entry) {
+  if (flag && dst_entry != padding_entry && src_entry != padding_entry)
+    set_flag(flag);
+}
+
 } // namespace dlf::cuda

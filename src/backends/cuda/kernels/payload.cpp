@@ -1,5 +1,6 @@
 #include "backends/cuda/kernels/payload.hpp"
 
+#include <algorithm>
 #include <limits>
 
 namespace dlf::cuda {
@@ -68,8 +69,8 @@ Picker Payload::picker_of(const Index &index, int64_t slices) {
     const int64_t entry = index.wide ? read<int64_t>(at) : read<int32_t>(at);
     if (wide)
       add(entry);
-    else
-      add(static_cast<uint64_t>(entry) < limit ? static_cast<int32_t>(entry) : -1);
+    else // clamping leaves a bad entry bad, and padding as it is
+      add(static_cast<int32_t>(std::clamp<int64_t>(entry, INT32_MIN, INT32_MAX)));
   }
   return picker;
 }

@@ -55,6 +55,7 @@ void GeneralLaunches::add(const Job &job) {
   const int64_t elements = job.count(), slices = job.indexed() ? job.nest.back().extent : 1;
   const uint8_t dst_bits = job.conversion.to.bits, src_bits = job.conversion.from.bits;
 
+  parameter_.bad_index_flag = job.bad_index_flag;
   parameter_.first_block[tasks_] = blocks_;
   blocks_ += std::min((elements + block_threads - 1) / block_threads, most_blocks);
   payload_.align(alignof(General::Task));

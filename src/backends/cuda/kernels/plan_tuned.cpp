@@ -99,7 +99,7 @@ void fill_payload(std::span<const Job *const> jobs, Options &options, Payload pa
   const Job &job = *jobs[0];
   options.factors.scale.values = payload.add_factor(job.nest, job.scale, &Axis::scale);
   options.factors.bias.values = payload.add_factor(job.nest, job.bias, &Axis::bias);
-  options.sliced = job.indexed() || jobs.size() > 1;
+  options.bad_index_flag = job.bad_index_flag;
   if (job.indexed()) {
     const Axis &slices = job.nest.back();
     options.dst_index = payload.add_index(job.dst_index, slices.extent);
@@ -114,6 +114,8 @@ void fill_payload(std::span<const Job *const> jobs, Options &options, Payload pa
     options.dst_slice = options.src_slice = 1;
     for (const Job *each : jobs)
       payload.add(std::array<uint64_t, 2>{each->dst.address(), each->src.address()});
+  } else {
+    options.dst_index = options.src_index = {};
   }
 }
 
