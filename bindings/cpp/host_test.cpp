@@ -8,6 +8,8 @@
 #define _Static_assert static_assert
 #undef DLF_STREAM_NONE // as a pointer, it is no constant in C++
 #define DLF_STREAM_NONE (-1)
+#undef DLF_STREAM_ANY
+#define DLF_STREAM_ANY (-2)
 #include "../../abi/layout.c" // NOLINT(bugprone-suspicious-include)
 
 using namespace dlferry;

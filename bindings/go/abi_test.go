@@ -52,7 +52,7 @@ func TestStructsHaveTheListedLayout(t *testing.T) {
 }
 
 func TestConstantsHaveTheListedValues(t *testing.T) {
-	none := NoStream
+	none, anyStream := NoStream, AnyStream
 	ours := map[string]int{
 		"DLF_ERROR_INVALID_ARGUMENT": int(ErrInvalidArgument), "DLF_ERROR_UNSUPPORTED": int(ErrUnsupported),
 		"DLF_ERROR_UNAVAILABLE": int(ErrUnavailable), "DLF_ERROR_OUT_OF_MEMORY": int(ErrOutOfMemory),
@@ -61,6 +61,7 @@ func TestConstantsHaveTheListedValues(t *testing.T) {
 		"DLF_ERROR_DISCONNECTED": int(ErrDisconnected), "DLF_SATURATE": dlfSaturate, "DLF_ROUND": dlfRound,
 		"DLF_SOURCE_STREAM": dlfSourceStream, "DLF_STREAM_NONE": int(none), "DLF_CUDA_PARTITION_NONE": int(WholeDevice),
 		"DLF_CUDA_PARTITION_GREEN": int(Green), "DLF_CUDA_PARTITION_EXEC_AFFINITY": int(ExecAffinity),
+		"DLF_STREAM_ANY": int(anyStream),
 	}
 	for _, line := range listed("VALUE") {
 		// Only plugins' authors need DLF_PLUGIN_*.

@@ -94,7 +94,13 @@ DLF_API dlf_error *dlf_tensor_wrap(const DLTensor *view, uint64_t dlpack_flags, 
 DLF_API dlf_error *dlf_tensor_from_legacy(DLManagedTensor *legacy, dlf_tensor **tensor);
 DLF_API dlf_error *dlf_tensor_to_legacy(dlf_tensor *tensor, DLManagedTensor **legacy);
 /* CUDA device memory that we allocated may be released while work on it is still queued on the stream that made it.
- * This allows the same for `stream`, which must outlive the tensor. It does nothing for other tensors. */
+ * This allows the same for `stream`, which must outlive the tensor, and for our pinned and managed memory. It does
+ * nothing for other tensors.
+ *
+ * DLF_STREAM_ANY (since 0.2) allows it for every stream of the tensor's GPU, even one that is destroyed by then: in
+ * the primary context, its green contexts, and any context that was created or adopted here and is not yet released.
+ * Such memory is set aside when it is released, and an occasional release waits for all that GPU's work, which makes
+ * all of it reusable. */
 DLF_API dlf_error *dlf_tensor_record_stream(dlf_tensor *tensor, void *stream);
 /* Runs the deleter of any producer's tensor. Memory that we allocated must be idle, but for the work that
  * dlf_tensor_record_stream describes, or that its plugin allows. */
@@ -106,6 +112,7 @@ DLF_API void dlf_tensor_release(dlf_tensor *tensor);
 #define DLF_ROUND 2u                 /* floats become integers by rounding to nearest even, not by truncating */
 #define DLF_SOURCE_STREAM 4u         /* `source_stream` counts, even if NULL */
 #define DLF_STREAM_NONE ((void *)-1) /* the tensors are ready: wait for no stream */
+#define DLF_STREAM_ANY ((void *)-2)  /* for dlf_tensor_record_stream; every other call refuses it */
 
 /* `options` may be NULL in every call; zero is every field's default. */
 typedef struct dlf_options {

@@ -1,6 +1,7 @@
 #include "api/event.hpp"
 
 #include "api/boundary.hpp"
+#include "api/options.hpp"
 
 #include <atomic>
 
@@ -63,6 +64,7 @@ dlf_error *dlf_event_wait(dlf_event *event, int64_t timeout_ns, int32_t *finishe
 dlf_error *dlf_event_order(dlf_event *event, void *stream) {
   return guarded([&] {
     Fence *fence = required(event, "event").pending();
+    refuse_any_stream(stream, "stream");
     if (!fence || stream == DLF_STREAM_NONE)
       return;
     const Stream waiting = stream_of(event->completion.device, stream);

@@ -21,6 +21,11 @@ template <class Managed> void note_owner(View &view, const Managed *tensor) {
 
 } // namespace
 
+void refuse_any_stream(void *stream, std::string_view name) {
+  if (stream == DLF_STREAM_ANY)
+    invalid("{} is DLF_STREAM_ANY, which only dlf_tensor_record_stream takes; name one stream", name);
+}
+
 Options read_options(const dlf_options *options) {
   if (!options)
     return {};
@@ -28,6 +33,8 @@ Options read_options(const dlf_options *options) {
   const dlf_options given = read_struct(options, first_size, "options");
   if (const uint32_t unknown = given.flags & ~(DLF_SATURATE | DLF_ROUND | DLF_SOURCE_STREAM))
     fail(Code::unsupported, "options.flags has the bits {:#x}, which this version does not know", unknown);
+  refuse_any_stream(given.stream, "options.stream");
+  refuse_any_stream(given.source_stream, "options.source_stream");
 
   Options checked{.saturate = (given.flags & DLF_SATURATE) != 0,
                   .round = (given.flags & DLF_ROUND) != 0,

@@ -5,6 +5,9 @@
 
 namespace dlf {
 
+// For every stream argument but that of dlf_tensor_record_stream.
+void refuse_any_stream(void *stream, std::string_view name);
+
 // NULL gives the defaults.
 Options read_options(const dlf_options *options);
 

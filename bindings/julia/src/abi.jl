@@ -10,6 +10,7 @@ const DLF_SATURATE = UInt32(1)
 const DLF_ROUND = UInt32(2)
 const DLF_SOURCE_STREAM = UInt32(4)
 const DLF_STREAM_NONE = Ptr{Cvoid}(-1)
+const DLF_STREAM_ANY = Ptr{Cvoid}(-2)
 
 const DLPACK_VERSION = (UInt32(1), UInt32(3))
 const DLPACK_FLAG_BITMASK_READ_ONLY = UInt64(1)

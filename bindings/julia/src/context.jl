@@ -99,6 +99,5 @@ borrow_stream(loan::Loan, context::Context) = context_info(borrow(loan, context)
 borrow_stream(::Loan, stream) = raw_pointer(stream)
 
 function borrow_stream(::Loan, stream::Symbol)
-    position_of(stream, (:none,), "a stream's name")
-    return DLF_STREAM_NONE
+    return (DLF_STREAM_NONE, DLF_STREAM_ANY)[position_of(stream, (:none, :any), "a stream's name")]
 end

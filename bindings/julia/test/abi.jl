@@ -21,6 +21,7 @@ end
 
 @testset "each constant has the listed value" begin
     ours = Dict("DLF_CUDA_PARTITION_NONE" => 0, "DLF_STREAM_NONE" => reinterpret(Int, DLFerry.DLF_STREAM_NONE))
+    ours["DLF_STREAM_ANY"] = reinterpret(Int, DLFerry.DLF_STREAM_ANY)
     for name in (:DLF_SATURATE, :DLF_ROUND, :DLF_SOURCE_STREAM)
         ours[String(name)] = getglobal(DLFerry, name)
     end

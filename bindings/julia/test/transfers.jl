@@ -97,7 +97,7 @@ end
     end
     @test_throws "no permutation of 1:2" ferry(x, "cpu"; perm=(0, 1))
     @test_throws "no permutation of 1:2" Array(ferry(x, "cpu"); perm=(0, 1))
-    @test_throws "must be one of (:none,)" ferry(x, "cpu"; stream=:fast)
+    @test_throws "must be one of (:none, :any)" ferry(x, "cpu"; stream=:fast)
     @test_throws MethodError ferry!(x, x; axes=(2, 1))
     for unstrided in Any[1:2, trues(2), view([1, 2], [2, 1]), ComplexF32[1 2]']
         @test_throws "has no strides" ferry(unstrided, "cpu")

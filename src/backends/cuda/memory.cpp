@@ -5,6 +5,8 @@
 #include "core/cleanup.hpp"
 #include "core/error.hpp"
 
+#include <dlferry/dlferry.h>
+
 #include <bit>
 #include <sys/mman.h>
 
@@ -13,6 +15,8 @@ namespace {
 
 constexpr int64_t most_cached_bytes = int64_t{1} << 30;
 constexpr size_t most_cached_blocks = 4096;
+// A loop that releases a block on each step waits once in this many steps, or once for each most_cached_bytes.
+constexpr size_t most_set_aside_blocks = 256;
 
 // Eight sizes to each power of two, so that nearly equal tensors share blocks; what is too large to cache stays exact.
 int64_t size_class(int64_t bytes) {
@@ -52,6 +56,41 @@ private:
   CUdeviceptr token_ = 0;
 };
 
+// Waits in the same way, now. `spare` gives up some memory of the context if the GPU has none left, or returns 0.
+void wait_for_context(Context &context, FunctionRef<CUdeviceptr()> spare) {
+  try {
+    context.enter([&] {
+      CUdeviceptr token = 0;
+      const CUresult result = driver().MemAlloc.raw(&token, 1);
+      if (result != CUDA_ERROR_OUT_OF_MEMORY || !(token = spare()))
+        driver().MemAlloc.check(result);
+      driver().MemFree(token);
+    });
+  } catch (const Error &error) {
+    if (error.code != Code::device_lost) // which has ended all its work
+      throw;
+  }
+}
+
+// The contexts that we may enter on one GPU, or on all. The application may have started a primary one without us.
+std::vector<std::shared_ptr<Context>> contexts_on(std::optional<int32_t> only) {
+  int gpus = 0;
+  driver().DeviceGetCount(&gpus);
+  for (int32_t ordinal = 0; ordinal < gpus; ordinal++) {
+    unsigned flags = 0;
+    int active = 0;
+    if (ordinal == only.value_or(ordinal))
+      driver().DevicePrimaryCtxGetState(device_at(ordinal), &flags, &active);
+    if (active)
+      primary_context(ordinal);
+  }
+  std::vector<std::shared_ptr<Context>> contexts = held_contexts();
+  // A green context's work counts as its primary context's.
+  std::erase_if(contexts,
+                [&](const auto &context) { return context->green() || (only && context->ordinal() != only); });
+  return contexts;
+}
+
 } // namespace
 
 void BlockCache::Unmap::operator()(void *pages) const { munmap(pages, bytes); }
@@ -64,12 +103,17 @@ public:
     if (entry.empty() || forked())
       return;
     foreign_maker.reset();
-    context_->memory().give_back(entry, is_slot_, fence_recorded_streams());
+    entry.front().reusable = fence_recorded_streams();
+    entry.front().any_stream = any_stream_;
+    context_->memory().give_back(entry, is_slot_);
   }
 
   void record_stream(void *handle) override {
-    if (place.memory != Memory::device)
+    // Nothing asks a stream to outlive a pinned or managed tensor, so we cannot keep its handle.
+    if (handle == DLF_STREAM_ANY || entry.front().memory != Memory::device) {
+      any_stream_ = true;
       return;
+    }
     const Stream stream = find_stream(handle, context_.get());
     // The per-thread handle would name another stream on the thread that releases the block.
     const bool unreachable = handle == CU_STREAM_PER_THREAD;
@@ -120,6 +164,7 @@ private:
 
   std::shared_ptr<Context> context_;
   bool is_slot_, reusable_ = true;
+  std::atomic<bool> any_stream_;
   std::mutex mutex_;
   std::vector<Recorded> recorded_;
 };
@@ -214,25 +259,83 @@ void BlockCache::create(Entry &entry) {
   entry.address = address;
 }
 
-void BlockCache::give_back(Entries &entry, bool is_slot, bool reusable) noexcept {
+void BlockCache::give_back(Entries &entry, bool is_slot) noexcept {
+  bool must_wait = false;
+  {
+    const std::scoped_lock lock(mutex_);
+    if (is_slot)
+      return slots_.splice(slots_.begin(), entry);
+    // Overflowing the cache frees a block, which waits anyway.
+    must_wait = !may_keep(entry.front()) || cached_bytes_ + set_aside_bytes_ + entry.front().bytes > most_cached_bytes;
+    if (entry.front().any_stream) {
+      set_aside_bytes_ += entry.front().bytes;
+      set_aside_.splice(set_aside_.begin(), entry);
+      must_wait |= set_aside_.size() >= most_set_aside_blocks;
+    }
+  }
+  if (must_wait)
+    entry.splice(entry.end(), wait_for_set_aside());
+  keep_or_free(entry);
+}
+
+bool BlockCache::may_keep(const Entry &entry) const {
+  return entry.reusable && context_.held() && entry.bytes <= most_cached_bytes;
+}
+
+void BlockCache::keep_or_free(Entries &entries) noexcept {
   Entries evicted;
   {
     const std::scoped_lock lock(mutex_);
-    if (is_slot) {
-      slots_.splice(slots_.begin(), entry);
-    } else if (!reusable || !context_.held() || entry.front().bytes > most_cached_bytes) {
-      evicted.swap(entry);
-    } else {
-      cached_bytes_ += entry.front().bytes;
-      blocks_.splice(blocks_.begin(), entry);
-      while (cached_bytes_ > most_cached_bytes || blocks_.size() > most_cached_blocks) {
-        cached_bytes_ -= blocks_.back().bytes;
-        evicted.splice(evicted.end(), blocks_, std::prev(blocks_.end()));
-      }
+    while (!entries.empty()) {
+      const bool keep = may_keep(entries.back());
+      cached_bytes_ += keep ? entries.back().bytes : 0;
+      Entries &to = keep ? blocks_ : evicted;
+      to.splice(to.begin(), entries, std::prev(entries.end()));
+    }
+    while (cached_bytes_ > most_cached_bytes || blocks_.size() > most_cached_blocks) {
+      cached_bytes_ -= blocks_.back().bytes;
+      evicted.splice(evicted.end(), blocks_, std::prev(blocks_.end()));
     }
   }
   if (!evicted.empty())
     context_.free([this, entries = std::move(evicted)]() mutable { destroy(entries); });
+}
+
+// Returns the blocks that were set aside, now idle. If the wait fails, they stay set aside for the next one.
+BlockCache::Entries BlockCache::wait_for_set_aside() noexcept {
+  std::unique_lock lock(mutex_);
+  Entries waiting = std::exchange(set_aside_, {});
+  set_aside_bytes_ = 0;
+  lock.unlock();
+  try {
+    if (!waiting.empty())
+      wait_for_all_streams(waiting);
+  } catch (const std::exception &) {
+    lock.lock();
+    for (const Entry &entry : waiting)
+      set_aside_bytes_ += entry.bytes;
+    set_aside_.splice(set_aside_.end(), waiting);
+  }
+  for (Entry &entry : waiting)
+    entry.stream_id.reset();
+  return waiting;
+}
+
+void BlockCache::wait_for_all_streams(Entries &waiting) {
+  // Every GPU can reach pinned and managed memory.
+  const bool one_gpu = std::ranges::all_of(waiting, [](const Entry &entry) { return entry.memory == Memory::device; });
+  for (const auto &other : contexts_on(one_gpu ? std::optional(context_.ordinal()) : std::nullopt))
+    if (other.get() != &context_)
+      wait_for_context(*other, [] { return CUdeviceptr{0}; });
+  wait_for_context(context_, [&] {
+    const auto spare = std::ranges::find_if(
+        waiting, [](const Entry &entry) { return entry.memory == Memory::device && entry.fences.empty(); });
+    if (spare == waiting.end())
+      return CUdeviceptr{0};
+    const CUdeviceptr address = spare->address;
+    waiting.erase(spare);
+    return address;
+  });
 }
 
 void BlockCache::destroy(Entries &entries) {
@@ -263,6 +366,8 @@ void BlockCache::clear() {
     all.splice(all.end(), slots_);
     cached_bytes_ = 0;
   }
+  destroy(all);
+  all = wait_for_set_aside();
   destroy(all);
 }
 

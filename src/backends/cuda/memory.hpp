@@ -38,6 +38,10 @@ private:
     std::optional<uint64_t> stream_id;
     // The recorded streams, at the block's release.
     std::vector<std::unique_ptr<Fence>> fences;
+    // Streams that we cannot name may have work on it (DLF_STREAM_ANY).
+    bool any_stream = false;
+    // False if it must be freed when it is given back.
+    bool reusable = true;
   };
   // A list, so that giving back is a splice, which cannot fail. The most recent is first.
   using Entries = std::list<Entry>;
@@ -46,15 +50,22 @@ private:
   std::unique_ptr<CachedBlock> take(Entries &from, const Entry &wanted);
   void create(Entry &entry);
   void clear_byte(const Place &block, int64_t offset);
-  void give_back(Entries &entry, bool is_slot, bool reusable) noexcept;
+  void give_back(Entries &entry, bool is_slot) noexcept;
+  bool may_keep(const Entry &entry) const;
+  void keep_or_free(Entries &entries) noexcept;
+  Entries wait_for_set_aside() noexcept;
+  void wait_for_all_streams(Entries &waiting);
   void destroy(Entries &entries);
 
   Context &context_;
   std::mutex mutex_;
   Entries blocks_, slots_;
+  // Blocks that any stream may still use. One wait for all the GPU's work makes them all reusable, so it is put off
+  // until there are many.
+  Entries set_aside_;
   // Pages that the driver would not unregister keep their address, or other memory there would pass for pinned.
   Entries still_registered_;
-  int64_t cached_bytes_ = 0; // in blocks_
+  int64_t cached_bytes_ = 0, set_aside_bytes_ = 0; // in blocks_ and in set_aside_, which share one bound
 };
 
 } // namespace dlf::cuda

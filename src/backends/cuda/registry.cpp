@@ -203,11 +203,18 @@ void destroy_later(const std::shared_ptr<Context> &context) { registry().postpon
 
 void destroy_postponed() { registry().take_postponed(); }
 
+std::vector<std::shared_ptr<Context>> held_contexts() {
+  std::vector<std::shared_ptr<Context>> contexts;
+  for (const auto &entry : registry().all())
+    if (auto context = entry.lock(); context && context->held())
+      contexts.push_back(std::move(context));
+  return contexts;
+}
+
 void empty_all_caches() {
   destroy_postponed();
-  for (const auto &entry : registry().all())
-    if (const auto context = entry.lock(); context && context->held())
-      context->free([&memory = context->memory()] { memory.clear(); });
+  for (const auto &context : held_contexts())
+    context->free([&memory = context->memory()] { memory.clear(); });
 }
 
 std::shared_ptr<Device> open_primary(int32_t ordinal) { return primary_context(ordinal); }

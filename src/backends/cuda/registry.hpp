@@ -17,6 +17,9 @@ std::shared_ptr<Context> enrol_green_context(CUgreenCtx green, int32_t ordinal);
 void destroy_later(const std::shared_ptr<Context> &context);
 void destroy_postponed();
 
+// Those that may be entered at any time: see Context::held.
+std::vector<std::shared_ptr<Context>> held_contexts();
+
 // Makes room after an allocation has failed.
 void empty_all_caches();
 

@@ -20,6 +20,7 @@ constants! {
     DLF_ROUND: u32 = 2;
     DLF_SOURCE_STREAM: u32 = 4;
     DLF_STREAM_NONE: *mut c_void = std::ptr::without_provenance_mut(usize::MAX);
+    DLF_STREAM_ANY: *mut c_void = std::ptr::without_provenance_mut(usize::MAX - 1);
 
     DLF_CUDA_PARTITION_NONE: i32 = 0;
     DLF_CUDA_PARTITION_GREEN: i32 = 1;
