@@ -11,13 +11,15 @@
 namespace dlf::cuda {
 namespace {
 
-// A set of a device's pieces.
+// A set of a device's pieces, which SmPool describes.
 using Pieces = std::bitset<256>;
 
 bool within(const Pieces &part, const Pieces &whole) { return (part & ~whole).none(); }
 
 // A device's SMs. Green contexts are disjoint only if they come from one split, so it is split once, into its smallest
-// groups and a last piece of the SMs that fit none, and requests are joined from those.
+// groups and a last piece of the SMs that fit none, and requests are joined from those. An H100's 132 SMs are 15
+// groups of 8 and a last piece of 12: a request for 10 gets two groups, and one for all that are left then gets 116
+// SMs.
 class SmPool : public std::enable_shared_from_this<SmPool> {
 public:
   explicit SmPool(std::shared_ptr<Context> primary) : primary_(std::move(primary)) {
@@ -86,8 +88,8 @@ private:
   uint64_t group_size() const { return pieces_.front().sm.smCount; }
   uint64_t groups_for(uint64_t sms) const { return (sms + group_size() - 1) / group_size(); }
 
-  // The driver leaks 4 MiB for each new context, so the pieces of one that exists come first. Keeping both the taken
-  // and the free groups in few rows then makes for few different contexts.
+  // The driver leaks 4 MiB for each new context, so the pieces of one that exists come first. Among those that fit, it
+  // takes the one that leaves the taken and the free groups least fragmented, so that few different contexts are made.
   Pieces choose(const Pieces &left, size_t groups, bool ungrouped) const {
     std::vector<Pieces> fitting;
     const auto offer = [&](const Pieces &pieces) {
@@ -99,10 +101,10 @@ private:
     const bool needs_new = fitting.empty();
     for (size_t first = 0; needs_new && first + groups <= groups_; first++)
       offer((~(~Pieces() << groups) << first).set(groups_, ungrouped));
-    const auto rows = [](const Pieces &pieces) { return (pieces & ~(pieces << 1)).count(); };
+    const auto fragments = [](const Pieces &pieces) { return (pieces & ~(pieces << 1)).count(); };
     if (!fitting.empty())
-      return std::ranges::min(fitting, {},
-                              [&](const Pieces &pieces) { return std::pair(rows(pieces), rows(left & ~pieces)); });
+      return std::ranges::min(
+          fitting, {}, [&](const Pieces &pieces) { return std::pair(fragments(pieces), fragments(left & ~pieces)); });
     Pieces scattered = Pieces().set(groups_, ungrouped);
     for (size_t i = 0; scattered.count() < groups + ungrouped; i++)
       scattered[i] = left[i];

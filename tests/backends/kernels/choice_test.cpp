@@ -54,6 +54,20 @@ TEST_CASE("the benchmark's workloads take one launch of a tuned kernel") {
   CHECK(kernel_of(offload) == "dlf_rows_16_to_8");
 }
 
+TEST_CASE("the planner's worked examples have the numbers that its comments give") {
+  const auto blocks_of = [](const Transfer &transfer) {
+    uint32_t blocks = 0;
+    cuda::plan_launches(std::array{unbacked(transfer)}, [&](const cuda::Launch &launch) { blocks += launch.blocks; });
+    return blocks;
+  };
+  const Transfer tiles = permutation({1000, 600}, {1, 0}, float32, float16);
+  CHECK(kernel_of(tiles) == "dlf_tiles_32_to_16");
+  CHECK(blocks_of(tiles) == 160);
+  const Transfer bricks = permutation({1 << 20, 5, 7}, {0, 2, 1}, float16, float16);
+  CHECK(kernel_of(bricks) == "dlf_bricks_copy16");
+  CHECK(blocks_of(bricks) == 4096);
+}
+
 TEST_CASE("awkward layouts stay on tuned kernels") {
   CHECK(kernel_of(permutation({7001, 7003}, {1, 0}, uint8, uint8)) == "dlf_tiles_ragged_copy8");
   CHECK(kernel_of(permutation({4096, 4096}, {1, 0}, complex128, complex128)) == "dlf_tiles_copy128");

@@ -29,7 +29,7 @@ Vector<16> read_texture(uint64_t texture, uint32_t x, uint32_t y);
 
 #endif
 
-// Each thread moves one step: 16 bytes of a surface, or one texel of a texture as four float32.
+// Each thread takes one step, of 16 bytes in linear memory: as many of a surface, or a texture's texel as four float32.
 struct ArrayRectangle {
   static constexpr uint32_t step_bytes = 16;
   // An array is tiled in memory, so a square of threads touches fewer of its lines than a row would. Not measured.

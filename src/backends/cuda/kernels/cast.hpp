@@ -9,7 +9,7 @@
 namespace dlf::cuda {
 
 struct Cast {
-  // Through what the elements pass. Only float32 can take factors.
+  // The type in which the elements are held between decoding and encoding. Only float32 can take factors.
   enum class Path { copy, integer, float32, float64 };
   // A normalised type is an integer.
   enum class Kind { integer, boolean, ieee, bfloat16, e4m3fn, e5m2, small_float, power_of_two, complex64 };

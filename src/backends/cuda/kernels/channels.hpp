@@ -1,7 +1,8 @@
-// Two to four channels are interleaved on one side and in planes on the other. A thread turns a vector of pixels in its
-// registers, which reached 0.97 of a flat copy on an H100 for three uint8 channels to float16 planes.
+// The channels kernels: two to four channels are interleaved on one side (RGBRGB) and in planes on the other (RRGGBB).
+// Splitting makes planes, and joining interleaves them. A thread transposes one vector for each channel in its
+// registers. For three uint8 channels to float16 planes, a prototype reached 0.97 of a flat copy's speed on an H100.
 #pragma once
-#include "backends/cuda/kernels/frame.hpp"
+#include "backends/cuda/kernels/tuned.hpp"
 
 namespace dlf::cuda {
 
@@ -13,16 +14,16 @@ struct ChannelsShape {
   uint32_t items;
 };
 
-template <int bits, int lanes> struct Pixels {
-  static constexpr int bytes = bits * lanes / 8;
+template <int bits, int vector_width> struct Pixels {
+  static constexpr int bytes = bits * vector_width / 8;
   Vector<bytes> vectors[ChannelsShape::most_channels];
 
-  template <bool to_planes, int channels> DLF_DEVICE Pixels turned() const {
+  template <bool to_planes, int channels> DLF_DEVICE Pixels transposed() const {
     // Where byte i of the result lies, counting through all the vectors.
     const auto source = [](int i) {
       const int element = i / (bits / 8);
-      const int from =
-          to_planes ? element % lanes * channels + element / lanes : element % channels * lanes + element / channels;
+      const int from = to_planes ? element % vector_width * channels + element / vector_width
+                                 : element % channels * vector_width + element / channels;
       return from * (bits / 8) + i % (bits / 8);
     };
     const auto word = [&](int byte) { return vectors[byte / bytes].words[byte % bytes / 4]; };
@@ -41,20 +42,21 @@ template <int bits, int lanes> struct Pixels {
     return out;
   }
 
-  template <bool to_planes> static DLF_SHARED_CODE Pixels load_turned(uint64_t address, int64_t step, int channels) {
+  template <bool to_planes>
+  static DLF_SHARED_CODE Pixels load_transposed(uint64_t address, int64_t stride, int channels) {
     Pixels in{};
     DLF_EACH (c, ChannelsShape::most_channels)
       if (c < 2 || c < channels)
-        in.vectors[c] = load<bytes>(address + c * step);
-    return channels == 2   ? in.turned<to_planes, 2>()
-           : channels == 3 ? in.turned<to_planes, 3>()
-                           : in.turned<to_planes, 4>();
+        in.vectors[c] = load<bytes>(address + c * stride);
+    return channels == 2   ? in.transposed<to_planes, 2>()
+           : channels == 3 ? in.transposed<to_planes, 3>()
+                           : in.transposed<to_planes, 4>();
   }
 };
 
 template <Mode mode> struct SplitChannels {
-  using F = Frame<Form::split_channels, ChannelsShape, mode>;
-  using Parameter = F::Parameter;
+  using Base = Tuned<Form::split_channels, ChannelsShape, mode>;
+  using Parameter = Base::Parameter;
   using Shared = NoShared;
   static constexpr int phases = 1;
 
@@ -63,27 +65,29 @@ template <Mode mode> struct SplitChannels {
     const uint32_t item = thread.block * block_threads + thread.index;
     if (item >= p.shape.items)
       return;
-    const Origin origin = F::find(p, p.shape.vectors, item);
+    const ItemStart origin = Base::find(p, p.shape.vectors, item);
     if (origin.skipped())
       return;
-    auto planes = Pixels<F::from, F::lanes>::template load_turned<true>(origin.src, F::in_bytes, channel.extent.value);
+    auto planes = Pixels<Base::from, Base::vector_width>::template load_transposed<true>(origin.src, Base::in_bytes,
+                                                                                         channel.extent.value);
     Target target = origin.dst;
-    F::for_each(planes.vectors, channel.extent.value, [&](const F::In &in) {
-      store(target.address, F::convert(p, in, target));
-      target = target.advanced(channel.dst, channel.order);
+    Base::for_each(planes.vectors, channel.extent.value, [&](const Base::In &in) {
+      store(target.address, Base::convert(p, in, target));
+      target = target.advanced(channel.dst, channel.linear);
     });
   }
 };
 
-// A thread's vectors are neighbours in the destination. They pass through shared memory, so that a warp's are instead:
-// stores, unlike loads, have no cache to join their pieces before they cross the link.
+// A thread's own vectors are neighbours in the destination, so storing them directly would not be coalesced. They pass
+// through shared memory instead, and neighbouring threads store neighbouring vectors. Splitting needs no such step,
+// since the cache joins scattered loads, while scattered stores to pinned memory would cross PCIe one by one.
 template <Mode mode> struct JoinChannels {
-  using F = Frame<Form::join_channels, ChannelsShape, mode>;
-  using Parameter = F::Parameter;
+  using Base = Tuned<Form::join_channels, ChannelsShape, mode>;
+  using Parameter = Base::Parameter;
   static constexpr int phases = 2;
 
   struct alignas(16) Shared {
-    F::In vectors[block_threads * ChannelsShape::most_channels];
+    Base::In vectors[block_threads * ChannelsShape::most_channels];
     Vector<16> targets[block_threads];
   };
 
@@ -92,11 +96,12 @@ template <Mode mode> struct JoinChannels {
     const uint32_t channels = channel.extent.value;
     if constexpr (phase == 0) {
       const uint32_t item = thread.block * block_threads + thread.index;
-      const Origin origin = item < p.shape.items ? F::find(p, p.shape.vectors, item) : Origin{};
-      share(&shared.targets[thread.index], origin.dst);
+      const ItemStart origin = item < p.shape.items ? Base::find(p, p.shape.vectors, item) : ItemStart{};
+      store_shared_target(&shared.targets[thread.index], origin.dst);
       if (origin.skipped())
         return;
-      const auto pixels = Pixels<F::from, F::lanes>::template load_turned<false>(origin.src, channel.src, channels);
+      const auto pixels =
+          Pixels<Base::from, Base::vector_width>::template load_transposed<false>(origin.src, channel.src, channels);
       DLF_EACH (c, ChannelsShape::most_channels)
         if (c < static_cast<int>(channels))
           store_shared(&shared.vectors[thread.index * channels + c], pixels.vectors[c]);
@@ -105,9 +110,9 @@ template <Mode mode> struct JoinChannels {
       for (uint32_t vector = thread.index; vector < channels * block_threads; vector += block_threads) {
         uint32_t owner = vector;
         const uint32_t nth = channel.extent.split(owner);
-        if (const Target first = shared_target(&shared.targets[owner]); first.address) {
-          const Target target = first.advanced(nth * F::out_bytes, nth * F::lanes);
-          store(target.address, F::convert(p, load_shared<F::in_bytes>(&shared.vectors[vector]), target));
+        if (const Target first = load_shared_target(&shared.targets[owner]); first.address) {
+          const Target target = first.advanced(nth * Base::out_bytes, nth * Base::vector_width);
+          store(target.address, Base::convert(p, load_shared<Base::in_bytes>(&shared.vectors[vector]), target));
         }
       }
     }

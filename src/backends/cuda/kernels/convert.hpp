@@ -47,7 +47,7 @@ DLF_DEVICE Vector<to * count / 8> convert_directly(const Cast &cast, const Vecto
 
 template <int from, int to, int count>
 DLF_SHARED_CODE Vector<to * count / 8> convert_vector(const void *parameter, const Cast &cast, const Factors &factors,
-                                                      Vector<from * count / 8> in, uint32_t slice, int32_t order) {
+                                                      Vector<from * count / 8> in, uint32_t slice, int32_t linear) {
   if constexpr (from == 8)
     DLF_EACH (k, in.size)
       in.words[k] >>= cast.from_shift;
@@ -56,7 +56,7 @@ DLF_SHARED_CODE Vector<to * count / 8> convert_vector(const void *parameter, con
   float values[count];
   decode<from>(cast, in, values);
   if (factors.any)
-    factors.apply(parameter, slice, order, values);
+    factors.apply(parameter, slice, linear, values);
   return encode<to>(cast, values);
 }
 

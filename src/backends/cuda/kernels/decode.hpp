@@ -40,7 +40,8 @@ DLF_DEVICE float from_power_of_two(uint32_t code) {
   return same_bits<float>(code << float_mantissa_bits | (code == 0 || code == 255 ? half : 0));
 }
 
-// From 2^23 on, float32 counts in ones. Placing an integer there is four times as fast as the conversion instruction.
+// From 2^23 on, consecutive float32 differ by 1. So an integer that is placed in the mantissa of 2^23 needs only a
+// subtraction to become a float, which has four times the throughput of the conversion instruction.
 template <int bits, int count>
 DLF_DEVICE void decode_narrow_integers(const Cast &cast, const Vector<bits * count / 8> &in, float (&out)[count]) {
   constexpr uint32_t counting = (127 + float_mantissa_bits) << float_mantissa_bits;

@@ -39,7 +39,8 @@ DLF_DEVICE void encode_integers(const Cast &cast, Float (&in)[count], Vector<bit
   DLF_EACH (i, count)
     in[i] = is_nan(in[i]) ? 0 : in[i];
   if (cast.round) {
-    // Around this, float32 counts in ones, so the sum scales and rounds once. What is too large for that is clamped.
+    // Around 1.5 * 2^23, consecutive float32 differ by 1, so one fmaf scales a value and rounds it to an integer. What
+    // is too large for that is clamped below.
     constexpr float counting = 3 << (float_mantissa_bits - 1);
     DLF_EACH (i, count) {
       if constexpr (bits < 32)

@@ -1,4 +1,4 @@
-// Finds the factors of a vector from its place in the nest's order alone, so no kernel's layout depends on them.
+// Finds the scales and biases of a vector from its linear number alone, so no kernel's loops depend on them.
 #pragma once
 #include "backends/cuda/kernels/loops.hpp"
 #include "backends/cuda/kernels/operands.hpp"
@@ -7,12 +7,14 @@
 
 namespace dlf::cuda {
 
-// How a scale or a bias varies within a slice: along at most three axes.
+// How a scale or a bias varies within a slice: along at most three axes, each of which is a term. Element n has the
+// value at the sum over the terms of n / repeats % period * stride. One scale for each channel of a dense [3, 224, 224]
+// is one term, which repeats 50176 times and has a period of 3.
 struct Variation {
-  // Each value serves `hold` elements in a row, and after `period` values they start again.
+  // Each value serves `repeats` elements in a row, and after `period` values they start again.
   struct Term {
-    Divisor hold, period;
-    int32_t step; // in bytes
+    Divisor repeats, period;
+    int32_t stride; // in bytes
 
     bool operator==(const Term &) const = default;
   };
@@ -20,26 +22,26 @@ struct Variation {
   // Of a vector's first value.
   struct Cursor {
     int32_t cycle, offset; // in bytes: to the first term's cycle, and within it
-    uint32_t left;         // elements that it still serves
+    uint32_t left;         // elements that it still applies to
   };
 
   Term term[3]; // no vector crosses a step of any but the first
   int terms;
-  // Whole cycles of the first term. They make the order positive where a vector starts before its row.
+  // Whole cycles of the first term. Adding them makes the linear number positive where a vector starts before its row.
   int32_t lead;
 
   bool operator==(const Variation &) const = default;
 
-  DLF_DEVICE Cursor cursor_at(int32_t order) const {
+  DLF_DEVICE Cursor cursor_at(int32_t linear) const {
     if (terms == 0)
       return {0, 0, ~0U};
-    uint32_t steps = order + lead;
-    const uint32_t left = term[0].hold.value - term[0].hold.split(steps);
-    Cursor cursor{0, static_cast<int32_t>(term[0].period.split(steps)) * term[0].step, left};
+    uint32_t steps = linear + lead;
+    const uint32_t left = term[0].repeats.value - term[0].repeats.split(steps);
+    Cursor cursor{0, static_cast<int32_t>(term[0].period.split(steps)) * term[0].stride, left};
     DLF_NO_UNROLL
     for (int k = 1; k < terms; k++) {
-      steps = term[k].hold.quotient(order);
-      cursor.cycle += static_cast<int32_t>(term[k].period.split(steps)) * term[k].step;
+      steps = term[k].repeats.quotient(linear);
+      cursor.cycle += static_cast<int32_t>(term[k].period.split(steps)) * term[k].stride;
     }
     return cursor;
   }
@@ -47,13 +49,13 @@ struct Variation {
 
 struct Factor {
   Operand values;
-  int64_t slice_step;
+  int64_t slice_stride;
   Variation variation;
 
   static DLF_DEVICE float value_at(uint64_t address) { return same_bits<float>(load_generic<4>(address).words[0]); }
 
   DLF_DEVICE uint64_t cycle_of(const void *parameter, uint32_t slice, const Variation::Cursor &cursor) const {
-    return values.address(parameter) + slice * slice_step + cursor.cycle;
+    return values.address(parameter) + slice * slice_stride + cursor.cycle;
   }
 
   DLF_DEVICE float first(const void *parameter, uint32_t slice, const Variation::Cursor &cursor,
@@ -67,11 +69,11 @@ struct Factor {
     constexpr int wide = count < 4 ? count : 4;
     const Variation::Term &term = variation.term[0];
     const uint64_t cycle = cycle_of(parameter, slice, cursor);
-    const int32_t end = static_cast<int32_t>(term.period.value) * term.step;
+    const int32_t end = static_cast<int32_t>(term.period.value) * term.stride;
     if (cursor.left >= count) {
       DLF_EACH (i, count)
         out[i] = first;
-    } else if (term.hold.value == 1 && term.step == 4 && cursor.offset <= end - 4 * count &&
+    } else if (term.repeats.value == 1 && term.stride == 4 && cursor.offset <= end - 4 * count &&
                (cycle + cursor.offset) % (4 * wide) == 0) {
       DLF_EACH (k, count / wide) {
         const auto part = load_generic<4 * wide>(cycle + cursor.offset + 4 * wide * k);
@@ -81,9 +83,9 @@ struct Factor {
     } else {
       DLF_EACH (i, count) {
         out[i] = i == 0 ? first : value_at(cycle + cursor.offset);
-        cursor.offset += --cursor.left == 0 ? term.step : 0;
+        cursor.offset += --cursor.left == 0 ? term.stride : 0;
         cursor.offset = cursor.offset == end ? 0 : cursor.offset;
-        cursor.left = cursor.left == 0 ? term.hold.value : cursor.left;
+        cursor.left = cursor.left == 0 ? term.repeats.value : cursor.left;
       }
     }
   }
@@ -94,9 +96,9 @@ struct Factors {
   bool any, vary_alike;
 
   template <int count>
-  DLF_SHARED_CODE void apply(const void *parameter, uint32_t slice, int32_t order, float (&values)[count]) const {
-    const Variation::Cursor scale_at = scale.variation.cursor_at(order);
-    const Variation::Cursor bias_at = vary_alike ? scale_at : bias.variation.cursor_at(order);
+  DLF_SHARED_CODE void apply(const void *parameter, uint32_t slice, int32_t linear, float (&values)[count]) const {
+    const Variation::Cursor scale_at = scale.variation.cursor_at(linear);
+    const Variation::Cursor bias_at = vary_alike ? scale_at : bias.variation.cursor_at(linear);
     const float first_scale = scale.first(parameter, slice, scale_at, 1);
     const float first_bias = bias.first(parameter, slice, bias_at, -0.0F);
     if (smaller(scale_at.left, bias_at.left) >= count) {

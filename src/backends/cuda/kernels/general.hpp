@@ -1,4 +1,4 @@
-// The kernel that runs any job at all, an element a thread, and several different jobs in one launch.
+// The general kernel: it runs any job at all, one element a thread, and several different jobs in one launch.
 #pragma once
 #include "backends/cuda/kernels/operands.hpp"
 #include "convert/rules.hpp"
@@ -8,7 +8,7 @@ namespace dlf::cuda {
 struct General {
   static constexpr int phases = 1;
   // With four, the compiler spills on sm_120.
-  static constexpr int least_blocks = 3;
+  static constexpr int least_blocks_per_sm = 3;
   using Shared = NoShared;
 
   // Tensors' strides are in bits, and factors' in bytes.
@@ -22,23 +22,24 @@ struct General {
     uint64_t dst, src;
     uint64_t slice_elements, elements;
     Operand scale, bias;
-    Picker dst_index, src_index;
+    IndexOperand dst_index, src_index;
     Converter converter;
     uint8_t dst_bit, src_bit, dst_bits, src_bits, loop_count;
 
     DLF_DEVICE const Loop *loops() const { return reinterpret_cast<const Loop *>(this + 1); }
   };
 
-  // Slices of a packed destination may share bytes, and only the GPU knows which. They take several launches, each of
-  // which writes the elements that start at one bit of this many. No two of those touch the same byte.
-  static constexpr int turn_bits = 16;
-  static constexpr int no_turns = -1;
+  // Indexed slices of a packed destination may share bytes, and the host cannot know which. They take several launches.
+  // Each writes only the elements whose bit offset, modulo this period, is its `start_bit`, and no two of those touch
+  // the same byte. So uint4 takes four launches, for the bits 0, 4, 8 and 12.
+  static constexpr int start_bit_period = 16;
+  static constexpr int any_start_bit = -1;
 
   static constexpr size_t most_tasks = 20;
   struct alignas(16) Parameter {
     uint32_t first_block[most_tasks + 1];
     uint16_t task_offset[most_tasks];
-    int16_t turn;
+    int16_t start_bit;
     uint64_t bad_index_flag; // an indexed job has a launch to itself
     alignas(16) std::byte payload[parameter_limit - 144];
   };
@@ -105,19 +106,20 @@ struct General {
     return task.converter(in, factor(p, task.scale, at.scale, 1), factor(p, task.bias, at.bias, -0.0F));
   }
 
-  static DLF_DEVICE uint64_t entry_of(const Parameter &p, const Picker &picker, uint64_t slice) {
-    if (!picker.entries.present())
+  static DLF_DEVICE uint64_t entry_of(const Parameter &p, const IndexOperand &index, uint64_t slice) {
+    if (!index.entries.present())
       return slice;
-    const uint64_t entry = read(picker.entries.address(&p) + slice * picker.stride, picker.wide ? 8 : 4);
-    return picker.wide ? entry : widen_entry(static_cast<uint32_t>(entry));
+    const uint64_t entry = read(index.entries.address(&p) + slice * index.stride, index.wide ? 8 : 4);
+    return index.wide ? entry : widen_entry(static_cast<uint32_t>(entry));
   }
 
-  // Elements ascend through the destination, so the first that touches a byte writes all of it.
+  // Elements ascend through the destination, so the thread of the first one that touches a byte converts the later ones
+  // in that byte too, and stores it once. In a launch with a `start_bit`, each thread writes only its own element.
   static DLF_DEVICE void move_packed(const Parameter &p, const Task &task, const Offsets &slice, uint64_t element) {
     const int bits = task.dst_bits;
     const Offsets own = locate(task, slice, element);
-    const bool alone = p.turn != no_turns;
-    if (alone && (own.dst & (turn_bits - 1)) != p.turn)
+    const bool alone = p.start_bit != any_start_bit;
+    if (alone && (own.dst & (start_bit_period - 1)) != p.start_bit)
       return;
     int64_t byte = own.dst >> 3;
     if (!alone && element > 0 && (locate(task, slice, element - 1).dst + bits - 1) >> 3 == byte)
@@ -125,8 +127,8 @@ struct General {
     const uint64_t end = alone ? element + 1 : task.slice_elements;
     DLF_NO_UNROLL
     for (; byte * 8 < own.dst + bits; byte++) {
-      uint32_t value = 0,
-               mask = 0; // the byte lies in bits 8 to 15, which leaves room for an element that starts before
+      // The byte lies in bits 8 to 15 of these, which leaves room for an element that starts in the byte before.
+      uint32_t value = 0, mask = 0;
       Offsets at = own;
       DLF_NO_UNROLL
       for (uint64_t next = element + 1; at.dst < byte * 8 + 8; at = locate(task, slice, next++)) {

@@ -20,10 +20,14 @@ constexpr size_t least_index_bytes = 256;
 // measured.
 constexpr int64_t little_work = 1 << 15;
 constexpr size_t few_jobs = General::most_tasks / 2;
-// Packed elements that make whole vectors of any kernel.
-constexpr int64_t packed_unit = 128;
-// Each pass reads all of a packed source. Those that share the destination's rows each write all its lines, too. Not
-// measured.
+// This many elements, even packed ones, make whole vectors and tiles of any kernel.
+constexpr int64_t whole_unit = 128;
+// A shorter axis is halved exactly, since rounding to whole units would leave its halves too unequal.
+constexpr int64_t long_axis = 1024;
+// The different layouts of a batch that are collected at once. One more launches the group that has the fewest jobs.
+constexpr size_t most_groups = 8;
+// Limits for launch_packed. Each pass reads every cache line of the source, and passes that interleave within the
+// destination's rows each write every one of its lines too. Not measured.
 constexpr int64_t most_passes = 8, most_passes_in_a_row = 2;
 
 // What any kernel has left for the job's factors and indexes.
@@ -59,17 +63,18 @@ Job pass_of(const Job &job, int64_t pass) {
   return part;
 }
 
-void launch_whole(const Job &job, Launcher launch) {
+void launch_uncut(const Job &job, Launcher launch) {
   if (!launch_tuned(std::array{&job}, launch))
     GeneralLaunches::run_alone(job, launch);
 }
 
 // Cuts a large job with a packed side into parts that tuned kernels take, if it can: rows without their ragged ends, or
-// passes that each read one position in the source's bytes.
+// passes that each read one position in the source's bytes. A transposed int4 source takes two passes: one for the low
+// half of each byte, and one for the high half.
 bool launch_packed(const Job &job, Launcher launch) {
-  if (const int64_t length = job.nest[0].extent, even = length / packed_unit * packed_unit; even > 0 && even < length) {
+  if (const int64_t length = job.nest[0].extent, even = length / whole_unit * whole_unit; even > 0 && even < length) {
     if (const Job head = part_of(job, 0, 0, even); launch_tuned(std::array{&head}, launch)) {
-      launch_whole(part_of(job, 0, even, length - even), launch);
+      launch_uncut(part_of(job, 0, even, length - even), launch);
       return true;
     }
   }
@@ -81,15 +86,18 @@ bool launch_packed(const Job &job, Launcher launch) {
   if (const Job first = pass_of(job, 0); !launch_tuned(std::array{&first}, launch))
     return false;
   for (int64_t pass = 1; pass < passes; pass++)
-    launch_whole(pass_of(job, pass), launch);
+    launch_uncut(pass_of(job, pass), launch);
   return true;
 }
 
+// Cuts the job until each part fits a launch, in its number of elements and in the pageable index entries that it
+// carries.
 void launch_alone(const Job &job, Launcher launch) {
   if (work_of(job) > most_elements) {
     // Halves the longest axis, at a multiple of any tile and vector.
     const Axis *longest = std::ranges::max_element(job.nest, {}, &Axis::extent);
-    const int64_t unit = longest->extent > 1024 ? 128 : 1, half = (longest->extent / 2 + unit - 1) / unit * unit;
+    const int64_t unit = longest->extent > long_axis ? whole_unit : 1,
+                  half = (longest->extent / 2 + unit - 1) / unit * unit;
     launch_alone(part_of(job, longest - job.nest.begin(), 0, half), launch);
     launch_alone(part_of(job, longest - job.nest.begin(), half, longest->extent - half), launch);
     return;
@@ -115,12 +123,16 @@ bool same_place(const std::optional<Place> &a, const std::optional<Place> &b) {
 
 // An unaligned job stays apart, so that it does not slow the others down.
 bool can_share_kernel(const Job &a, const Job &b) {
-  const auto is_aligned = [](const Job &job) { return (job.dst.address() | job.src.address()) % 16 == 0; };
+  const auto is_aligned = [](const Job &job) {
+    return (job.dst.address() | job.src.address()) % most_vector_bytes == 0;
+  };
   return a.nest.size() == b.nest.size() && a.conversion == b.conversion &&
          std::memcmp(a.nest.begin(), b.nest.begin(), a.nest.size() * sizeof(Axis)) == 0 &&
          is_aligned(a) == is_aligned(b) && same_place(a.scale, b.scale) && same_place(a.bias, b.bias);
 }
 
+// Flat jobs share launches of the pieces kernel. Other jobs that differ only in their addresses are the slices of one
+// launch of a tuned kernel, and those that are left share launches of the general kernel.
 class Batch {
 public:
   explicit Batch(Launcher launch) : launch_(launch), general_(launch) { pieces_.count = 0; }
@@ -184,8 +196,8 @@ private:
     const std::span jobs = std::span(group.jobs).first(std::exchange(group.size, 0));
     if (jobs.empty())
       return;
-    const bool slight = jobs.size() <= few_jobs && jobs[0]->count() * std::ssize(jobs) <= little_work;
-    if (slight || !launch_tuned(jobs, launch_))
+    const bool small = jobs.size() <= few_jobs && jobs[0]->count() * std::ssize(jobs) <= little_work;
+    if (small || !launch_tuned(jobs, launch_))
       for (const Job *job : jobs)
         general_.add(*job);
   }
@@ -194,7 +206,7 @@ private:
   GeneralLaunches general_;
   Pieces::Parameter pieces_;
   uint32_t piece_blocks_ = 0;
-  Group groups_[8];
+  Group groups_[most_groups];
 };
 
 } // namespace

@@ -6,7 +6,7 @@
 
 namespace dlf::cuda {
 
-// Of a launch of a tuned kernel. It leaves room for the items that pad rows and tiles.
+// The most that one launch of a tuned kernel moves. The rest of 31 bits is room for the items that pad rows and tiles.
 inline constexpr int64_t most_elements = 1 << 30;
 
 // Divides numbers below 2^31 (Granlund and Montgomery, 1994).
@@ -31,25 +31,26 @@ struct Divisor {
   }
 };
 
-// Tensors' offsets are in bytes. `order` counts elements in the nest's order, and is how factors are found.
+// From a slice's first element. `dst` and `src` are in bytes. `linear` is in elements, and is how factors are found.
 struct Offsets {
   int64_t dst, src;
-  int32_t order;
+  int32_t linear;
 };
 
+// An extent, and what each step adds to the Offsets.
 struct Loop {
   Divisor extent;
-  int32_t order;
+  int32_t linear;
   int64_t dst, src;
 };
 
 // The fastest first.
 template <int capacity> struct Loops {
   int count;
-  uint32_t size;
+  uint32_t size; // the product of the extents
   Loop loop[capacity];
 
-  // Leaves in `i` how many times the loops have run through.
+  // The offsets of step number `i` through the loops. It leaves i / size in `i`, which for an item is its slice.
   DLF_SHARED_CODE Offsets split(uint32_t &i) const {
     Offsets at{};
     DLF_EACH (k, capacity) {
@@ -57,7 +58,7 @@ template <int capacity> struct Loops {
         break;
       const uint32_t step = loop[k].extent.split(i);
       at = {at.dst + step * loop[k].dst, at.src + step * loop[k].src,
-            static_cast<int32_t>(at.order + step * loop[k].order)};
+            static_cast<int32_t>(at.linear + step * loop[k].linear)};
     }
     return at;
   }

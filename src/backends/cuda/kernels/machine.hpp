@@ -1,5 +1,6 @@
-// What a kernel may do to memory. The kernels also compile as plain C++, for an executor that checks every access, and
-// only this file and instructions.hpp differ between the two builds.
+// What a kernel may do to memory. The kernels also compile as plain C++, so that the tests' executor (tests/standin)
+// can run them on the CPU and check every access. Only this file, instructions.hpp and array.hpp differ between the
+// builds.
 //
 // A kernel is a struct with a `Parameter`, a `Shared`, a number of `phases` and
 //   template <int phase> static void run(const Parameter &, Shared &, Thread);
@@ -27,7 +28,10 @@
 namespace dlf::cuda {
 
 inline constexpr uint32_t block_threads = 256;
-inline constexpr size_t parameter_limit = 4096;
+inline constexpr size_t parameter_limit = 4096; // in bytes
+// The widest access that a thread can make.
+inline constexpr int most_vector_bytes = 16, most_vector_bits = 8 * most_vector_bytes;
+inline constexpr int cache_line_bytes = 128;
 
 struct Thread {
   uint32_t block, index;
@@ -56,7 +60,7 @@ template <int bytes> struct Vector {
     return part;
   }
 
-  // These two add to an element, which must still be zero.
+  // These two set an element by adding to it, so it must still be zero.
   template <int part_bytes> DLF_DEVICE void set_element(int i, const Vector<part_bytes> &part) {
     if constexpr (part_bytes < 4)
       set<part_bytes * 8>(i, part.words[0]);

@@ -19,12 +19,12 @@ struct Operand {
   }
 };
 
-// Entries that name one side's slices.
-struct Picker {
+// An index: entry i names the slice of one side that pair i moves. Without entries, that is slice i.
+struct IndexOperand {
   Operand entries;
   int64_t stride; // in bytes
   uint64_t limit; // read as unsigned, so that one comparison finds every bad entry
-  bool wide;
+  bool wide;      // int64, or else int32
 };
 
 DLF_DEVICE uint64_t widen_entry(uint32_t entry) { return static_cast<int64_t>(static_cast<int32_t>(entry)); }

@@ -55,7 +55,7 @@ void Payload::copy_values(const Axis *first, const Axis *end, Stride stride, con
     copy_values(first, end - 1, stride, values + i * (axis.*stride) * int64_t{sizeof(float)});
 }
 
-Picker Payload::picker_of(const Index &index, int64_t slices) {
+IndexOperand Payload::operand_of(const Index &index, int64_t slices) {
   const int64_t stride = index.stride * (index.wide ? 8 : 4);
   const auto limit = static_cast<uint64_t>(index.limit);
   if (index.place.memory != Memory::pageable)
@@ -63,7 +63,7 @@ Picker Payload::picker_of(const Index &index, int64_t slices) {
 
   const bool wide = needs_wide_entries(index);
   align(sizeof(int64_t));
-  const Picker picker{{used_, Where::parameter}, wide ? 8 : 4, limit, wide};
+  const IndexOperand operand{{used_, Where::parameter}, wide ? 8 : 4, limit, wide};
   for (int64_t i = 0; i < slices; i++) {
     const std::byte *at = index.place.pointer() + i * stride;
     const int64_t entry = index.wide ? read<int64_t>(at) : read<int32_t>(at);
@@ -72,7 +72,7 @@ Picker Payload::picker_of(const Index &index, int64_t slices) {
     else // clamping leaves a bad entry bad, and padding as it is
       add(static_cast<int32_t>(std::clamp<int64_t>(entry, INT32_MIN, INT32_MAX)));
   }
-  return picker;
+  return operand;
 }
 
 } // namespace dlf::cuda

@@ -58,14 +58,14 @@ public:
       return copy_factor(nest, *factor, stride);
     return {factor ? factor->address() : 0, factor ? Where::memory : Where::absent};
   }
-  Picker add_index(const std::optional<Index> &index, int64_t slices) {
-    return index ? picker_of(*index, slices) : Picker{.limit = ~uint64_t{0}};
+  IndexOperand add_index(const std::optional<Index> &index, int64_t slices) {
+    return index ? operand_of(*index, slices) : IndexOperand{.limit = ~uint64_t{0}};
   }
 
 private:
   Operand copy_factor(const Nest &nest, const Place &factor, Stride stride);
   void copy_values(const Axis *first, const Axis *end, Stride stride, const std::byte *values);
-  Picker picker_of(const Index &index, int64_t slices);
+  IndexOperand operand_of(const Index &index, int64_t slices);
 
   std::byte *start_;
   size_t used_;

@@ -1,4 +1,4 @@
-// Copies many flat pieces, of any size and alignment, in one launch.
+// The pieces kernel: it copies many flat jobs of a batch, of any size and alignment, in one launch.
 #pragma once
 #include "backends/cuda/kernels/unaligned.hpp"
 
@@ -9,8 +9,6 @@ struct Pieces {
   using Shared = NoShared;
 
   static constexpr int vectors_per_thread = 2, block_bytes = vectors_per_thread * block_threads * 16;
-  // Blocks start on the destination's cache lines, so that no line crosses the link in two parts.
-  static constexpr int line_bytes = 128;
 
   struct Piece {
     uint64_t dst, src;
@@ -24,11 +22,13 @@ struct Pieces {
     uint32_t count;
   };
 
+  // Blocks start on the destination's cache lines, so that no line crosses PCIe in two parts.
   static constexpr uint32_t blocks_of(const Piece &piece) {
-    return (piece.dst % line_bytes + piece.bytes + block_bytes - 1) / block_bytes;
+    return (piece.dst % cache_line_bytes + piece.bytes + block_bytes - 1) / block_bytes;
   }
 
   template <int phase> static DLF_DEVICE void run(const Parameter &p, Shared & /*shared*/, Thread thread) {
+    // A binary search for the piece that this block belongs to.
     uint32_t found = 0;
     DLF_UNROLL
     for (uint32_t step = 128; step > 0; step /= 2)
@@ -39,16 +39,16 @@ struct Pieces {
 
     const auto position = [&](int u) {
       return static_cast<int32_t>((thread.block - piece.first_block) * block_bytes +
-                                  (u * block_threads + thread.index) * 16 - piece.dst % line_bytes);
+                                  (u * block_threads + thread.index) * 16 - piece.dst % cache_line_bytes);
     };
     const auto inside = [&](int u) { return position(u) > -16 && position(u) < piece.bytes; };
-    Window<16> windows[vectors_per_thread] = {};
+    UnalignedLoad<16> loads[vectors_per_thread] = {};
     DLF_EACH (u, vectors_per_thread)
       if (inside(u))
-        windows[u] = Window<16>::fetch(piece.src + position(u), {piece.src, piece.bytes});
+        loads[u] = UnalignedLoad<16>::fetch(piece.src + position(u), {piece.src, piece.bytes});
     DLF_EACH (u, vectors_per_thread)
       if (inside(u))
-        store_part<8>(piece.dst + position(u), windows[u].shifted(), Part<16>::of(position(u), piece.bytes));
+        store_valid<8>(piece.dst + position(u), loads[u].shifted(), ValidElements<16>::of(position(u), piece.bytes));
   }
 };
 

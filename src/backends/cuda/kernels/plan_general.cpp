@@ -10,7 +10,7 @@ namespace {
 // Enough to fill any GPU many times over. A thread of a larger job takes several elements.
 constexpr int64_t most_blocks = 1 << 16;
 
-// Before each index, and before the next task.
+// For alignment: before each of the two indexes, and before the next task.
 constexpr size_t padding_bytes = 3 * sizeof(int64_t);
 static_assert(sizeof(General::Task) + padding_bytes + payload_bytes <= sizeof(General::Parameter::payload));
 
@@ -37,13 +37,13 @@ void GeneralLaunches::run_alone(const Job &job, Launcher launch) {
   if (!job.indexed() || !shares_bytes(job))
     return launches.flush();
   const int step = std::gcd(job.conversion.to.bits, 8);
-  for (int turn = job.dst.bit() % step; turn < General::turn_bits; turn += step)
-    launches.launch(turn);
+  for (int start_bit = job.dst.bit() % step; start_bit < General::start_bit_period; start_bit += step)
+    launches.launch(start_bit);
 }
 
 void GeneralLaunches::flush() {
   if (tasks_ > 0)
-    launch(General::no_turns);
+    launch(General::any_start_bit);
   payload_ = Payload(parameter_);
   tasks_ = 0;
   blocks_ = 0;
@@ -81,9 +81,9 @@ void GeneralLaunches::add(const Job &job) {
   task.src_index = payload_.add_index(job.src_index, slices);
 }
 
-void GeneralLaunches::launch(int turn) {
+void GeneralLaunches::launch(int start_bit) {
   parameter_.first_block[tasks_] = blocks_;
-  parameter_.turn = turn;
+  parameter_.start_bit = start_bit;
   launch_({static_cast<size_t>(KernelId::general), blocks_, block_threads, &parameter_});
 }
 

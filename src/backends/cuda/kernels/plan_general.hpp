@@ -17,13 +17,13 @@ public:
 
   // For both, the job's pageable factors and indexes must fit one launch.
   static void run_alone(const Job &job, Launcher launch);
-  // The job must share no bytes with the others that wait.
+  // No byte of the job's destination may be written by another job that is waiting here.
   void add(const Job &job);
   // Launches what is still waiting.
   void flush();
 
 private:
-  void launch(int turn);
+  void launch(int start_bit);
 
   Launcher launch_;
   General::Parameter parameter_;

@@ -1,5 +1,5 @@
-// Every kernel. The fatbin, the planner and the executor all read this table, so a new kernel needs only a line here.
-// The planner falls back on another form where it finds no kernel for a pair of sizes.
+// Every kernel. The fatbin, the planner and the tests' executor all read this table, so a new kernel needs only a line
+// here. The planner falls back on another form where it finds no kernel for a pair of sizes.
 #pragma once
 #include "backends/cuda/kernels/array.hpp"
 #include "backends/cuda/kernels/bricks.hpp"
