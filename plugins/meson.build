@@ -26,8 +26,9 @@ foreach name, plugin : {
   'opencl': {'sources': ['opencl.cpp'], 'library': 'OpenCL', 'header': 'CL/cl.h'},
   'vulkan': {'sources': ['vulkan/channel.cpp', 'vulkan/gpu.cpp', 'vulkan/plugin.cpp'], 'library': 'vulkan',
              'header': 'vulkan/vulkan.h'},
-  'web_gpu': {'sources': ['web_gpu/gpu.cpp', 'web_gpu/plugin.cpp'], 'library': 'wgpu_native', 'header': 'wgpu.h'},
-  'one_api': {'sources': ['one_api.cpp'], 'library': 'sycl', 'header': 'sycl/sycl.hpp'},
+  'web_gpu': {'sources': ['web_gpu/gpu.cpp', 'web_gpu/plugin.cpp', 'web_gpu/uploader.cpp'], 'library': 'wgpu_native',
+              'header': 'wgpu.h'},
+  'one_api': {'sources': ['one_api/plugin.cpp'], 'library': 'sycl', 'header': 'sycl/sycl.hpp'},
   'rocm': {'sources': ['rocm/plugin.cpp']},
 }
   runtime_links = []

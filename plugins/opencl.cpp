@@ -127,10 +127,10 @@ public:
   void read(void *data, const Rows &rows, std::byte *host) {
     const Rectangle r(rows);
     const cl_int status =
-        rows.count == 1
-            ? clEnqueueReadBuffer(own_.get(), buffer(data), CL_TRUE, rows.offset, rows.bytes, host, 0, nullptr, nullptr)
-            : clEnqueueReadBufferRect(own_.get(), buffer(data), CL_TRUE, r.origin, r.host_origin, r.region, rows.pitch,
-                                      0, rows.bytes, 0, host, 0, nullptr, nullptr);
+        rows.count == 1 ? clEnqueueReadBuffer(transfers_.get(), buffer(data), CL_TRUE, rows.offset, rows.bytes, host, 0,
+                                              nullptr, nullptr)
+                        : clEnqueueReadBufferRect(transfers_.get(), buffer(data), CL_TRUE, r.origin, r.host_origin,
+                                                  r.region, rows.pitch, 0, rows.bytes, 0, host, 0, nullptr, nullptr);
     require_host_access(status, "reading a buffer");
   }
 
@@ -138,10 +138,10 @@ public:
     const Rectangle r(rows);
     cl_event queued = nullptr;
     const cl_int status =
-        rows.count == 1 ? clEnqueueWriteBuffer(own_.get(), buffer(data), CL_TRUE, rows.offset, rows.bytes, host, 0,
-                                               nullptr, &queued)
-                        : clEnqueueWriteBufferRect(own_.get(), buffer(data), CL_TRUE, r.origin, r.host_origin, r.region,
-                                                   rows.pitch, 0, rows.bytes, 0, host, 0, nullptr, &queued);
+        rows.count == 1 ? clEnqueueWriteBuffer(transfers_.get(), buffer(data), CL_TRUE, rows.offset, rows.bytes, host,
+                                               0, nullptr, &queued)
+                        : clEnqueueWriteBufferRect(transfers_.get(), buffer(data), CL_TRUE, r.origin, r.host_origin,
+                                                   r.region, rows.pitch, 0, rows.bytes, 0, host, 0, nullptr, &queued);
     const Event event(queued);
     require_host_access(status, "writing a buffer");
     // A blocking write promises only that the host's bytes have been taken.
@@ -153,9 +153,9 @@ public:
     if (!is_cpu_ || property<cl_mem_flags>(clGetMemObjectInfo, buffer(data), CL_MEM_FLAGS) & CL_MEM_USE_HOST_PTR)
       return nullptr;
     cl_int status = CL_SUCCESS;
-    void *host = clEnqueueMapBuffer(own_.get(), buffer(data), CL_TRUE, writable ? CL_MAP_WRITE : CL_MAP_READ, offset,
-                                    bytes, 0, nullptr, nullptr, &status);
-    // That is also the answer if another thread has some of the range mapped for writing.
+    void *host = clEnqueueMapBuffer(transfers_.get(), buffer(data), CL_TRUE, writable ? CL_MAP_WRITE : CL_MAP_READ,
+                                    offset, bytes, 0, nullptr, nullptr, &status);
+    // CL_INVALID_OPERATION also means that another thread has some of the range mapped for writing.
     if (status == CL_INVALID_OPERATION || status == CL_MAP_FAILURE)
       return nullptr;
     require(status, "clEnqueueMapBuffer");
@@ -164,7 +164,8 @@ public:
 
   void unmap(void *data, void *host) {
     cl_event queued = nullptr;
-    require(clEnqueueUnmapMemObject(own_.get(), buffer(data), host, 0, nullptr, &queued), "clEnqueueUnmapMemObject");
+    require(clEnqueueUnmapMemObject(transfers_.get(), buffer(data), host, 0, nullptr, &queued),
+            "clEnqueueUnmapMemObject");
     wait(Event(queued), true);
   }
 
@@ -183,12 +184,12 @@ public:
     };
     keep_order();
     // A sub-buffer shares its parent's memory, and drivers do not notice that overlap.
-    const auto [dst_whole, dst_start] = in_whole(buffer(dst), to);
-    const auto [src_whole, src_start] = in_whole(buffer(src), from);
-    if (dst_whole == src_whole && dst_start < src_start + bytes && src_start < dst_start + bytes) {
-      const Owned<cl_mem, clReleaseMemObject> between(buffer(allocate(bytes)));
-      enqueue(between.get(), 0, buffer(src), from);
-      enqueue(buffer(dst), to, between.get(), 0);
+    const auto [dst_parent, dst_start] = in_parent(buffer(dst), to);
+    const auto [src_parent, src_start] = in_parent(buffer(src), from);
+    if (dst_parent == src_parent && dst_start < src_start + bytes && src_start < dst_start + bytes) {
+      const Owned<cl_mem, clReleaseMemObject> temporary(buffer(allocate(bytes)));
+      enqueue(temporary.get(), 0, buffer(src), from);
+      enqueue(buffer(dst), to, temporary.get(), 0);
     } else {
       enqueue(buffer(dst), to, buffer(src), from);
     }
@@ -235,13 +236,13 @@ private:
     require(status, call);
   }
 
-  // The buffer that holds the memory, and the offset in that one.
-  static std::pair<cl_mem, uint64_t> in_whole(cl_mem memory, uint64_t offset) {
+  // A sub-buffer's parent and the offset in that parent. Any other buffer is its own parent.
+  static std::pair<cl_mem, uint64_t> in_parent(cl_mem memory, uint64_t offset) {
     auto *parent = property<cl_mem>(clGetMemObjectInfo, memory, CL_MEM_ASSOCIATED_MEMOBJECT);
     return {parent ? parent : memory, offset + property<size_t>(clGetMemObjectInfo, memory, CL_MEM_OFFSET)};
   }
 
-  // A part of a device has the index of the whole.
+  // A sub-device has the index of its root device.
   static int32_t index_of(cl_device_id device) {
     const auto found = std::ranges::find(all_devices(), device);
     if (found != all_devices().end())
@@ -255,7 +256,7 @@ private:
     const std::string version = properties<char>(clGetDeviceInfo, device, CL_DEVICE_VERSION).data();
     if (version.starts_with("OpenCL 1.0") || version.starts_with("OpenCL 1.1"))
       throw Failure(DLF_ERROR_UNSUPPORTED, "the device has only " + version + ", and 1.2 is needed");
-    for (Queue *queue : {&default_, &own_}) {
+    for (Queue *queue : {&default_, &transfers_}) {
       cl_int status = CL_SUCCESS;
       queue->reset(clCreateCommandQueue(context_.get(), device, 0, &status));
       require(status, "clCreateCommandQueue");
@@ -274,7 +275,7 @@ private:
 
   Owned<cl_context, clReleaseContext> context_;
   Queue default_;
-  Queue own_; // for the host's reads and writes, which the application's work must not hold up
+  Queue transfers_; // for the host's reads and writes, which the application's work must not hold up
   uint64_t largest_buffer_ = 0;
   bool is_cpu_ = false;
 };

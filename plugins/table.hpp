@@ -17,8 +17,9 @@ inline int32_t (*code_of_exception)(const std::exception &) = [](const std::exce
   return DLF_ERROR_DEVICE;
 };
 
-// Runtimes take themselves apart in exit handlers, while a program's own may still release tensors. Handlers run in
-// reverse, so one that is added once the runtime has started tells when to stop calling it.
+// A runtime shuts down in an exit handler, and a later handler of the program may still release tensors. Handlers run
+// in the reverse order of their registration, so ours, which is registered after the runtime has started, runs just
+// before the runtime's. From then on the plugin no longer calls the runtime.
 inline std::atomic<bool> exiting;
 
 inline void watch_exit() {
@@ -26,6 +27,7 @@ inline void watch_exit() {
   std::call_once(once, [] { std::atexit([] { exiting = true; }); });
 }
 
+// Runs the body of a slot, and turns its exception into a dlf_error.
 template <class Body> dlf_error *guarded(Body body) noexcept {
   if (exiting)
     return services->error_create(DLF_ERROR_UNAVAILABLE, 0, "the process is exiting, and its runtime has stopped");
@@ -44,7 +46,7 @@ template <class Body> dlf_error *guarded(Body body) noexcept {
   }
 }
 
-// For slots that give something back, and so have nobody to tell of a failure.
+// For the slots that release something. They return no error, so a failure is dropped.
 template <class Body> void unless_exiting(Body body) noexcept {
   if (!exiting)
     services->error_release(guarded(body));
@@ -55,10 +57,11 @@ struct Identity {
   int32_t index = 0;
   std::string description;
   void *native = nullptr, *stream = nullptr;
-  const Identity *abandoned_before = nullptr;
+  const Identity *next_abandoned = nullptr;
 };
 
-// The devices that were closed too late to be destroyed. Keeping them in a list keeps leak checkers quiet.
+// A linked list of the devices that were closed after the runtime had shut down, and so cannot be destroyed. Leak
+// checkers do not report what a list still reaches.
 inline std::atomic<const Identity *> abandoned;
 
 template <class Device> Device &as(dlf_plugin_device *device) { return *reinterpret_cast<Device *>(device); }
@@ -80,7 +83,7 @@ template <class Device> constexpr void add_required_slots(dlf_plugin &table) {
   table.open = start<Device, int32_t>;
   table.close = [](dlf_plugin_device *device) {
     if (Device &closed = as<Device>(device); exiting)
-      closed.abandoned_before = abandoned.exchange(&closed);
+      closed.next_abandoned = abandoned.exchange(&closed);
     else
       std::default_delete<Device>()(&closed);
   };

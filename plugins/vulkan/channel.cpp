@@ -7,10 +7,10 @@
 namespace dlf::plugins::vulkan {
 namespace {
 
-// Large enough to hide the cost of a submission. Neither has been tuned on a GPU.
-constexpr uint64_t staging_bytes = 2 << 20, most_regions = 16 << 10;
+// The limits of one submission, large enough to hide its cost. Neither has been tuned on a GPU.
+constexpr uint64_t staging_bytes = 2 << 20, max_regions = 16 << 10;
 
-void order_everything(VkCommandBuffer commands) {
+void record_full_barrier(VkCommandBuffer commands) {
   const VkMemoryBarrier barrier{.sType = VK_STRUCTURE_TYPE_MEMORY_BARRIER,
                                 .srcAccessMask = VK_ACCESS_MEMORY_WRITE_BIT,
                                 .dstAccessMask = VK_ACCESS_MEMORY_READ_BIT | VK_ACCESS_MEMORY_WRITE_BIT |
@@ -31,7 +31,7 @@ std::vector<VkBufferCopy> regions_of(const Rows &rows, bool to_staging) {
 
 } // namespace
 
-Channel::Stage::Stage(Gpu &gpu)
+Channel::Submission::Submission(Gpu &gpu)
     : gpu_(gpu),
       pool_(create<vkDestroyCommandPool>(vkCreateCommandPool, "vkCreateCommandPool", gpu.device(),
                                          VkCommandPoolCreateInfo{.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
@@ -46,33 +46,33 @@ Channel::Stage::Stage(Gpu &gpu)
   require(vkAllocateCommandBuffers(gpu.device(), &info, &commands_), "vkAllocateCommandBuffers");
 }
 
-Channel::Stage::~Stage() {
+Channel::Submission::~Submission() {
   if (VkFence fence = fence_.get(); running_)
     vkWaitForFences(gpu_.device(), 1, &fence, VK_TRUE, UINT64_MAX);
 }
 
-const Buffer &Channel::Stage::staging() {
+const Buffer &Channel::Submission::staging() {
   if (!staging_.handle)
     staging_ = gpu_.allocate_staging(staging_bytes);
   return staging_;
 }
 
-void Channel::Stage::submit(VkBuffer dst, VkBuffer src, std::span<const VkBufferCopy> regions) {
+void Channel::Submission::submit(VkBuffer dst, VkBuffer src, std::span<const VkBufferCopy> regions) {
   require(vkResetCommandPool(gpu_.device(), pool_.get(), 0), "vkResetCommandPool");
   const VkCommandBufferBeginInfo info{.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO,
                                       .flags = VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT};
   require(vkBeginCommandBuffer(commands_, &info), "vkBeginCommandBuffer");
-  order_everything(commands_);
+  record_full_barrier(commands_);
   if (!regions.empty()) {
     vkCmdCopyBuffer(commands_, src, dst, regions.size(), regions.data());
-    order_everything(commands_);
+    record_full_barrier(commands_);
   }
   require(vkEndCommandBuffer(commands_), "vkEndCommandBuffer");
   gpu_.submit(commands_, fence_.get());
   running_ = true;
 }
 
-void Channel::Stage::wait() {
+void Channel::Submission::wait() {
   if (!running_)
     return;
   VkFence fence = fence_.get();
@@ -82,14 +82,14 @@ void Channel::Stage::wait() {
 }
 
 void Channel::read(VkBuffer buffer, const Rows &rows, std::byte *host) {
-  Stage *next = &stages_[0], *last = &stages_[1];
+  Submission *next = &submissions_[0], *last = &submissions_[1];
   std::span<std::byte> awaited;
   const auto collect = [&] {
     last->wait();
     if (!awaited.empty())
       std::memcpy(awaited.data(), last->staging().host, awaited.size());
   };
-  for_each_piece(rows, staging_bytes, most_regions, [&](const Rows &piece, uint64_t at) {
+  for_each_piece(rows, staging_bytes, max_regions, [&](const Rows &piece, uint64_t at) {
     next->submit(next->staging().handle.get(), buffer, regions_of(piece, true));
     collect();
     awaited = {host + at, piece.total()};
@@ -99,8 +99,8 @@ void Channel::read(VkBuffer buffer, const Rows &rows, std::byte *host) {
 }
 
 void Channel::write(VkBuffer buffer, const Rows &rows, const std::byte *host) {
-  Stage *next = &stages_[0], *last = &stages_[1];
-  for_each_piece(rows, staging_bytes, most_regions, [&](const Rows &piece, uint64_t at) {
+  Submission *next = &submissions_[0], *last = &submissions_[1];
+  for_each_piece(rows, staging_bytes, max_regions, [&](const Rows &piece, uint64_t at) {
     next->wait();
     std::memcpy(next->staging().host, host + at, piece.total());
     next->submit(buffer, next->staging().handle.get(), regions_of(piece, false));
@@ -111,13 +111,13 @@ void Channel::write(VkBuffer buffer, const Rows &rows, const std::byte *host) {
 }
 
 void Channel::copy(VkBuffer dst, VkBuffer src, const VkBufferCopy &region) {
-  stages_[0].submit(dst, src, {&region, 1});
-  stages_[0].wait();
+  submissions_[0].submit(dst, src, {&region, 1});
+  submissions_[0].wait();
 }
 
 void Channel::synchronize() {
-  stages_[0].submit(VK_NULL_HANDLE, VK_NULL_HANDLE, {});
-  stages_[0].wait();
+  submissions_[0].submit(VK_NULL_HANDLE, VK_NULL_HANDLE, {});
+  submissions_[0].wait();
 }
 
 } // namespace dlf::plugins::vulkan

@@ -11,7 +11,7 @@ namespace dlf::plugins::vulkan {
 // be destroyed, which waits for its work.
 class Channel {
 public:
-  explicit Channel(Gpu &gpu) : stages_{Stage(gpu), Stage(gpu)} {}
+  explicit Channel(Gpu &gpu) : submissions_{Submission(gpu), Submission(gpu)} {}
 
   void read(VkBuffer buffer, const Rows &rows, std::byte *host);
   void write(VkBuffer buffer, const Rows &rows, const std::byte *host);
@@ -20,11 +20,12 @@ public:
   void synchronize();
 
 private:
-  class Stage {
+  // A command buffer, its fence and a staging buffer, which are used again once the fence has been waited for.
+  class Submission {
   public:
-    explicit Stage(Gpu &gpu);
-    Stage(const Stage &) = delete;
-    ~Stage();
+    explicit Submission(Gpu &gpu);
+    Submission(const Submission &) = delete;
+    ~Submission();
 
     const Buffer &staging();
     void submit(VkBuffer dst, VkBuffer src, std::span<const VkBufferCopy> regions);
@@ -39,8 +40,8 @@ private:
     bool running_ = false;
   };
 
-  // The host fills or empties one while the device does the other.
-  Stage stages_[2];
+  // The host fills or empties the staging buffer of one while the device runs the other.
+  Submission submissions_[2];
 };
 
 } // namespace dlf::plugins::vulkan

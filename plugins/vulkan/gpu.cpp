@@ -15,7 +15,7 @@ constexpr VkMemoryPropertyFlags special = VK_MEMORY_PROPERTY_PROTECTED_BIT | VK_
 constexpr VkBufferUsageFlags transfers = VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT;
 constexpr size_t first_native_size = 64, largest_native_size = 4096;
 
-// One for all queues that have no lock of their own, since two contexts may have adopted the same.
+// Guards every queue that came without a lock. There is only one, since two contexts may have adopted the same queue.
 std::mutex queue_mutex;
 
 VkInstance create_instance() {
@@ -30,7 +30,7 @@ VkInstance create_instance() {
   return instance;
 }
 
-// It lives for ever, so that the order of its devices does too.
+// The instance is never destroyed, so that a device keeps its index for the life of the process.
 VkInstance own_instance() {
   static VkInstance instance = create_instance();
   return instance;
@@ -39,7 +39,7 @@ VkInstance own_instance() {
 std::vector<VkPhysicalDevice> devices_of(VkInstance instance) {
   uint32_t count = 0;
   const VkResult result = vkEnumeratePhysicalDevices(instance, &count, nullptr);
-  // The loader's answer if it has drivers, but none has its hardware.
+  // The loader gives this error if drivers are installed, but none of them finds its hardware.
   if (result == VK_ERROR_INITIALIZATION_FAILED)
     return {};
   require(result, "vkEnumeratePhysicalDevices");
@@ -75,7 +75,7 @@ uint64_t largest_buffer_of(VkPhysicalDevice device) {
   return std::min(buffers.maxBufferSize, memory.maxMemoryAllocationSize);
 }
 
-// The rules are those of every struct that may grow.
+// As in every struct that may grow, a later release's fields are accepted only if they are zero.
 dlf_vulkan_device checked(const dlf_vulkan_device &theirs) {
   const auto invalid = [](const std::string &fault) {
     return Failure(DLF_ERROR_INVALID_ARGUMENT, "native must point to a dlf_vulkan_device, but " + fault);
@@ -185,10 +185,10 @@ Buffer Gpu::allocate(uint64_t bytes) {
 
 Buffer Gpu::allocate_staging(uint64_t bytes) { return allocate(bytes, transfers, cached, coherent); }
 
-Buffer Gpu::allocate(uint64_t bytes, VkBufferUsageFlags usage, VkMemoryPropertyFlags best,
-                     VkMemoryPropertyFlags least) {
+Buffer Gpu::allocate(uint64_t bytes, VkBufferUsageFlags usage, VkMemoryPropertyFlags preferred,
+                     VkMemoryPropertyFlags required) {
   require_allocatable(bytes, largest_buffer_);
-  Buffer buffer{.counted{&allocations_}};
+  Buffer buffer{.allocation_count{&allocations_}};
   if (const uint32_t most = properties_.limits.maxMemoryAllocationCount; allocations_++ >= most)
     throw Failure(DLF_ERROR_OUT_OF_MEMORY, "the device allows only " + std::to_string(most) + " allocations at once");
   buffer.handle = create<vkDestroyBuffer>(
@@ -205,7 +205,7 @@ Buffer Gpu::allocate(uint64_t bytes, VkBufferUsageFlags usage, VkMemoryPropertyF
       type++;
     return type;
   };
-  const VkMemoryPropertyFlags flags = first_with(best) < memory_.memoryTypeCount ? best : least;
+  const VkMemoryPropertyFlags flags = first_with(preferred) < memory_.memoryTypeCount ? preferred : required;
   const uint32_t type = first_with(flags);
   if (type == memory_.memoryTypeCount)
     throw Failure(DLF_ERROR_UNSUPPORTED, name() + " has no ordinary type of memory for a buffer");

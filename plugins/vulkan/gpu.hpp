@@ -29,11 +29,11 @@ Child<Handle, destroy> create(VkResult (*function)(VkDevice, const Info *, const
 }
 
 struct Buffer {
-  struct Uncount {
+  struct Decrement {
     void operator()(std::atomic<uint32_t> *allocations) const { --*allocations; }
   };
 
-  std::unique_ptr<std::atomic<uint32_t>, Uncount> counted;
+  std::unique_ptr<std::atomic<uint32_t>, Decrement> allocation_count; // the device's, which includes this buffer
   Child<VkDeviceMemory, vkFreeMemory> memory;
   Child<VkBuffer, vkDestroyBuffer> handle;
   std::byte *host = nullptr; // coherent; NULL unless it is mapped
@@ -65,7 +65,8 @@ private:
 
   VkPhysicalDevice physical() const { return static_cast<VkPhysicalDevice>(native_.physical_device); }
   void prepare();
-  Buffer allocate(uint64_t bytes, VkBufferUsageFlags usage, VkMemoryPropertyFlags best, VkMemoryPropertyFlags least);
+  Buffer allocate(uint64_t bytes, VkBufferUsageFlags usage, VkMemoryPropertyFlags preferred,
+                  VkMemoryPropertyFlags required);
 
   std::unique_ptr<VkDevice_T, Close> owned_;
   dlf_vulkan_device native_{};

@@ -2,7 +2,6 @@
 #include "table.hpp"
 #include "vulkan/channel.hpp"
 
-#include <cstring>
 #include <unordered_map>
 #include <vector>
 
@@ -46,16 +45,14 @@ public:
 
   void read(void *data, const Rows &rows, std::byte *host) {
     if (const std::byte *mapped = mapping_of(data))
-      for (uint64_t row = 0; row < rows.count; row++)
-        std::memcpy(host + row * rows.bytes, mapped + rows.start(row), rows.bytes);
+      read_mapped(mapped, rows, host);
     else
       with_channel([&](Channel &channel) { channel.read(buffer(data), rows, host); });
   }
 
   void write(void *data, const Rows &rows, const std::byte *host) {
     if (std::byte *mapped = mapping_of(data))
-      for (uint64_t row = 0; row < rows.count; row++)
-        std::memcpy(mapped + rows.start(row), host + row * rows.bytes, rows.bytes);
+      write_mapped(mapped, rows, host);
     else
       with_channel([&](Channel &channel) { channel.write(buffer(data), rows, host); });
   }
@@ -107,11 +104,11 @@ private:
     if (!channel)
       channel = std::make_unique<Channel>(gpu_);
     use(*channel);
-    if (const std::scoped_lock lock(mutex_); idle_.size() < most_idle_channels)
+    if (const std::scoped_lock lock(mutex_); idle_.size() < max_idle_channels)
       idle_.push_back(std::move(channel));
   }
 
-  static constexpr size_t most_idle_channels = 8;
+  static constexpr size_t max_idle_channels = 8;
 
   Gpu gpu_;
   std::mutex mutex_;

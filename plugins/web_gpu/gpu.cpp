@@ -72,7 +72,12 @@ WGPUDevice request_device(WGPUAdapter adapter) {
 
 } // namespace
 
-// `calls` must not throw.
+void record_copies(WGPUCommandEncoder encoder, WGPUBuffer dst, WGPUBuffer src, std::span<const Region> regions) {
+  for (const Region &region : regions)
+    wgpuCommandEncoderCopyBufferToBuffer(encoder, src, region.from, dst, region.to, region.bytes);
+}
+
+// Runs `calls`, and throws the first error that the runtime reports for them. They must not throw.
 template <class Calls> void Gpu::checked(const char *what, Calls calls) {
   constexpr WGPUErrorFilter filters[] = {WGPUErrorFilter_Validation, WGPUErrorFilter_OutOfMemory};
   for (const WGPUErrorFilter filter : filters)
@@ -120,8 +125,8 @@ Gpu::Gpu(WGPUDevice borrowed) : name_("the application's WGPUDevice") {
 Buffer Gpu::allocate(uint64_t bytes, WGPUBufferUsage usage) {
   WGPULimits limits{};
   wgpuDeviceGetLimits(device(), &limits);
-  require_allocatable(bytes, limits.maxBufferSize / 4 * 4);
-  const WGPUBufferDescriptor descriptor{.usage = usage, .size = (bytes + 3) / 4 * 4};
+  require_allocatable(bytes, round_down(limits.maxBufferSize));
+  const WGPUBufferDescriptor descriptor{.usage = usage, .size = round_up(bytes)};
   Buffer buffer;
   checked("creating a buffer", [&] { buffer.reset(wgpuDeviceCreateBuffer(device(), &descriptor)); });
   return buffer;
@@ -131,26 +136,42 @@ void Gpu::require_own(WGPUBuffer buffer) {
   checked("checking the buffer", [&] { wgpuQueueWriteBuffer(queue_.get(), buffer, 0, this, 0); });
 }
 
-WGPUSubmissionIndex Gpu::submit(WGPUBuffer dst, WGPUBuffer src, std::span<const Region> regions) {
+Owned<WGPUComputePipeline, wgpuComputePipelineRelease> Gpu::compile(const char *source) {
+  Owned<WGPUComputePipeline, wgpuComputePipelineRelease> pipeline;
+  checked("compiling a shader", [&] {
+    const WGPUShaderSourceWGSL wgsl{.chain{.sType = WGPUSType_ShaderSourceWGSL}, .code{source, WGPU_STRLEN}};
+    const WGPUShaderModuleDescriptor about{.nextInChain = &wgsl.chain};
+    const Owned<WGPUShaderModule, wgpuShaderModuleRelease> shader(wgpuDeviceCreateShaderModule(device(), &about));
+    const WGPUComputePipelineDescriptor descriptor{.compute{.module = shader.get(), .entryPoint{nullptr, WGPU_STRLEN}}};
+    pipeline.reset(wgpuDeviceCreateComputePipeline(device(), &descriptor));
+  });
+  return pipeline;
+}
+
+WGPUSubmissionIndex Gpu::submit(const char *what, const std::function<void(WGPUCommandEncoder)> &record) {
   // An invalid command buffer aborts the process once it is submitted, so its errors are collected first.
   Owned<WGPUCommandBuffer, wgpuCommandBufferRelease> commands;
-  checked("copying between buffers", [&] {
+  checked(what, [&] {
     const Owned<WGPUCommandEncoder, wgpuCommandEncoderRelease> encoder(
         wgpuDeviceCreateCommandEncoder(device(), nullptr));
-    for (const Region &region : regions)
-      wgpuCommandEncoderCopyBufferToBuffer(encoder.get(), src, region.from, dst, region.to, region.bytes);
+    record(encoder.get());
     commands.reset(wgpuCommandEncoderFinish(encoder.get(), nullptr));
   });
   WGPUCommandBuffer handle = commands.get();
   return wgpuQueueSubmitForIndex(queue_.get(), 1, &handle);
 }
 
-WGPUSubmissionIndex Gpu::write(WGPUBuffer dst, const std::byte *host, std::span<const Region> regions) {
+WGPUSubmissionIndex Gpu::copy(WGPUBuffer dst, WGPUBuffer src, std::span<const Region> regions) {
+  return submit("copying between buffers",
+                [&](WGPUCommandEncoder encoder) { record_copies(encoder, dst, src, regions); });
+}
+
+void Gpu::write(WGPUBuffer dst, const void *host, std::span<const Region> regions) {
   checked("writing a buffer", [&] {
     for (const Region &region : regions)
-      wgpuQueueWriteBuffer(queue_.get(), dst, region.to, host + region.from, region.bytes);
+      wgpuQueueWriteBuffer(queue_.get(), dst, region.to, static_cast<const std::byte *>(host) + region.from,
+                           region.bytes);
   });
-  return wgpuQueueSubmitForIndex(queue_.get(), 0, nullptr);
 }
 
 void Gpu::wait(WGPUSubmissionIndex submission) { wgpuDevicePoll(device(), true, &submission); }

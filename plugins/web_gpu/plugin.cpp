@@ -1,49 +1,51 @@
 // WebGPU, through wgpu-native. `data` is a WGPUBuffer and `native` a WGPUDevice. All work is on its one queue.
-//
-// WebGPU copies only whole words of 4 bytes, so part of a word is changed by reading it and writing it back. The table
-// does not claim to be thread-safe, so no other thread's write can come between the two.
+// The table does not claim to be thread-safe, so the library lets one thread at a time use a device.
 #include "table.hpp"
 #include "web_gpu/gpu.hpp"
+#include "web_gpu/uploader.hpp"
 
-#include <cstring>
 #include <utility>
 #include <vector>
 
 namespace dlf::plugins::web_gpu {
 namespace {
 
-// Small enough that the host and the device overlap within a chunk. Chosen on lavapipe, and not tuned on a GPU.
-constexpr uint64_t piece_bytes = 2 << 20, piece_rows = 4 << 10;
+// Reading a gap of this size takes less time than a command for the row after it. Not tuned on a GPU.
+constexpr uint64_t small_gap_bytes = 1024;
+// The rows of one submission, where each takes a command.
+constexpr uint64_t piece_rows = 4 << 10;
 // A row grows by less than a word at each end.
-constexpr uint64_t staging_bytes = piece_bytes + 8 * piece_rows;
-// Above this, two more submissions for a run's edges cost less than reading all of it. Not tuned on a GPU.
-constexpr uint64_t most_bytes_reread = 256 << 10;
+constexpr uint64_t staging_bytes = piece_bytes + 2 * word_bytes * piece_rows;
 
-constexpr uint64_t round_down(uint64_t offset) { return offset / 4 * 4; }
-constexpr uint64_t round_up(uint64_t offset) { return round_down(offset + 3); }
-
-// The words that hold some rows, packed together in a staging buffer.
+// The words that hold some rows, and where a download puts them in a staging buffer.
 struct Words {
   Words() = default;
 
-  explicit Words(const Rows &rows) : row_bytes(rows.bytes), row_starts(rows.count) {
-    for (uint64_t row = 0; row < rows.count; row++) {
-      const uint64_t begin = round_down(rows.start(row)), end = round_up(rows.start(row) + rows.bytes);
-      if (regions.empty() || begin > regions.back().from + regions.back().bytes)
-        regions.push_back({bytes, begin, 0});
-      Region &last = regions.back();
-      last.bytes = end - last.from;
-      bytes = last.to + last.bytes;
-      row_starts[row] = last.to + rows.start(row) - last.from;
+  // `with_gaps` reads everything from the first row to the last in one region.
+  Words(const Rows &all, bool with_gaps) : rows(all) {
+    const Rows runs = with_gaps ? Rows{all.offset, (all.count - 1) * all.pitch + all.bytes} : all;
+    for (uint64_t run = 0; run < runs.count; run++) {
+      const uint64_t begin = round_down(runs.start(run)), end = round_up(runs.start(run) + runs.bytes);
+      regions.push_back({bytes, begin, end - begin});
+      bytes += end - begin;
     }
   }
 
-  uint64_t bytes = 0, row_bytes = 0;
-  std::vector<uint64_t> row_starts; // in the staging buffer
-  std::vector<Region> regions;      // into the staging buffer
+  // Copies the rows out of the staging buffer, and returns their end on the host.
+  std::byte *extract(const std::byte *staged, std::byte *host) const {
+    for (uint64_t row = 0; row < rows.count; row++) {
+      const Region &region = regions[regions.size() == 1 ? 0 : row];
+      host = std::copy_n(staged + region.to + (rows.start(row) - region.from), rows.bytes, host);
+    }
+    return host;
+  }
+
+  Rows rows{};
+  std::vector<Region> regions;
+  uint64_t bytes = 0; // of all regions
 };
 
-struct Stage {
+struct Staging {
   Buffer buffer;
   WGPUSubmissionIndex last_use = 0;
 };
@@ -51,8 +53,8 @@ struct Stage {
 // A staging buffer, while the host has it.
 class Mapping {
 public:
-  Mapping(Gpu &gpu, Stage &stage, uint64_t size)
-      : bytes(gpu.map(stage.buffer.get(), size, stage.last_use)), unmap_(stage.buffer.get()) {}
+  Mapping(Gpu &gpu, Staging &staging, uint64_t size)
+      : bytes(gpu.map(staging.buffer.get(), size, staging.last_use)), unmap_(staging.buffer.get()) {}
 
   const std::byte *const bytes;
 
@@ -90,17 +92,16 @@ public:
 
   void read(void *data, const Rows &rows, std::byte *host) {
     draining([&] {
-      Stage *next = &downloads_[0], *last = &downloads_[1];
+      Staging *next = &downloads_[0], *last = &downloads_[1];
       Words awaited;
       const auto collect = [&] {
-        if (awaited.bytes == 0)
-          return;
-        const Mapping staged(gpu_, *last, awaited.bytes);
-        for (const uint64_t start : awaited.row_starts)
-          host = std::copy_n(staged.bytes + start, awaited.row_bytes, host);
+        if (awaited.bytes > 0)
+          host = awaited.extract(Mapping(gpu_, *last, awaited.bytes).bytes, host);
       };
-      for_each_piece(rows, piece_bytes, piece_rows, [&](const Rows &piece, uint64_t) {
-        Words words(piece);
+      const bool with_gaps = rows.count > 1 && rows.pitch - rows.bytes <= small_gap_bytes;
+      const uint64_t max_rows = with_gaps ? std::max<uint64_t>(piece_bytes / rows.pitch, 1) : piece_rows;
+      for_each_piece(rows, piece_bytes, max_rows, [&](const Rows &piece, uint64_t) {
+        Words words(piece, with_gaps);
         download(*next, data, words);
         collect();
         awaited = std::move(words);
@@ -112,30 +113,22 @@ public:
 
   void write(void *data, const Rows &rows, const std::byte *host) {
     draining([&] {
-      const auto send = [&](const Rows &part, const std::byte *from) {
-        for_each_piece(part, piece_bytes, piece_rows,
-                       [&](const Rows &piece, uint64_t at) { upload(data, Words(piece), from + at); });
-      };
-      if (rows.bytes <= most_bytes_reread)
-        return send(rows, host);
-      for (uint64_t row = 0; row < rows.count; row++) {
-        const uint64_t begin = rows.start(row), end = begin + rows.bytes;
-        const uint64_t cuts[] = {begin, round_up(begin), round_down(end), end};
-        for (int i = 0; i < 3; i++)
-          if (cuts[i] < cuts[i + 1])
-            send({cuts[i], cuts[i + 1] - cuts[i]}, host + row * rows.bytes + (cuts[i] - begin));
-      }
+      // The runtime stages each piece until it has run, so only two are kept in flight.
+      uploader_.write(buffer(data), rows, host, [&](WGPUSubmissionIndex submission) {
+        if (const WGPUSubmissionIndex earlier = std::exchange(unfinished_, submission))
+          gpu_.wait(earlier);
+      });
     });
   }
 
   void copy(void * /*stream*/, void *dst, uint64_t to, void *src, uint64_t from, uint64_t bytes) {
     // WebGPU copies neither within one buffer nor to another place in a word.
-    if (dst == src || to % 4 != from % 4)
+    if (dst == src || to % word_bytes != from % word_bytes)
       return copy_through_host(dst, to, src, from, bytes);
     const uint64_t head = std::min(bytes, round_up(to) - to), body = round_down(bytes - head);
     copy_through_host(dst, to, src, from, head);
     if (const Region region{to + head, from + head, body}; body > 0)
-      gpu_.wait(gpu_.submit(buffer(dst), buffer(src), {&region, 1}));
+      gpu_.wait(gpu_.copy(buffer(dst), buffer(src), {&region, 1}));
     copy_through_host(dst, to + head + body, src, from + head + body, bytes - head - body);
   }
 
@@ -156,27 +149,10 @@ private:
     work();
   }
 
-  void download(Stage &stage, void *data, const Words &words) {
-    if (!stage.buffer)
-      stage.buffer = gpu_.allocate(staging_bytes, WGPUBufferUsage_MapRead | WGPUBufferUsage_CopyDst);
-    unfinished_ = stage.last_use = gpu_.submit(stage.buffer.get(), buffer(data), words.regions);
-  }
-
-  void upload(void *data, Words words, const std::byte *host) {
-    std::vector<std::byte> merged;
-    if (words.bytes != words.row_bytes * words.row_starts.size()) {
-      download(downloads_[0], data, words);
-      const Mapping old(gpu_, downloads_[0], words.bytes);
-      merged.assign(old.bytes, old.bytes + words.bytes);
-      for (size_t row = 0; row < words.row_starts.size(); row++)
-        std::memcpy(&merged[words.row_starts[row]], host + row * words.row_bytes, words.row_bytes);
-      host = merged.data();
-    }
-    for (Region &region : words.regions)
-      std::swap(region.to, region.from);
-    // The runtime stages each piece until it has run, so only two are kept in flight.
-    if (const WGPUSubmissionIndex earlier = std::exchange(unfinished_, gpu_.write(buffer(data), host, words.regions)))
-      gpu_.wait(earlier);
+  void download(Staging &staging, void *data, const Words &words) {
+    if (!staging.buffer)
+      staging.buffer = gpu_.allocate(staging_bytes, WGPUBufferUsage_MapRead | WGPUBufferUsage_CopyDst);
+    unfinished_ = staging.last_use = gpu_.copy(staging.buffer.get(), buffer(data), words.regions);
   }
 
   void copy_through_host(void *dst, uint64_t to, void *src, uint64_t from, uint64_t bytes) {
@@ -189,7 +165,8 @@ private:
   }
 
   Gpu gpu_;
-  Stage downloads_[2]; // the host empties one while the device fills the other
+  Uploader uploader_{gpu_};
+  Staging downloads_[2]; // the host empties one while the device fills the other
   WGPUSubmissionIndex unfinished_ = 0;
 };
 

@@ -4,7 +4,9 @@
 #include "support/handles.hpp"
 
 #include <catch2/catch_test_macros.hpp>
+#include <dlfcn.h>
 
+#include <atomic>
 #include <vector>
 
 namespace suite {
@@ -36,5 +38,25 @@ Tensor host_view(Bytes &bytes, std::vector<int64_t> shape = {});
 Bytes pattern(size_t size, uint32_t seed);
 dlf_options on_stream(void *stream);
 bool has_finished(const Event &event);
+
+// A plugin's test hides the runtime's functions that queue a copy or a kernel, and counts their calls here.
+inline std::atomic<int64_t> commands_queued;
+
+// Counts a command, and gives the runtime's function that the test's own one hides.
+template <auto &ours> auto *counted(const char *name) {
+  static auto *const runtimes = reinterpret_cast<decltype(&ours)>(dlsym(RTLD_NEXT, name));
+  commands_queued++;
+  return runtimes;
+}
+
+struct CommandCounts {
+  int64_t write, read;
+};
+// Writes rows of a buffer with the plugin's `write_rows`, and reads them back with `read_rows`. It checks every byte of
+// the buffer, which holds `before`, and counts the commands of each call.
+CommandCounts write_and_read_rows(Application &application, void *data, const Bytes &before, uint64_t offset,
+                                  uint64_t bytes, uint64_t pitch, uint64_t rows);
+// The same for every other word of a new buffer.
+CommandCounts write_and_read_alternate_words(Application &application, uint64_t words);
 
 } // namespace suite

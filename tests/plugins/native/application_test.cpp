@@ -4,12 +4,14 @@
 
 #include <catch2/generators/catch_generators.hpp>
 #include <catch2/generators/catch_generators_range.hpp>
+#include <dlferry/plugin.h>
 
 #include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <future>
 #include <random>
+#include <string_view>
 
 namespace suite {
 namespace {
@@ -44,7 +46,7 @@ struct Window {
   size_t buffer_size() const { return (std::max(at(count() - 1), at(columns - 1)) + 512) / 256 * 256; }
 };
 
-// The larger ones take several turns of a staging buffer, by their bytes or by their rows.
+// The larger ones fill a staging buffer several times, by their bytes or by their rows.
 constexpr Window windows[] = {
     {0, 1, 1, 1, 1},
     {1, 1, 2, 2, 1},
@@ -59,6 +61,15 @@ constexpr Window windows[] = {
     {7, 3, 300'001, 400'000, 1},
     {4000, 30, 70, -101, 1},
 };
+
+const dlf_plugin &plugin_table() {
+  for (size_t index = 0;; index++) {
+    dlf_plugin_info info{.struct_size = sizeof info};
+    must(dlf_plugin_get_info(index, &info));
+    if (info.name && std::string_view(info.name) == device_name)
+      return *info.table;
+  }
+}
 
 } // namespace
 
@@ -109,6 +120,45 @@ bool has_finished(const Event &event) {
   int32_t finished = 0;
   must(dlf_event_wait(event.get(), 0, &finished));
   return finished != 0;
+}
+
+CommandCounts write_and_read_rows(Application &application, void *data, const Bytes &before, uint64_t offset,
+                                  uint64_t bytes, uint64_t pitch, uint64_t rows) {
+  CAPTURE(offset, bytes, pitch, rows);
+  const dlf_plugin &table = plugin_table();
+  const dlf_context_info about = info_of(application.context());
+  dlf_plugin_device_info info{.struct_size = sizeof info, .index = about.device.device_id};
+  dlf_plugin_device *device = nullptr;
+  must(table.adopt ? table.adopt(about.native, &device, &info) : table.open(info.index, &device, &info));
+  const std::unique_ptr<dlf_plugin_device, decltype(table.close)> closer(device, table.close);
+
+  const Bytes written = pattern(bytes * rows, 6);
+  Bytes expected = before, read(written.size());
+  for (uint64_t row = 0; row < rows; row++)
+    std::copy_n(&written[row * bytes], bytes, &expected[offset + row * pitch]);
+  CommandCounts counts{};
+  commands_queued = 0;
+  must(table.write_rows(device, data, offset, bytes, pitch, rows, written.data()));
+  counts.write = commands_queued.exchange(0);
+  must(table.read_rows(device, data, offset, bytes, pitch, rows, read.data()));
+  counts.read = commands_queued;
+  CHECK(first_difference(read, written) == -1);
+  CHECK(first_difference(application.contents_of(data, expected.size()), expected) == -1);
+  return counts;
+}
+
+CommandCounts write_and_read_alternate_words(Application &application, uint64_t words) {
+  const Bytes before = pattern(8 * words, 7);
+  return write_and_read_rows(application, application.make_buffer(before), before, 4, 4, 8, words);
+}
+
+TEST_CASE("rows of any length and pitch are written and read, and the gaps between them keep their bytes") {
+  const auto application = start_application(GENERATE(from_range(device_indexes())));
+  for (const auto [offset, bytes, pitch, rows] :
+       {std::array<uint64_t, 4>{1, 1, 2, 70'000}, {259, 37, 41, 60'000}, {2, 301, 2001, 50}, {4, 20'001, 70'000, 3}}) {
+    const Bytes before = pattern((offset + pitch * rows + 255) / 256 * 256, 8);
+    write_and_read_rows(*application, application->make_buffer(before), before, offset, bytes, pitch, rows);
+  }
 }
 
 TEST_CASE("the application's buffer is read, and written in the tensor's own bytes only") {

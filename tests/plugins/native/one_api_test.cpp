@@ -17,7 +17,7 @@ std::optional<sycl::device> pointer_device;
 
 } // namespace
 
-// The plugin finds these two before the runtime's.
+// The plugin finds these before the runtime's.
 std::vector<sycl::device> sycl::device::get_devices(info::device_type deviceType) {
   const auto runtimes = reinterpret_cast<decltype(&get_devices)>(
       dlsym(RTLD_NEXT, "_ZN4sycl3_V16device11get_devicesENS0_4info11device_typeE"));
@@ -28,6 +28,24 @@ sycl::device sycl::get_pointer_device(const void *ptr, const context &ctxt) {
   const auto runtimes = reinterpret_cast<device (*)(const void *, const context &)>(
       dlsym(RTLD_NEXT, "_ZN4sycl3_V118get_pointer_deviceEPKvRKNS0_7contextE"));
   return pointer_device ? *pointer_device : runtimes(ptr, ctxt);
+}
+
+// Over OpenCL the runtime makes a 2-D copy of one command for each row.
+void sycl::handler::ext_oneapi_memcpy2d_impl(void *Dest, size_t DestPitch, const void *Src, size_t SrcPitch,
+                                             size_t Width, size_t Height) {
+  static const auto runtimes =
+      reinterpret_cast<void (*)(handler *, void *, size_t, const void *, size_t, size_t, size_t)>(
+          dlsym(RTLD_NEXT, "_ZN4sycl3_V17handler24ext_oneapi_memcpy2d_implEPvmPKvmmm"));
+  suite::commands_queued += supportsUSMMemcpy2D() ? 1 : static_cast<int64_t>(Height);
+  runtimes(this, Dest, DestPitch, Src, SrcPitch, Width, Height);
+}
+
+sycl::event sycl::queue::memcpy(void *Dest, const void *Src, size_t Count, const detail::code_location &CodeLoc) {
+  static const auto runtimes =
+      reinterpret_cast<event (*)(queue *, void *, const void *, size_t, const detail::code_location &)>(
+          dlsym(RTLD_NEXT, "_ZN4sycl3_V15queue6memcpyEPvPKvmRKNS0_6detail13code_locationE"));
+  suite::commands_queued++;
+  return runtimes(this, Dest, Src, Count, CodeLoc);
 }
 
 namespace suite {
@@ -74,6 +92,16 @@ TEST_CASE("an adopted queue is the default stream") {
   const dlf_context_info info = info_of(application.context());
   CHECK(info.device == DLDevice{kDLOneAPI, device_indexes().back()});
   CHECK((*static_cast<sycl::queue *>(info.stream) == application.queue));
+}
+
+TEST_CASE("many short rows take a few copies, in every kind of USM") {
+  OneApi application(device_indexes().front());
+  const Bytes before = pattern(512 << 10, 1);
+  void *data = application.make_buffer(
+      before, GENERATE(sycl::usm::alloc::device, sycl::usm::alloc::shared, sycl::usm::alloc::host));
+  const CommandCounts counts = write_and_read_rows(application, data, before, 4, 4, 8, 65'536);
+  CHECK(counts.write <= 2);
+  CHECK(counts.read <= 2);
 }
 
 TEST_CASE("releasing a tensor waits for the default stream") {

@@ -24,6 +24,27 @@ cl_int clGetDeviceInfo(cl_device_id device, cl_device_info param_name, size_t pa
   return status;
 }
 
+// The plugin's rows must go through these two.
+cl_int clEnqueueWriteBufferRect(cl_command_queue command_queue, cl_mem buffer, cl_bool blocking_write,
+                                const size_t *buffer_origin, const size_t *host_origin, const size_t *region,
+                                size_t buffer_row_pitch, size_t buffer_slice_pitch, size_t host_row_pitch,
+                                size_t host_slice_pitch, const void *ptr, cl_uint num_events_in_wait_list,
+                                const cl_event *event_wait_list, cl_event *event) {
+  return suite::counted<clEnqueueWriteBufferRect>("clEnqueueWriteBufferRect")(
+      command_queue, buffer, blocking_write, buffer_origin, host_origin, region, buffer_row_pitch, buffer_slice_pitch,
+      host_row_pitch, host_slice_pitch, ptr, num_events_in_wait_list, event_wait_list, event);
+}
+
+cl_int clEnqueueReadBufferRect(cl_command_queue command_queue, cl_mem buffer, cl_bool blocking_read,
+                               const size_t *buffer_origin, const size_t *host_origin, const size_t *region,
+                               size_t buffer_row_pitch, size_t buffer_slice_pitch, size_t host_row_pitch,
+                               size_t host_slice_pitch, void *ptr, cl_uint num_events_in_wait_list,
+                               const cl_event *event_wait_list, cl_event *event) {
+  return suite::counted<clEnqueueReadBufferRect>("clEnqueueReadBufferRect")(
+      command_queue, buffer, blocking_read, buffer_origin, host_origin, region, buffer_row_pitch, buffer_slice_pitch,
+      host_row_pitch, host_slice_pitch, ptr, num_events_in_wait_list, event_wait_list, event);
+}
+
 namespace suite {
 namespace {
 
@@ -80,6 +101,13 @@ struct OpenCl final : Application {
 
 const char *const device_name = "opencl";
 std::unique_ptr<Application> start_application(int32_t index) { return std::make_unique<OpenCl>(index); }
+
+TEST_CASE("many short rows take one command") {
+  OpenCl application(GENERATE(from_range(device_indexes())));
+  const CommandCounts counts = write_and_read_alternate_words(application, 65'536);
+  CHECK(counts.write == 1);
+  CHECK(counts.read == 1);
+}
 
 TEST_CASE("a device older than OpenCL 1.2 is refused") {
   device_indexes();

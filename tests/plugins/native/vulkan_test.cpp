@@ -24,7 +24,7 @@ template <auto &ours> auto *loaders(const char *name) {
 
 } // namespace
 
-// The plugin finds these two before the loader's.
+// The plugin finds these before the loader's.
 VkResult vkQueueSubmit(VkQueue queue, uint32_t submitCount, const VkSubmitInfo *pSubmits, VkFence fence) {
   const VkResult failure = next_submission.exchange(VK_SUCCESS);
   return failure != VK_SUCCESS ? failure : loaders<vkQueueSubmit>("vkQueueSubmit")(queue, submitCount, pSubmits, fence);
@@ -33,6 +33,11 @@ VkResult vkQueueSubmit(VkQueue queue, uint32_t submitCount, const VkSubmitInfo *
 VkResult vkQueueWaitIdle(VkQueue queue) {
   idle_waits++;
   return loaders<vkQueueWaitIdle>("vkQueueWaitIdle")(queue);
+}
+
+void vkCmdCopyBuffer(VkCommandBuffer commandBuffer, VkBuffer srcBuffer, VkBuffer dstBuffer, uint32_t regionCount,
+                     const VkBufferCopy *pRegions) {
+  suite::counted<vkCmdCopyBuffer>("vkCmdCopyBuffer")(commandBuffer, srcBuffer, dstBuffer, regionCount, pRegions);
 }
 
 namespace suite {
@@ -178,6 +183,13 @@ private:
 
 const char *const device_name = "vulkan";
 std::unique_ptr<Application> start_application(int32_t index) { return std::make_unique<Vulkan>(index); }
+
+TEST_CASE("many short rows take a few commands") {
+  Vulkan application(device_indexes().front());
+  const CommandCounts counts = write_and_read_alternate_words(application, 65'536);
+  CHECK(counts.write == 4);
+  CHECK(counts.read == 4);
+}
 
 TEST_CASE("an adopted device is shown as it was described, and its queue is used under its lock") {
   const int32_t index = GENERATE(from_range(device_indexes()));

@@ -2,24 +2,45 @@
 #include "owned.hpp"
 #include "support/fresh_process.hpp"
 
+#include <catch2/generators/catch_generators.hpp>
 #include <dlfcn.h>
 #include <wgpu.h>
 
+#include <array>
 #include <functional>
 #include <utility>
 
 namespace {
 // What another thread of the application does just as the next buffer is mapped.
 std::function<void()> before_next_map;
+// And just before the plugin next submits its commands.
+std::function<void()> before_next_submission;
 } // namespace
 
-// The plugin calls this in place of the runtime's.
+// The plugin calls these in place of the runtime's.
 WGPUFuture wgpuBufferMapAsync(WGPUBuffer buffer, WGPUMapMode mode, size_t offset, size_t size,
                               WGPUBufferMapCallbackInfo callbackInfo) {
   static const auto next = reinterpret_cast<decltype(&wgpuBufferMapAsync)>(dlsym(RTLD_NEXT, "wgpuBufferMapAsync"));
   if (before_next_map)
     std::exchange(before_next_map, {})();
   return next(buffer, mode, offset, size, callbackInfo);
+}
+
+WGPUSubmissionIndex wgpuQueueSubmitForIndex(WGPUQueue queue, size_t commandCount, const WGPUCommandBuffer *commands) {
+  const auto next = suite::counted<wgpuQueueSubmitForIndex>("wgpuQueueSubmitForIndex");
+  if (before_next_submission)
+    std::exchange(before_next_submission, {})();
+  return next(queue, commandCount, commands);
+}
+
+void wgpuQueueWriteBuffer(WGPUQueue queue, WGPUBuffer buffer, uint64_t bufferOffset, const void *data, size_t size) {
+  suite::counted<wgpuQueueWriteBuffer>("wgpuQueueWriteBuffer")(queue, buffer, bufferOffset, data, size);
+}
+
+void wgpuCommandEncoderCopyBufferToBuffer(WGPUCommandEncoder commandEncoder, WGPUBuffer source, uint64_t sourceOffset,
+                                          WGPUBuffer destination, uint64_t destinationOffset, uint64_t size) {
+  suite::counted<wgpuCommandEncoderCopyBufferToBuffer>("wgpuCommandEncoderCopyBufferToBuffer")(
+      commandEncoder, source, sourceOffset, destination, destinationOffset, size);
 }
 
 namespace suite {
@@ -58,7 +79,7 @@ struct WebGpu final : Application {
 
   // It does not submit the write.
   void *make_buffer(const Bytes &contents) override {
-    WGPUBuffer buffer = make_buffer(copies, contents.size());
+    WGPUBuffer buffer = make_buffer(usage_of_new_buffers, contents.size());
     wgpuQueueWriteBuffer(queue.get(), buffer, 0, contents.data(), contents.size());
     return buffer;
   }
@@ -97,6 +118,7 @@ struct WebGpu final : Application {
     return outcome(dlf_copy(view(data, 0, {size}).get(), host_view(bytes).get(), &options, nullptr));
   }
 
+  WGPUBufferUsage usage_of_new_buffers = copies;
   Owned<WGPUDevice, wgpuDeviceRelease> device;
   Owned<WGPUQueue, wgpuQueueRelease> queue{wgpuDeviceGetQueue(device.get())};
   std::vector<Owned<WGPUBuffer, wgpuBufferRelease>> buffers;
@@ -121,6 +143,40 @@ TEST_CASE_METHOD(FirstDevice, "a buffer needs only the usages that the transfer 
   CHECK(application.write(target, 255) == invalid_argument("COPY_SRC"));
   CHECK(application.read(target, 256) == invalid_argument("COPY_SRC"));
   CHECK(application.write(target, 256) == success);
+}
+
+TEST_CASE_METHOD(FirstDevice, "many short rows of a storage buffer take a few commands") {
+  application.usage_of_new_buffers |= WGPUBufferUsage_Storage;
+  const CommandCounts counts = write_and_read_alternate_words(application, 65'536);
+  CHECK(counts.write <= 8);
+  CHECK(counts.read <= 8);
+}
+
+TEST_CASE_METHOD(FirstDevice, "rows of a storage buffer may start and end anywhere in a word") {
+  application.usage_of_new_buffers |= WGPUBufferUsage_Storage;
+  for (const auto [offset, bytes, pitch, rows] : {std::array<uint64_t, 4>{1, 1, 2, 70'000},
+                                                  {259, 255, 257, 3000},
+                                                  {1002, 301, 302, 50},
+                                                  {7, 20'001, 70'000, 3}}) {
+    const Bytes before = pattern((offset + pitch * rows + 255) / 256 * 256, 1);
+    write_and_read_rows(application, application.make_buffer(before), before, offset, bytes, pitch, rows);
+  }
+}
+
+TEST_CASE_METHOD(FirstDevice, "a write to part of a word does not undo the application's write to the rest") {
+  application.usage_of_new_buffers |= GENERATE(WGPUBufferUsage_None, WGPUBufferUsage_Storage);
+  void *data = application.make_buffer(Bytes(256));
+  uint8_t latest = 0;
+  const std::function<void()> write_word = [&] {
+    const Bytes word(4, ++latest);
+    wgpuQueueWriteBuffer(application.queue.get(), static_cast<WGPUBuffer>(data), 0, word.data(), word.size());
+    before_next_submission = write_word;
+  };
+  before_next_submission = write_word;
+  CHECK(application.write(data, 1) == success);
+  before_next_submission = {};
+  REQUIRE(latest > 0);
+  CHECK(application.contents_of(data, 4) == Bytes{0, latest, latest, latest});
 }
 
 TEST_CASE_METHOD(FirstDevice, "the bytes after a buffer's last whole word are refused") {

@@ -1,11 +1,12 @@
 // oneAPI, through the host side of SYCL. `data` is a USM pointer; `native` and a stream each point to a sycl::queue.
+#include "one_api/row_copier.hpp"
 #include "table.hpp"
 
 #include <sycl/sycl.hpp>
 
 #include <string_view>
 
-namespace dlf::plugins {
+namespace dlf::plugins::one_api {
 namespace {
 
 // Without a handler, a queue's late error would end the process.
@@ -37,6 +38,8 @@ sycl::queue queue_on(const sycl::device &device) {
   return sycl::queue(device, rethrow, sycl::property::queue::in_order());
 }
 
+constexpr size_t allocation_alignment = 256; // as plugin.h requires
+
 std::byte *at(void *data, uint64_t offset) { return static_cast<std::byte *>(data) + offset; }
 
 class Device : public Identity {
@@ -56,8 +59,8 @@ public:
   // A CPU device's memory is the host's, but only shared allocations say that the host may use it.
   void *allocate(uint64_t bytes) {
     require_allocatable(bytes, device_.get_info<sycl::info::device::max_mem_alloc_size>());
-    void *data =
-        sycl::aligned_alloc(256, bytes, own_, maps_shared_ ? sycl::usm::alloc::shared : sycl::usm::alloc::device);
+    void *data = sycl::aligned_alloc(allocation_alignment, bytes, default_,
+                                     maps_shared_ ? sycl::usm::alloc::shared : sycl::usm::alloc::device);
     if (!data)
       throw Failure(DLF_ERROR_OUT_OF_MEMORY, "cannot allocate " + std::to_string(bytes) + " bytes of USM");
     return data;
@@ -93,20 +96,21 @@ public:
   }
 
   void read(void *data, const Rows &rows, std::byte *host) {
-    for_each_row(rows,
-                 [&](uint64_t i) { return own_.memcpy(host + i * rows.bytes, at(data, rows.start(i)), rows.bytes); });
+    if (rows.count > 1 && is_mapped(at(data, rows.offset)))
+      read_mapped(at(data, 0), rows, host);
+    else
+      copier_.read(at(data, 0), rows, host);
   }
 
   void write(void *data, const Rows &rows, const std::byte *host) {
-    for_each_row(rows,
-                 [&](uint64_t i) { return own_.memcpy(at(data, rows.start(i)), host + i * rows.bytes, rows.bytes); });
+    if (rows.count > 1 && is_mapped(at(data, rows.offset)))
+      write_mapped(at(data, 0), rows, host);
+    else
+      copier_.write(at(data, 0), rows, host);
   }
 
-  // On a GPU, shared memory would migrate page by page.
   void *map(void *data, uint64_t offset, uint64_t /*bytes*/, bool /*writable*/) {
-    const sycl::usm::alloc kind = sycl::get_pointer_type(at(data, offset), context_);
-    return kind == sycl::usm::alloc::host || (kind == sycl::usm::alloc::shared && maps_shared_) ? at(data, offset)
-                                                                                                : nullptr;
+    return is_mapped(at(data, offset)) ? at(data, offset) : nullptr;
   }
 
   void unmap(void * /*data*/, void * /*host*/) {}
@@ -136,8 +140,10 @@ public:
     return true;
   }
 
-  // Behind an unfinished host task, a barrier that is given the event blocks this thread until the task ends, while
-  // one that depends on the event does not hold up queue::memcpy. Only a queue that is in order is spared the choice.
+  // DPC++ 2025.3 has two ways to wait for an event, and each has a fault if the event follows an unfinished host task.
+  // A barrier with `depends_on` lets a later queue::memcpy pass it, unless the queue is in order. A barrier that is
+  // given the event is always right, but blocks this thread until the task ends, so only out-of-order queues get that
+  // one.
   void order(const Event &event, void *on) {
     sycl::queue &queue = queue_of(on);
     queue.submit([&](sycl::handler &handler) {
@@ -152,7 +158,8 @@ public:
 
 private:
   explicit Device(const sycl::queue &queue)
-      : context_(queue.get_context()), device_(queue.get_device()), default_(queue), own_(queue_on(context_, device_)),
+      : context_(queue.get_context()), device_(queue.get_device()), default_(queue),
+        copier_(queue_on(context_, device_)),
         maps_shared_(device_.is_cpu() && device_.has(sycl::aspect::usm_shared_allocations)) {
     description = device_.get_info<sycl::info::device::name>() + ", " +
                   device_.get_platform().get_info<sycl::info::platform::name>();
@@ -162,7 +169,7 @@ private:
     native = stream = &default_;
   }
 
-  // A part of a device has the index of the whole.
+  // A sub-device has the index of its root device.
   static int32_t index_of(const sycl::device &device) {
     const std::vector<sycl::device> all = sycl::device::get_devices();
     const auto found = std::find(all.begin(), all.end(), device);
@@ -183,33 +190,26 @@ private:
     return queue;
   }
 
-  // The queue is in order, so the last copy stands for all. SYCL's own 2-D copy needs a device compiler.
-  template <class Submit> void for_each_row(const Rows &rows, Submit submit) {
-    sycl::event last;
-    try {
-      for (uint64_t row = 0; row < rows.count; row++)
-        last = submit(row);
-    } catch (...) {
-      last.wait();
-      throw;
-    }
-    last.wait_and_throw();
+  // Whether the CPU uses the memory directly. On a GPU, shared memory would migrate page by page.
+  bool is_mapped(const void *data) const {
+    const sycl::usm::alloc kind = sycl::get_pointer_type(data, context_);
+    return kind == sycl::usm::alloc::host || (kind == sycl::usm::alloc::shared && maps_shared_);
   }
 
   sycl::context context_;
   sycl::device device_;
   sycl::queue default_;
-  sycl::queue own_; // for the host's reads and writes, which the application's work must not hold up
+  RowCopier copier_; // on a queue of its own, so that the application's work cannot hold up the host's reads and writes
   bool maps_shared_;
 };
 
 constexpr dlf_plugin table = table_of<Device>("one_api", kDLOneAPI, DLF_PLUGIN_THREAD_SAFE | DLF_PLUGIN_POINTERS);
 
 } // namespace
-} // namespace dlf::plugins
+} // namespace dlf::plugins::one_api
 
 const dlf_plugin *dlf_plugin_v1(const dlf_plugin_host *host) {
   dlf::plugins::services = host;
-  dlf::plugins::code_of_exception = dlf::plugins::code_of;
-  return &dlf::plugins::table;
+  dlf::plugins::code_of_exception = dlf::plugins::one_api::code_of;
+  return &dlf::plugins::one_api::table;
 }
