@@ -110,11 +110,12 @@ public:
   }
 
 private:
+  static void run_worker();
+
   void start(int count) {
-    const AsynchronousSignalsBlocked blocked;
     try {
       for (; count > 0; count--)
-        std::thread([this] { serve(); }).detach();
+        start_thread(run_worker);
     } catch (const std::exception &) {
       const std::lock_guard lock(mutex_);
       workers_ -= count;
@@ -141,7 +142,6 @@ private:
   }
 
   [[noreturn]] void serve() {
-    pthread_setname_np(pthread_self(), "dlferry");
     Affinity affinity = Affinity::of_this_thread();
     std::unique_lock lock(mutex_);
     for (;;) {
@@ -189,6 +189,8 @@ private:
 // Never destroyed, since workers and other callers may outlive `main`.
 Immortal<Pool> pool;
 
+void Pool::run_worker() { pool.value.serve(); }
+
 // What the environment and the cgroups allow; 0 until it has been read. Racing readers store the same number, where a
 // guarded static could be forked half made.
 std::atomic<int> configured_limit = 0;
@@ -225,6 +227,14 @@ void share(int threads, FunctionRef<void()> work, const Affinity &affinity) {
   pool.value.share(request);
   if (request.failure)
     std::rethrow_exception(request.failure);
+}
+
+void start_thread(void (*body)()) {
+  const AsynchronousSignalsBlocked blocked;
+  std::thread([body] {
+    pthread_setname_np(pthread_self(), "dlferry");
+    body();
+  }).detach();
 }
 
 } // namespace dlf::host

@@ -14,4 +14,7 @@ int thread_count(const Affinity &affinity = Affinity::of_this_thread());
 // rethrows the first exception. Workers take on `affinity`, which costs a system call to read.
 void share(int threads, FunctionRef<void()> work, const Affinity &affinity = Affinity::of_this_thread());
 
+// Starts a detached thread that is named "dlferry" and has asynchronous signals blocked. Throws if it cannot.
+void start_thread(void (*body)());
+
 } // namespace dlf::host

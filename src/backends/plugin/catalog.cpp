@@ -24,16 +24,17 @@ namespace {
 namespace fs = std::filesystem;
 
 std::mutex mutex;
-// Found at once, since the loader may know it only relative to a working directory that changes.
+// The library's own file. It is resolved on loading, since the loader may know only a relative path, and the working
+// directory may change.
 char library_path[PATH_MAX];
 
-[[gnu::constructor]] void prepare() {
+[[gnu::constructor]] void on_library_load() {
   if (Dl_info info{}; !dladdr(library_path, &info) || !realpath(info.dli_fname, library_path))
     library_path[0] = '\0';
   pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
 }
 
-// Any other failure is the file's own, and is listed.
+// Running out of memory fails the call. Any other error concerns only one file, which is then listed as skipped.
 void throw_if_out_of_memory(const std::error_code &error) {
   if (error == std::errc::not_enough_memory)
     throw std::bad_alloc();
@@ -44,12 +45,12 @@ public:
   const Plugin *find(std::string_view name) {
     const std::optional<DLDeviceType> type = find_device_type(name);
     const std::string spelling = folded(name);
-    const auto serves = [&](const Plugin &plugin) {
+    const auto matches = [&](const Plugin &plugin) {
       return plugin.skipped.empty() &&
              (type ? plugin.table.device_type == *type : folded(plugin.table.name) == spelling);
     };
     for (const size_t index : std::views::reverse(explicit_))
-      if (serves(entries[index]))
+      if (matches(entries[index]))
         return &entries[index];
     for (const fs::path &folder : folders()) {
       // A file that is named after the device goes first, which spares loading the others and their runtimes.
@@ -58,8 +59,8 @@ public:
       std::ranges::stable_partition(files,
                                     [&](const fs::path &file) { return folded(file.stem().native()).ends_with(hint); });
       for (const fs::path &file : files)
-        for (const size_t index : discover(file))
-          if (serves(entries[index]))
+        for (const size_t index : load_or_skip(file))
+          if (matches(entries[index]))
             return &entries[index];
     }
     return nullptr;
@@ -88,7 +89,7 @@ public:
   void load_all() {
     for (const fs::path &folder : folders())
       for (const fs::path &file : files_in(folder))
-        discover(file);
+        load_or_skip(file);
   }
 
   std::string skipped_text() const {
@@ -134,8 +135,9 @@ private:
     return files;
   }
 
-  // The file's entries: none if it is skipped. It is tried each time, since the loader may only have lacked room.
-  std::span<const size_t> discover(const fs::path &found) {
+  // The indexes of the file's entries, or none if it is skipped. A skipped file is tried again on each search, since
+  // the loader may only have been short of memory or file descriptors.
+  std::span<const size_t> load_or_skip(const fs::path &found) {
     std::error_code error;
     const fs::path file = fs::canonical(found, error);
     throw_if_out_of_memory(error);
@@ -151,7 +153,7 @@ private:
     }
   }
 
-  // Loads the file on first use, and enters all its tables or none.
+  // Loads the file on first use, and adds an entry for each of its tables. On failure it adds none.
   std::span<const size_t> tables_of(const fs::path &file) {
     std::vector<size_t> &indexes = loaded_[file];
     if (!indexes.empty())
@@ -177,11 +179,11 @@ private:
       entries.push_back({path, reason});
   }
 
-  std::map<fs::path, std::vector<size_t>> loaded_;
-  std::vector<size_t> explicit_; // the latest last
+  std::map<fs::path, std::vector<size_t>> loaded_; // the indexes of each file's entries
+  std::vector<size_t> explicit_;                   // the entries that dlf_plugin_load gave, the latest last
 };
 
-// The mutex is held.
+// The caller holds `mutex`.
 Catalog &catalog() {
   static Immortal<Catalog> catalog;
   return catalog.value;

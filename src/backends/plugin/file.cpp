@@ -15,7 +15,13 @@
 namespace dlf::plugin {
 namespace {
 
-constexpr size_t first_table_size = 184, largest_table_size = 4096, most_tables = 16, longest_name = 64;
+// The size of dlf_plugin in the first release, and a bound on its size in any later one.
+constexpr size_t min_table_size = 184, max_table_size = 4096;
+// Bounds the chain of tables in one file, which could be a loop.
+constexpr size_t max_tables = 16;
+constexpr size_t max_name_length = 64;
+// A file without dlf_plugin_v1 is searched for the entry points of this many versions, to give a better error.
+constexpr int versions_searched = 100;
 
 dlf_error *error_create(int32_t code, int32_t native_code, const char *message) {
   const bool known = code >= DLF_ERROR_INVALID_ARGUMENT && code <= DLF_ERROR_INTERNAL;
@@ -49,22 +55,25 @@ void require_identity(const dlf_plugin &table) {
   if (!device_type_name(table.device_type) || is_built_in(table.device_type))
     fail(Code::unsupported, "its device type is {}, which is unknown or built in", table.device_type);
   required(table.name, "its name");
-  const std::string_view name(table.name, strnlen(table.name, longest_name + 1));
-  const auto plain = [](char c) { return c == '_' || (c >= '0' && c <= '9') || ((c | 32) >= 'a' && (c | 32) <= 'z'); };
-  if (name.find_first_not_of('_') == std::string_view::npos || name.size() > longest_name ||
+  const std::string_view name(table.name, strnlen(table.name, max_name_length + 1));
+  const auto plain = [](char c) {
+    return c == '_' || (c >= '0' && c <= '9') || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
+  };
+  if (name.find_first_not_of('_') == std::string_view::npos || name.size() > max_name_length ||
       !std::ranges::all_of(name, plain))
-    invalid("its name is {}; it must be 1 to {} letters, digits and underscores", quote(name), longest_name);
+    invalid("its name is {}; it must be 1 to {} letters, digits and underscores", quote(name), max_name_length);
   if (const auto type = find_device_type(name); type && *type != table.device_type)
     invalid("its name is {}, but its device type is {}", quote(name), device_type_name(table.device_type));
   if ((table.flags & DLF_PLUGIN_HOST_MEMORY) && !(table.flags & DLF_PLUGIN_POINTERS))
     invalid("its flags have DLF_PLUGIN_HOST_MEMORY without DLF_PLUGIN_POINTERS");
 }
 
-// A later version's table has slots that we do not call.
+// Copies a table into one of this release's size. A shorter table is padded with NULL slots, and a longer one loses the
+// slots that this release does not know.
 dlf_plugin checked(const dlf_plugin &theirs) {
-  if (theirs.struct_size < first_table_size || theirs.struct_size > largest_table_size)
+  if (theirs.struct_size < min_table_size || theirs.struct_size > max_table_size)
     invalid("its table's struct_size is {}; it must be sizeof(dlf_plugin), which is from {} to {}", theirs.struct_size,
-            first_table_size, largest_table_size);
+            min_table_size, max_table_size);
   dlf_plugin table{};
   std::memcpy(&table, &theirs, std::min<size_t>(theirs.struct_size, sizeof table));
   table.struct_size = sizeof table;
@@ -87,7 +96,7 @@ EntryPoint entry_point_of(const std::string &path) {
     fail(Code::unavailable, "it cannot be loaded: {}", quote(dlerror()));
   const auto entry = reinterpret_cast<EntryPoint>(dlsym(library, "dlf_plugin_v1"));
   if (!entry) {
-    for (int major = 0; major < 100; major++)
+    for (int major = 0; major < versions_searched; major++)
       if (dlsym(library, text("dlf_plugin_v{}", major).c_str()))
         fail(Code::unsupported, "it is for major version {} of the plugin interface, and this library has version 1",
              major);
@@ -96,7 +105,7 @@ EntryPoint entry_point_of(const std::string &path) {
   return entry;
 }
 
-// A plugin is promised one call, however often its file is tried.
+// plugin.h promises that the entry point is called once, so its answer is kept for a file that is tried again.
 const dlf_plugin *first_table(EntryPoint entry) {
   static Immortal<std::map<EntryPoint, const dlf_plugin *>> answers;
   const auto [answer, is_new] = answers.value.try_emplace(entry);
@@ -111,8 +120,8 @@ std::vector<dlf_plugin> read_tables(const std::string &path) {
   const dlf_plugin &first = required(first_table(entry_point_of(path)), "its table");
   std::vector<dlf_plugin> tables;
   for (const dlf_plugin *table = &first; table; table = tables.back().next) {
-    if (tables.size() == most_tables)
-      invalid("it chains more than {} tables", most_tables);
+    if (tables.size() == max_tables)
+      invalid("it chains more than {} tables", max_tables);
     tables.push_back(checked(*table));
   }
   return tables;

@@ -6,8 +6,8 @@
 
 namespace dlf::plugin {
 
-// Loads a plugin's file for good, and returns its tables, checked and padded to our size. The path is absolute.
-// One call runs at a time.
+// Loads a plugin's file for the life of the process, and returns its tables, checked and padded to this release's size.
+// The path is absolute. The caller must not let two calls run at once.
 std::vector<dlf_plugin> read_tables(const std::string &path);
 
 } // namespace dlf::plugin
