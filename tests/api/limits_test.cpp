@@ -78,7 +78,11 @@ TEST_CASE("a tensor at a limit is taken, and one past it is refused cheaply", "[
 }
 
 TEST_CASE("more memory than there is is refused cheaply, with the source unread", "[api]") {
-  const Context context = context_of(GENERATE(from_range(memories())));
+  std::vector<Memory> kinds = memories();
+  // A real driver lets managed memory exceed the GPU's own, and trying to provide this much can hang the GPU.
+  if (has_real_gpu())
+    std::erase(kinds, Memory::managed);
+  const Context context = context_of(GENERATE_REF(from_range(kinds)));
   const Untouchable source({limit}, {0});
   const DLDataType type = dtype("uint8");
   Tensor made;
