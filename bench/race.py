@@ -2,6 +2,9 @@
 
 import statistics
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import repeat
 from typing import Any
@@ -27,6 +30,26 @@ MOST_GLANCES = 60
 
 class WrongResultError(Exception):
     pass
+
+
+@dataclass
+class LeftOut:
+    """The contenders that were not timed, each with its reason."""
+
+    # They lack the type or the memory.
+    absent: dict[str, str] = field(default_factory=dict)
+    # They raised an error, or gave a wrong result.
+    broken: dict[str, str] = field(default_factory=dict)
+
+    @contextmanager
+    def if_it_fails(self, name: str) -> Iterator[None]:
+        """A GPU is at hand rarely, so a peer's failure must not cost the figures of the others."""
+        try:
+            yield
+        except Exception as error:
+            if name == "dlferry":
+                raise
+            self.broken[name] = f"{type(error).__name__}: {error}"
 
 
 def seconds_per_call(run: Run, calls: int = 1) -> float:
@@ -64,7 +87,7 @@ def dlferry_way(job: Job, peer: Peer, scene: Scene) -> tuple[Run, str]:
     factors: dict[str, Any] = {} if job.scale is None else {"scale": job.scale, "bias": job.bias}
     if job.call == "indexed":
         return partial(dlferry.copy_indexed, dst, src, dst_index=job.dst_rows, src_index=job.src_rows, **factors), ""
-    if scene.workload["family"] == "sizes" and scene.workload["from"] == scene.workload["to"] == "cpu":
+    if scene.workload["family"] == "sizes" and not scene.uses_gpu:
         # Each library gets its own tensors, though ours can only be dense. Borrowing a peer's is a fixed cost of the
         # binding, which bindings/python/bench measures.
         dst = dlferry.to(dst, "cpu")
@@ -75,19 +98,30 @@ def dlferry_way(job: Job, peer: Peer, scene: Scene) -> tuple[Run, str]:
     return partial(dlferry.copy, dst, src, **factors), route
 
 
-def race(scene: Scene, contenders: dict[str, Run], repeats: int) -> Timings:
+def verify(scene: Scene, name: str, run: Run) -> float:
+    """Returns how long this first call took."""
+    scene.wipe()
+    start = time.perf_counter()
+    made = run()
+    seconds = time.perf_counter() - start
+    if not scene.is_right(made):
+        raise WrongResultError(f"{name} gave a wrong result for the shape {scene.case['from']['shape']}")
+    return seconds
+
+
+def race(scene: Scene, contenders: dict[str, Run], left_out: LeftOut, repeats: int) -> Timings:
     """The run that is verified warms each up. Then they take turns, so that a busy moment falls on all alike."""
     calls, first = {}, {}
     for name, run in contenders.items():
-        scene.wipe()
-        start = time.perf_counter()
-        made = run()
-        first[name] = time.perf_counter() - start
-        # A single repeat is a smoke test.
-        is_short = repeats > 1 and first[name] < LOOP_SECONDS
-        if not scene.is_right(made):
-            raise WrongResultError(f"{name} gave a wrong result for the shape {scene.case['from']['shape']}")
-        calls[name] = max(1, int(LOOP_SECONDS / min(seconds_per_call(run) for _ in range(3)))) if is_short else 1
+        with left_out.if_it_fails(name):
+            first[name] = verify(scene, name, run)
+            # On a GPU the first call compiles or loads a kernel, so it says nothing of how long the others take.
+            if repeats > 1 and scene.uses_gpu:
+                first[name] = seconds_per_call(run)
+            # A single repeat is a smoke test.
+            is_short = repeats > 1 and first[name] < LOOP_SECONDS
+            calls[name] = max(1, int(LOOP_SECONDS / min(seconds_per_call(run) for _ in range(3)))) if is_short else 1
+    contenders = {name: contenders[name] for name in calls}
     samples: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(repeats * (SHORT_ROUNDS if max(calls.values(), default=1) > 1 else 1)):
         for name, run in contenders.items():
@@ -99,25 +133,25 @@ def race(scene: Scene, contenders: dict[str, Run], repeats: int) -> Timings:
     return {name: statistics.median(seconds) for name, seconds in samples.items()}
 
 
-def time_case(scene: Scene, peers: list[Peer], absent: dict[str, str], repeats: int) -> tuple[Timings, str]:
-    """Also returns dlferry's route, and notes in `absent` the peers that cannot do the case."""
-    on_host = scene.workload["from"] == scene.workload["to"] == "cpu"
-    jobs = {}
+def time_case(scene: Scene, peers: list[Peer], left_out: LeftOut, repeats: int) -> tuple[Timings, str]:
+    """Also returns dlferry's route."""
+    jobs: dict[Peer, Job] = {}
+    contenders: dict[str, Run] = {}
     for peer in peers:
-        try:
-            jobs[peer] = scene.job(peer)
-        except TypeError as error:
-            absent[peer.name] = str(error)
-    contenders = {
-        f"{peer.name}, {way}" if way else peer.name: run if on_host else partial(run_and_wait, run, peer)
-        for peer, job in jobs.items()
-        for way, run in peer.ways(job)
-    }
+        with left_out.if_it_fails(peer.name):
+            try:
+                jobs[peer] = scene.job(peer)
+            except TypeError as error:
+                left_out.absent[peer.name] = str(error)
+                continue
+            for way, run in peer.ways(jobs[peer]):
+                name = f"{peer.name}, {way}" if way else peer.name
+                contenders[name] = partial(run_and_wait, run, peer) if scene.uses_gpu else run
     # A dlferry.Tensor can be neither sliced nor viewed, so dlferry works on a peer's arrays, as it does in use.
-    if on_host:
+    if not scene.uses_gpu:
         jobs[NumPy()] = scene.job(NumPy())
     route = ""
     lenders = [peer for peer, job in jobs.items() if not job.flips]
     if contenders and lenders and not scene.workload["from_c"]:
         contenders["dlferry"], route = dlferry_way(jobs[lenders[0]], lenders[0], scene)
-    return race(scene, contenders, repeats), route
+    return race(scene, contenders, left_out, repeats), route

@@ -3,6 +3,8 @@
 import ctypes
 import importlib
 import math
+import os
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import dlferry
@@ -33,6 +35,14 @@ def fill_randomly(values: Any) -> None:
         block = random.uniform(-8, 8, length).astype(np.float32).astype(values.dtype)
     for start in range(0, len(values), length):
         values[start : start + length] = block[: len(values) - start]
+
+
+def assign(dst: Any, src: Any) -> None:
+    """NumPy takes seconds to transpose a gibibyte on one thread, which would be much of a workload's time."""
+    threads, axis = len(os.sched_getaffinity(0)), int(np.argmax(dst.shape))
+    with ThreadPoolExecutor(threads) as pool:
+        parts = np.array_split(dst, threads, axis), np.array_split(src, threads, axis)
+        list(pool.map(lambda to, source: np.copyto(to, source, casting="unsafe"), *parts))
 
 
 def moving_part(stored: Any, side: dict[str, Any], peer: Peer) -> Any:
@@ -78,6 +88,7 @@ class Scene:
 
         workload = self.workload = stage.workload
         self.case, self.destination = case, stage.contexts["to"]
+        self.uses_gpu = not workload["from"] == workload["to"] == "cpu"
         source, destination = case["from"], case["to"]
         values = start_of(stage.values, source)
         self.expected, self.result = start_of(stage.expected, destination), start_of(stage.result, destination)
@@ -95,10 +106,14 @@ class Scene:
 
         if destination["stored"] != destination["shape"]:
             self.expected.view(np.uint8).fill(GUARD)
-        moving_part(self.expected, destination, Peer())[destination["rows"] or slice(None)] = moved
+        written = moving_part(self.expected, destination, Peer())
+        if destination["rows"]:
+            written[destination["rows"]] = moved
+        else:
+            assign(written, moved)
 
     def job(self, peer: Peer) -> Job:
-        runner = "cpu" if self.workload["from"] == self.workload["to"] == "cpu" else "cuda"
+        runner = "cuda" if self.uses_gpu else "cpu"
 
         def extra(values: Any, dtype: str) -> Any:
             if values is None or len(values) == 0:

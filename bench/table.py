@@ -33,6 +33,8 @@ def lines(workload: dict[str, Any], row: dict[str, Any], columns: list[str], ver
     if row["status"] != "measured":
         yield f"{name:<{NAME_WIDTH}} {row['status']}: {row['reason']}"
         return
+    for peer, reason in row["broken"].items():
+        yield f"{name:<{NAME_WIDTH}} {peer} FAILED, and is left out: {reason}"
     cases, floor = row["cases"], workload["floor"]
     verdicts = ", ".join(map(describe, row["verdicts"]))
     if workload["from_c"]:

@@ -4,10 +4,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import dlferry
+import numpy as np
 import pytest
 import table
 from peers import NumPy, PyTorch
-from race import WrongResultError, dlferry_way, race, time_case
+from race import LeftOut, WrongResultError, dlferry_way, race, time_case
 from scene import Scene, Stage
 from verdicts import judge
 
@@ -60,7 +62,7 @@ def test_the_chart_refuses_the_commands_json(tmp_path):
 def test_a_call_from_c_is_not_held_against_calls_from_python():
     (workload,) = listed("host/small")
     case = {"seconds": {"dlferry": 1, "pytorch": 7}, "of_limit": 0.5}
-    row = {"status": "measured", "cases": [case], "verdicts": []}
+    row = {"status": "measured", "broken": {}, "cases": [case], "verdicts": []}
     (line,) = table.lines(workload, row, ["pytorch", "best", "limit"], verbose=False)
     assert [word for word in line.split() if word.endswith("x")] == ["0.50x"]
 
@@ -70,15 +72,40 @@ def test_pytorch_does_the_gpu_workloads_right_with_host_tensors_in_their_place()
     for workload in listed("link", "gpu/quantise"):
         if workload["peers"]:
             scene = scene_of(workload | {"from": "cpu", "to": "cpu"})
-            assert "pytorch" in time_case(scene, [PyTorch(threads=1)], {}, repeats=1)[0]
+            left_out = LeftOut()
+            assert "pytorch" in time_case(scene, [PyTorch(threads=1)], left_out, repeats=1)[0]
+            assert left_out == LeftOut()
 
 
-def test_a_wrong_result_is_caught():
+def test_a_wrong_result_of_ours_fails_the_workload_and_a_peers_only_leaves_that_peer_out():
     scene = scene_of(*listed("host/images-normalised"))
     right, _ = dlferry_way(scene.job(NumPy()), NumPy(), scene)
-    assert race(scene, {"right": right}, 1).keys() == {"right"}
-    with pytest.raises(WrongResultError, match="idle"):
-        race(scene, {"right": right, "idle": lambda: None}, 1)
+    with pytest.raises(WrongResultError, match="dlferry"):
+        race(scene, {"right": right, "dlferry": lambda: None}, LeftOut(), 1)
+
+    left_out = LeftOut()
+    timings = race(scene, {"idle": lambda: None, "raising": lambda: 1 / 0, "dlferry": right}, left_out, 1)
+    assert timings.keys() == {"dlferry"}
+    assert {name: reason.split(":")[0] for name, reason in left_out.broken.items()} == {
+        "idle": "WrongResultError",
+        "raising": "ZeroDivisionError",
+    }
+
+
+def test_a_scene_on_the_gpu_tells_the_right_result_from_a_wiped_destination():
+    """No peer runs on the stand-in, so NumPy does the work on copies."""
+    if "cuda:0" not in output_of(COMMAND, "info"):
+        pytest.skip("there is no GPU")
+    for workload in listed("link", "gpu"):
+        if workload["first"]:
+            scene = scene_of(workload)
+            src, dst = (dlferry.to(tensor, "cpu", copy=True) for tensor in (scene.src, scene.dst))
+            values = np.from_dlpack(src).view(workload["dtype"]).transpose(scene.case["axes"])
+            np.from_dlpack(dst).view(workload["to_dtype"])[...] = values
+            scene.wipe()
+            assert not scene.is_right(None)
+            dlferry.copy(scene.dst, dst)
+            assert scene.is_right(None)
 
 
 def test_targets_take_the_median_and_floors_the_worst_case():
@@ -105,7 +132,7 @@ def test_a_sweep_flags_slow_sizes_and_the_cliffs_that_the_peer_does_not_share(ou
         {"bytes": 1024 << step, "route": "", "seconds": {"dlferry": ours[step], "pytorch": theirs[step]}}
         for step in range(3)
     ]
-    row = {"status": "measured", "cases": cases, "verdicts": judge(workload, cases, shrunk=False)}
+    row = {"status": "measured", "broken": {}, "cases": cases, "verdicts": judge(workload, cases, shrunk=False)}
     assert row["verdicts"][1] == {"target": "no cliff", "found": cliffs, "met": cliffs == "none"}
     _, *lines = table.lines(workload, row, [], verbose=False)
     assert [line.split("  ")[-1].removesuffix(" []") for line in lines] == flagged

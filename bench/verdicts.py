@@ -38,7 +38,7 @@ def cliffs(cases: list[Case], peer: str) -> list[int]:
     for smaller, larger in pairwise(cases):
         before, after = smaller["seconds"], larger["seconds"]
         ours = after["dlferry"] / before["dlferry"]
-        theirs = after[peer] / before[peer] if peer in after else 1
+        theirs = after[peer] / before[peer] if peer in after and peer in before else 1
         if ours > CLIFF * max(larger["bytes"] / smaller["bytes"], theirs) or ours < min(theirs, 1) / CLIFF:
             found.append(larger["bytes"])
     return found

@@ -27,6 +27,8 @@ int main(int argc, char **argv) {
   bench->add_option("--repeats", settings.repeats, "Timings of each case, whose median counts")
       ->check(CLI::Range(1, 10'000))
       ->capture_default_str();
+  bench->add_option("--sample", settings.sample, "Keep at most this many cases of each workload, evenly spaced")
+      ->check(CLI::Range(2, 10'000));
   bench->add_option("--seed", settings.seed, "Chooses the odd shapes and scattered rows")->capture_default_str();
   bench->footer("DLFERRY_NUM_THREADS sets the threads of both the library and the memcpy beside it.\n"
                 "The exit status is 1 if a result is wrong or a call fails, but not if a target is missed.");

@@ -11,6 +11,7 @@ struct Settings {
   bool list = false, json = false, verbose = false;
   int shrink = 1;
   int repeats = 7;
+  int sample = 0; // the most cases that a workload keeps, or 0 for all
   uint32_t seed = 1;
 };
 

@@ -124,6 +124,7 @@ void Report::finish(const std::map<std::string, std::string> &devices) const {
   if (settings_.json) {
     ordered_json report{{"version", library_version()}, {"devices", devices},           {"threads", threads_},
                         {"shrink", settings_.shrink},   {"repeats", settings_.repeats}, {"seed", settings_.seed}};
+    report["sample"] = settings_.sample;
     for (const auto &[workload, outcome] : rows_)
       report["workloads"].push_back(json_of(*workload, outcome, settings_));
     return print_line(report.dump(2));
@@ -132,6 +133,8 @@ void Report::finish(const std::map<std::string, std::string> &devices) const {
   for (const auto &[name, description] : devices)
     print_line(std::format("{}: {}", name, description));
   print_line(std::format("Medians of {} timings; every measured result was verified.", settings_.repeats));
+  if (settings_.sample > 0)
+    print_line(std::format("Each workload was judged on at most {} of its cases.", settings_.sample));
   print_line("A ratio is the limit's time over ours. GB/s counts half the sum of the bytes read and written.");
   print_line(settings_.shrink > 1 ? "Sizes were shrunk, so no target was judged."
                                   : "Targets that name a peer are judged by bench/compare.py.");

@@ -28,8 +28,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Target, of, ratio, over_us, p99_
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_ONLY_SERIALIZE(Side, shape, stored, rows, steps)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_ONLY_SERIALIZE(Case, from, to, axes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_ONLY_SERIALIZE(Workload, name, from, to, dtype, to_dtype, bits, family, call,
-                                                  factor_axis, bias, peers, against_driver, from_c, target, floor,
-                                                  cases)
+                                                  factor_axis, bias, peers, against_driver, from_c, first, target,
+                                                  floor, cases, unsampled)
 
 namespace {
 
@@ -132,6 +132,17 @@ template <class T> std::optional<T> optional_field(const json &row, const char *
   return row.contains(name) ? std::optional(row.at(name).get<T>()) : std::nullopt;
 }
 
+// Evenly spaced, with the first and the last, so that a sweep keeps its range.
+std::vector<Case> sampled(std::vector<Case> cases, size_t most) {
+  if (most == 0 || cases.size() <= most)
+    return cases;
+  std::vector<Case> kept;
+  kept.reserve(most);
+  for (size_t i = 0; i < most; ++i)
+    kept.push_back(std::move(cases[i * (cases.size() - 1) / (most - 1)]));
+  return kept;
+}
+
 Workload workload_of(const json &row, const Settings &settings) {
   std::string dtype = row.value("dtype", "float32");
   Workload workload{.name = row.at("name"),
@@ -147,6 +158,7 @@ Workload workload_of(const json &row, const Settings &settings) {
                     .against_driver = row.value("limit", "") == "driver",
                     .from_c = row.value("from_c", false),
                     .peers = row.value("peers", !row.contains("plugin")),
+                    .first = row.value("first", false),
                     .bits = dtype_named(dtype).bits,
                     .callers = row.value("callers", 1),
                     .sm_count = row.value("sm_count", 0U),
@@ -163,6 +175,8 @@ Workload workload_of(const json &row, const Settings &settings) {
       turned.push_back(shape[axis]);
     workload.cases.push_back({side_of(row, "from", shape, random), side_of(row, "to", turned, random), axes});
   }
+  workload.unsampled = workload.cases.size();
+  workload.cases = sampled(std::move(workload.cases), settings.sample);
   return workload;
 }
 

@@ -43,12 +43,13 @@ struct Workload {
   const dlf_plugin *plugin = nullptr; // if a side is its device
   Call call = Call::copy;
   std::optional<int> factor_axis;
-  bool bias = false, against_driver = false, from_c = false, peers = true;
+  bool bias = false, against_driver = false, from_c = false, peers = true, first = false;
   int bits = 0; // of a source element
   int callers = 1;
   uint32_t sm_count = 0;
   std::optional<Target> target, floor;
   std::vector<Case> cases;
+  size_t unsampled = 0; // how many cases it has without --sample
 
   bool uses_gpu() const { return from.starts_with("cuda") || to.starts_with("cuda"); }
 };

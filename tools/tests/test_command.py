@@ -28,7 +28,7 @@ needs_standin = pytest.mark.skipif("Stand-in" not in INFO, reason="only the stan
 
 @needs_standin
 def test_info_shows_how_each_gpu_can_be_partitioned():
-    assert INFO.count("reserves 8 to 132 SMs, in steps of 8") == 2
+    assert dlferry("info", STANDIN_GPUS="2").stdout.count("reserves 8 to 132 SMs, in steps of 8") == 2
     assert "needs MPS" in INFO
     assert "caps a context at 8 to 132 SMs" in dlferry("info", STANDIN_MPS="1").stdout
     assert "green contexts   not available" in dlferry("info", STANDIN_DRIVER_VERSION="12000").stdout
@@ -103,6 +103,14 @@ def test_odd_shapes_follow_the_seed_and_keep_their_size():
 def test_the_sweep_runs_from_64_bytes_to_a_gibibyte():
     cases = workloads("--list", "host/sizes/flat")["host/sizes/flat"]["cases"]
     assert [4 * cases[end]["from"]["shape"][0] for end in (0, -1)] == [64, 1 << 30]
+
+
+def test_a_sample_keeps_cases_of_the_whole_workload_from_its_first_to_its_last():
+    for name in "gpu/odd-shapes-uint8", "link/sizes/upload":
+        whole, part = (workloads("--list", *more, name)[name] for more in ([], ["--sample=4"]))
+        assert part["unsampled"] == len(whole["cases"])
+        places = [whole["cases"].index(case) for case in part["cases"]]
+        assert places == [step * (len(whole["cases"]) - 1) // 3 for step in range(4)]
 
 
 def test_growth_is_from_100_mebibytes_to_a_gibibyte():
