@@ -109,5 +109,13 @@ if is_variable('standin') and is_variable('python_env')
        env: docs_env, depends: [python_package, standin, get_variable('ucx_library', [])], timeout: 600)
 endif
 
+if is_variable('standin')
+  subdir('tests/hardware')
+  if is_variable('python_env')
+    subdir('tests/examples')
+    subdir('tests/proof')
+  endif
+endif
+
 summary({'CUDA': nvcc.found(), 'UCX': is_variable('ucx_library'), 'Command': is_variable('dlferry_command'),
          'Python package': is_variable('python_package'), 'Plugins': plugins.keys()}, bool_yn: true, list_sep: ' ')
