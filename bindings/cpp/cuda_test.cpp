@@ -159,3 +159,42 @@ TEST_CASE("A driver's failure carries its code") {
     CHECK((error.code() == Code::device && error.native_code() == CUDA_ERROR_NOT_PERMITTED));
   }
 }
+
+TEST_CASE("Every alias of a tensor waits for the transfer that writes it") {
+  const Context gpu("cuda");
+  const Ints zeros(12);
+  const Tensor source = clone(Tensor(matrix), gpu), pinned = clone(Tensor(zeros), Context("cuda_host"));
+  Tensor alias = move_to(pinned.view({.shape = {6}}), Context("cpu"));
+  const Tensor other_half = pinned.view({.shape = {6}, .byte_offset = 24});
+  const Gate gate(gpu);
+  const Event event = copy_async(pinned.view({.shape = {6}}), source, {.stream = gpu.stream()});
+  CHECK(other_half.span<int32_t>()[0] == 0);
+  CHECK_FALSE(event.done());
+  gate.open(); // the stand-in runs the copy only once something waits for it
+  SECTION("span") { CHECK(std::ranges::equal(alias.span<int32_t>(), matrix)); }
+  SECTION("copy") { CHECK(values_of<int>(alias) == matrix); }
+  SECTION("release") { CHECK(values_of<int>(Tensor(alias.release())) == matrix); }
+}
+
+TEST_CASE("A failure that nothing has thrown comes from the end of its event, once") {
+  const Context doomed = Context::create_cuda(0);
+  const Tensor source = clone(Tensor(matrix), doomed), result = clone(source, doomed);
+  Event event = copy_async(result, source, {.stream = doomed.stream()});
+  STANDIN(standin_fault_next_work)(CUDA_ERROR_ILLEGAL_ADDRESS);
+  SECTION("destroyed") { CHECK_FAILS(device_lost, "", (void)Event(std::move(event))); }
+  SECTION("assigned to") { CHECK_FAILS(device_lost, "", (void)(event = {})); }
+  SECTION("waited for") {
+    CHECK_FAILS(device_lost, "", event.wait());
+    CHECK_NOTHROW(event = {});
+  }
+  SECTION("behind another exception") {
+    const auto fail = [](Event) { return Context("abacus"); };
+    CHECK_FAILS(invalid_argument, "abacus", fail(std::move(event)));
+  }
+}
+
+TEST_CASE("A view of a context that was reset says so") {
+  const Tensor part = clone(Tensor(matrix), Context("cuda:1")).view({.shape = {2}});
+  must(cu().cuDevicePrimaryCtxReset(1));
+  CHECK_FAILS(device_lost, "", values_of<int>(part));
+}

@@ -19,7 +19,8 @@ template <class... T>
 constexpr bool move_only = ((!std::is_copy_constructible_v<T> && !std::is_copy_assignable_v<T> &&
                              std::is_nothrow_move_constructible_v<T> && std::is_nothrow_move_assignable_v<T>) &&
                             ...);
-static_assert(move_only<Context, Tensor, Event, Array>);
+static_assert(move_only<Context, Tensor, Array>);
+static_assert(std::movable<Pair> && !std::is_copy_constructible_v<Event> && std::is_move_assignable_v<Event>);
 static_assert(std::constructible_from<Tensor, Ints &> && std::constructible_from<Tensor, std::span<const float>>);
 static_assert(!std::constructible_from<Tensor, Ints> && !std::constructible_from<Tensor, std::vector<void *> &>);
 
@@ -45,7 +46,7 @@ TEST_CASE("Rounding and saturation are options") {
 
 TEST_CASE("Batches and indexed copies reach each destination") {
   Ints first(6), second(2), rows(3);
-  const Tensor source(matrix), pair = source.view({.shape = {2}, .offset = 16});
+  const Tensor source(matrix), pair = source.view({.shape = {2}, .byte_offset = 16});
   copy_batch({{Tensor(first), source}, {Tensor(second), pair}});
   CHECK((first == matrix && second == Ints{5, 6}));
   CHECK_NOTHROW(copy_batch({}));
@@ -60,16 +61,22 @@ TEST_CASE("A batch can be built from views that are gone before it runs") {
   Ints rows(6);
   std::vector<Pair> pairs;
   for (const int64_t offset : {0, 8, 16})
-    pairs.emplace_back(Tensor(rows).view({.shape = {2}, .offset = offset}),
-                       Tensor(matrix).view({.shape = {2}, .offset = 16 - offset}));
+    pairs.emplace_back(Tensor(rows).view({.shape = {2}, .byte_offset = offset}),
+                       Tensor(matrix).view({.shape = {2}, .byte_offset = 16 - offset}));
   copy_batch(pairs);
   CHECK(rows == Ints{5, 6, 3, 4, 1, 2});
   CHECK_FAILS(invalid_argument, "empty", Pair(Tensor(rows), Tensor()));
 }
 
+TEST_CASE("Axes that were cleared are none") {
+  Options options{.axes = {1, 0}};
+  options.axes.clear();
+  CHECK(values_of<int>(clone(Tensor(matrix, {2, 3}), Context("cpu"), options)) == matrix);
+}
+
 TEST_CASE("An empty tensor gives an empty span, whatever its data") {
   Ints one(1);
-  const Tensor misaligned = Tensor(one).view({.shape = {2, 0}, .strides = {-3, 5}, .offset = 1});
+  const Tensor misaligned = Tensor(one).view({.shape = {2, 0}, .strides = {-3, 5}, .byte_offset = 1});
   CHECK(misaligned.span<int32_t>().empty());
 }
 
@@ -101,13 +108,13 @@ TEST_CASE("A view stays within its tensor and keeps it alive") {
   const std::weak_ptr<Ints> watch = memory;
   Tensor whole = Tensor::wrap(memory->data(), {kDLCPU, 0}, {.dtype = dtype_of<int32_t>, .shape = {6}}, memory);
   memory.reset();
-  Tensor reversed = whole.view({.shape = {6}, .strides = {-1}, .offset = 20});
-  CHECK(values_of<int>(reversed.view({.shape = {2}, .offset = -20})) == Ints{1, 2});
+  Tensor reversed = whole.view({.shape = {6}, .strides = {-1}, .byte_offset = 20});
+  CHECK(values_of<int>(reversed.view({.shape = {2}, .byte_offset = -20})) == Ints{1, 2});
   CHECK(whole.view({.dtype = parse_dtype("int4"), .shape = {48}}).size() == 48);
   for (const Layout &layout : std::vector<Layout>{{.shape = {7}},
-                                                  {.shape = {6}, .offset = 1},
+                                                  {.shape = {6}, .byte_offset = 1},
                                                   {.shape = {2}, .strides = {-1}},
-                                                  {.shape = {1}, .offset = INT64_MIN},
+                                                  {.shape = {1}, .byte_offset = INT64_MIN},
                                                   {.dtype = parse_dtype("int4"), .shape = {49}}})
     CHECK_FAILS(invalid_argument, "leaves", whole.view(layout));
   CHECK_FAILS(invalid_argument, "strides", whole.view({.shape = {2, 3}, .strides = {1}}));

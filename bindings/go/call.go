@@ -15,6 +15,10 @@ type call struct {
 	memory  []*resource // tensors, which asynchronous work goes on using
 	handles []*resource // the rest, which the library needs only until it returns
 
+	async     bool
+	written   []region // by an asynchronous call
+	unsettled []region // those of a blocking call's tensors that an asynchronous one has written
+
 	// Every pin takes a lock, so structs and shapes are written here instead. The library is handed this memory as an
 	// argument, which needs no pin.
 	scratch   [128]uint64
@@ -33,6 +37,7 @@ func begin() *call {
 func (c *call) end() {
 	c.pinner.Unpin()
 	c.err, c.spare, c.memory, c.handles = nil, nil, releaseAll(c.memory), releaseAll(c.handles)
+	c.async, c.written, c.unsettled = false, nil, nil
 	calls.Put(c)
 }
 
@@ -146,10 +151,31 @@ func (c *call) tensor(name string, t *Tensor) uintptr {
 	if t.slice != nil {
 		c.pinner.Pin(t.slice)
 	}
+	if writes := t.memory().writes.Load(); writes != nil && !c.async {
+		c.unsettled = append(c.unsettled, region{writes, t.addresses()})
+	}
 	if t.original != 0 {
 		return t.original
 	}
-	return c.describe(t.data, t.device, &t.layout)
+	described := c.describe(t.data, t.device, &t.layout)
+	if whole := t.resource.native; whole != 0 { // these tell the library whose memory a view is
+		view, owner := at[dlfTensor](described), at[dlfTensor](whole)
+		view.managerCtx, view.deleter = owner.managerCtx, owner.deleter
+	}
+	return described
+}
+
+// destination is tensor for one that the call writes.
+func (c *call) destination(name string, t *Tensor) uintptr {
+	native := c.tensor(name, t)
+	if c.async && c.err == nil {
+		writes := &t.memory().writes
+		if writes.Load() == nil {
+			writes.CompareAndSwap(nil, new(pendingWrites))
+		}
+		c.written = append(c.written, region{writes.Load(), t.addresses()})
+	}
+	return native
 }
 
 // describe gives a dlf_tensor that has no deleter.
@@ -160,7 +186,7 @@ func (c *call) describe(data uintptr, device Device, layout *Layout) uintptr {
 		dlTensor: dlTensor{
 			data: data, device: device, ndim: narrow[int32](c, "the number of axes", len(layout.Shape)),
 			dtype: layout.DType, shape: store(c, layout.Shape...), strides: store(c, layout.Strides...),
-			byteOffset: layout.Offset,
+			byteOffset: layout.ByteOffset,
 		},
 	})
 }

@@ -93,11 +93,13 @@ func endExport(key uintptr) {
 }
 
 // Export returns a DLManagedTensorVersioned of the same memory, which lives until its consumer calls the deleter,
-// whether or not t is closed. A slice's memory stays pinned for as long.
+// whether or not t is closed. A slice's memory stays pinned for as long. It first waits for the transfers that write t.
 func (t *Tensor) Export() (unsafe.Pointer, error) {
 	c, key := begin(), lastExport.Add(1)
 	exports.Store(key, c)
-	native := c.wrap(c.tensor("the tensor", t), t.orZero().layout.flags(), exportDeleter(), key)
+	described := c.tensor("the tensor", t)
+	c.waitForWrites()
+	native := c.wrap(described, t.orZero().layout.flags(), exportDeleter(), key)
 	if err := c.err; err != nil {
 		endExport(key)
 		return nil, err

@@ -2,12 +2,16 @@ package dlferry
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 	"time"
 )
 
 // An Event tracks an asynchronous transfer. It keeps the transfer's tensors until Wait or Done sees the work end, or, if
 // it is closed or dropped first, until the work ends. The tensors of a captured graph are the caller's to keep.
+//
+// Its destination, and every view of that memory, knows of the transfer. [Access], [Tensor.Export] and any blocking
+// transfer that names no stream, such as [ToSlice], wait for it, and return its failure if nothing has yet.
 type Event struct {
 	handle
 	work *work
@@ -15,8 +19,10 @@ type Event struct {
 
 // work is apart from its Event, which it may outlive.
 type work struct {
-	native uintptr
-	call   atomic.Pointer[call] // nil once the work has ended
+	event    resource             // closed once the work has ended and its Event is closed
+	call     atomic.Pointer[call] // nil once the work has ended
+	failure  atomic.Pointer[error]
+	reported atomic.Bool // the failure has been returned
 }
 
 // How long a cancelled context may go unnoticed, and the longest pause between two polls of abandoned work. Neither is
@@ -35,25 +41,39 @@ var (
 // start runs a transfer in a call that ends when the work does.
 func start(transfer func(c *call, done uintptr) error) (*Event, error) {
 	c, w := begin(), new(work)
-	if err := transfer(c, pin(c, &w.native)); err != nil {
+	c.async = true
+	if err := transfer(c, pin(c, &w.event.native)); err != nil {
 		c.end()
 		return nil, err
 	}
 	c.handles = releaseAll(c.handles)
+	w.event.free = func() { dlfEventRelease.invoke(w.event.native) }
+	written := c.written
 	w.call.Store(c)
+	for _, r := range written {
+		r.writtenBy(w)
+	}
 	e := &Event{work: w}
-	e.resource = own(e, w.native, w.abandon)
+	e.resource = own(e, w.event.native, w.abandon)
 	return e, nil
 }
 
 // wait says whether the work has ended, as it has after any error. A negative timeout waits for ever.
 func (w *work) wait(timeout time.Duration) (bool, error) {
+	if !w.event.acquire() {
+		return true, nil
+	}
+	defer w.event.release()
 	c := begin()
 	defer c.end()
 	var finished int32
-	err := c.do(dlfEventWait, w.native, uintptr(timeout), pin(c, &finished))
+	err := c.do(dlfEventWait, w.event.native, uintptr(timeout), pin(c, &finished))
 	if err == nil && finished == 0 {
 		return false, nil
+	}
+	// A transfer that a graph captured has not run, so it has not failed.
+	if err != nil && !errors.Is(err, ErrUnsupported) {
+		w.failure.Store(&err)
 	}
 	if transfer := w.call.Swap(nil); transfer != nil {
 		transfer.end()
@@ -61,25 +81,37 @@ func (w *work) wait(timeout time.Duration) (bool, error) {
 	return true, err
 }
 
+// takeFailure returns a failure that nothing has returned yet.
+func (w *work) takeFailure() error {
+	if failure := w.failure.Load(); failure != nil && !w.reported.Swap(true) {
+		return *failure
+	}
+	return nil
+}
+
+func (w *work) settled() bool {
+	return w.call.Load() == nil && (w.failure.Load() == nil || w.reported.Load())
+}
+
 func (w *work) running() bool {
 	if w.call.Load() == nil {
 		return false
 	}
-	ended, _ := w.wait(0) // nobody is left to tell of a failure
+	ended, _ := w.wait(0) // a failure is kept for whoever reads the destination
 	return !ended
 }
 
 // abandon polls, because a goroutine that waited in C would take a thread for each event.
 func (w *work) abandon() {
 	if !w.running() {
-		dlfEventRelease.invoke(w.native)
+		w.event.shut()
 		return
 	}
 	go func() {
 		for pause := time.Millisecond; w.running(); pause = min(2*pause, longestPause) {
 			time.Sleep(pause)
 		}
-		dlfEventRelease.invoke(w.native)
+		w.event.shut()
 	}()
 }
 
@@ -89,7 +121,11 @@ func (e *Event) wait(timeout time.Duration) (bool, error) {
 	if use(c, "the event", e); c.err != nil {
 		return false, c.err
 	}
-	return e.work.wait(timeout)
+	ended, err := e.work.wait(timeout)
+	if err != nil {
+		e.work.reported.Store(true)
+	}
+	return ended, err
 }
 
 // Wait returns when the transfer has finished or failed, or with ctx's error, which leaves it running.
@@ -120,5 +156,10 @@ func (e *Event) Order(stream Stream) error {
 	return c.do(dlfEventOrder, use(c, "the event", e), uintptr(stream))
 }
 
-// Close never waits, and cancels nothing.
-func (e *Event) Close() error { return closeOwner(e) }
+// Close never waits, and cancels nothing. If the transfer has already failed and nothing has said so, it does.
+func (e *Event) Close() error {
+	if closeOwner(e); e == nil || e.work == nil {
+		return nil
+	}
+	return e.work.takeFailure()
+}

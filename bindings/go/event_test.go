@@ -104,3 +104,45 @@ func TestALateFailureComesFromEveryWaitAndFreesTheSource(t *testing.T) {
 	}
 	equal(t, frees.Load(), 1)
 }
+
+func TestEveryAliasWaitsForTheTransferThatWritesIt(t *testing.T) {
+	gpu := open(t, "cuda")
+	source := closing(t, must(slice(matrix).Move(gpu, nil)))
+	for name, read := range map[string]func(*testing.T, *Tensor){
+		"ToSlice": func(t *testing.T, alias *Tensor) { holds(t, alias, matrix...) },
+		"Access":  func(t *testing.T, alias *Tensor) { ok(Access(alias, func(v []int32) { equal(t, v[5], 6) })) },
+		"Export":  func(t *testing.T, alias *Tensor) { holds(t, closing(t, must(Import(must(alias.Export())))), matrix...) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			pinned := closing(t, must(slice(make([]int32, 12)).Move(open(t, "cuda_host"), nil)))
+			half := func(offset int) *Tensor {
+				return closing(t, must(pinned.View(Layout{Shape: []int{6}, ByteOffset: offset})))
+			}
+			alias := closing(t, must(half(0).Move(open(t, "cpu"), nil)))
+			lift := gate(t, gpu)
+			event := closing(t, must(CopyAsync(half(0), source, &Options{Stream: streamOf(gpu)})))
+			ok(Access(half(24), func([]int32) {}))
+			equal(t, must(event.Done()), false)
+			lift() // the stand-in runs the copy only once something waits for it
+			read(t, alias)
+		})
+	}
+}
+
+func TestAFailureThatNothingWaitedForComesFromReadingTheDestination(t *testing.T) {
+	doomed := closing(t, must(NewCUDAContext(0, 0)))
+	source, result := closing(t, must(slice(matrix).Move(doomed, nil))), closing(t, must(open(t, "cuda_host").Alloc(Int32, 6)))
+	lift := gate(t, doomed)
+	ok(must(CopyAsync(result, source, &Options{Stream: streamOf(doomed)})).Close())
+	driver("standin_fault_next_work", 700)
+	lift()
+	fails(t, Access(result, func([]int32) {}), ErrDeviceLost, "")
+	ok(Access(result, func([]int32) {}))
+}
+
+func TestAViewOfAContextThatWasResetSaysSo(t *testing.T) {
+	whole := closing(t, must(slice(matrix).Move(open(t, "cuda:1"), nil)))
+	part := closing(t, must(whole.View(Layout{Shape: []int{2}})))
+	cu("cuDevicePrimaryCtxReset", 1)
+	fails(t, errorOf(ToSlice[int32](part)), ErrDeviceLost, "")
+}

@@ -22,12 +22,12 @@ type Tensor struct {
 
 // A Layout says how a tensor's elements lie in memory.
 type Layout struct {
-	DType    DType
-	Shape    []int
-	Strides  []int // in elements, of any sign; nil is dense and row-major
-	Offset   int   // of the first element, in bytes
-	ReadOnly bool
-	Padded   bool // each element of a type below a byte has a byte of its own
+	DType      DType
+	Shape      []int
+	Strides    []int // in elements, of any sign; nil is dense and row-major
+	ByteOffset int   // of the first element
+	ReadOnly   bool
+	Padded     bool // each element of a type below a byte has a byte of its own
 }
 
 var (
@@ -58,7 +58,7 @@ func (t *Tensor) place(data uintptr, device Device, layout Layout) *Tensor {
 	}
 	copy(strides, layout.Strides)
 	t.data, t.device = data, device
-	t.layout = Layout{layout.DType, shape, strides, layout.Offset, layout.ReadOnly, layout.Padded}
+	t.layout = Layout{layout.DType, shape, strides, layout.ByteOffset, layout.ReadOnly, layout.Padded}
 	return t
 }
 
@@ -66,7 +66,7 @@ func (t *Tensor) place(data uintptr, device Device, layout Layout) *Tensor {
 func ownTensor(native uintptr) *Tensor {
 	flags, view := at[dlfTensor](native).flags, at[dlfTensor](native).dlTensor
 	layout := Layout{
-		DType: view.dtype, Shape: unsafe.Slice(at[int](view.shape), view.ndim), Offset: view.byteOffset,
+		DType: view.dtype, Shape: unsafe.Slice(at[int](view.shape), view.ndim), ByteOffset: view.byteOffset,
 		ReadOnly: flags&dlpackReadOnly != 0, Padded: flags&dlpackPadded != 0,
 	}
 	if view.strides != 0 {
@@ -77,9 +77,12 @@ func ownTensor(native uintptr) *Tensor {
 	return t
 }
 
+// memory is the resource that owns the memory of t and of its views.
+func (t *Tensor) memory() *resource { return cmp.Or(t.keeper, t.resource) }
+
 // share makes view, which has its place in t's memory, keep that memory. The caller must be using t.
 func (t *Tensor) share(view *Tensor) *Tensor {
-	keeper := cmp.Or(t.keeper, t.resource)
+	keeper := t.memory()
 	var free func()
 	if keeper.free != nil {
 		keeper.retain()

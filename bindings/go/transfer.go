@@ -1,11 +1,16 @@
 package dlferry
 
-import "unsafe"
+import (
+	"slices"
+	"unsafe"
+)
 
 // Options change a transfer. They may be nil in every call, and zero is every field's default.
 type Options struct {
-	DType DType // of the result; zero keeps the source's, or in a copy takes the destination's
-	Axes  []int // result axis i is source axis Axes[i], as in numpy.transpose
+	// Of the result. Zero takes the destination's in a copy, and otherwise keeps the source's, which is refused where
+	// integers would be scaled.
+	DType DType
+	Axes  []int // result axis i is source axis Axes[i], as in numpy.transpose; nil keeps their order
 
 	// The result is source*Scale + Bias, in float32 with one rounding. Both are float32 tensors, on the host or on the
 	// GPU that runs the transfer, which broadcast against the result by NumPy's rule.
@@ -29,9 +34,24 @@ var (
 	dlfExplain     = core.declare("dlf_explain")
 )
 
-func (c *call) transferOptions(o *Options) uintptr {
+// transferOptions gives a dlf_options, and must be called after the call has been given its other tensors. If the call
+// blocks and names no stream, this waits for the transfers that write them.
+func (c *call) transferOptions(o *Options, sources ...*Tensor) uintptr {
+	options := c.convertOptions(o, sources...)
+	if o == nil || o.Stream == 0 && o.SourceStream == nil {
+		c.waitForWrites()
+	}
+	return options
+}
+
+func (c *call) convertOptions(o *Options, sources ...*Tensor) uintptr {
 	if o == nil {
 		return 0
+	}
+	// C cannot tell an empty list from none, so the library would not see that it is too short.
+	hasAxes := func(t *Tensor) bool { return len(t.orZero().layout.Shape) > 0 }
+	if o.Axes != nil && len(o.Axes) == 0 && (sources == nil || slices.ContainsFunc(sources, hasAxes)) {
+		c.fail(ErrInvalidArgument, "Axes is empty, which suits only a scalar; name every axis, or leave it nil")
 	}
 	axes, firstAxis := reserve[int32](c, len(o.Axes))
 	for i, axis := range o.Axes {
@@ -76,11 +96,11 @@ func CopyAsync(dst, src *Tensor, options *Options) (*Event, error) {
 }
 
 func (c *call) copy(dst, src *Tensor, options *Options, done uintptr) error {
-	return c.do(dlfCopy, c.tensor("dst", dst), c.tensor("src", src), c.transferOptions(options), done)
+	return c.do(dlfCopy, c.destination("dst", dst), c.tensor("src", src), c.transferOptions(options, src), done)
 }
 
-// CopyBatch copies each src[i] into dst[i], in no order. All pairs are checked before any is written. No destination may
-// overlap another pair; that is not checked.
+// CopyBatch copies each src[i] into dst[i], as if every source had been read first. All pairs are checked before any is
+// written, and destinations that overlap are refused.
 func CopyBatch(dst, src []*Tensor, options *Options) error {
 	c := begin()
 	defer c.end()
@@ -99,17 +119,17 @@ func (c *call) copyBatch(dst, src []*Tensor, options *Options, done uintptr) err
 	}
 	tensors, first := reserve[uintptr](c, 2*n)
 	for i := range n {
-		if tensors[i], tensors[n+i] = c.tensor("dst", dst[i]), c.tensor("src", src[i]); c.err != nil {
+		if tensors[i], tensors[n+i] = c.destination("dst", dst[i]), c.tensor("src", src[i]); c.err != nil {
 			cause := c.err.(*Error)
 			return failure(cause.Code, "in pair %d, %s", i, cause.Message)
 		}
 	}
-	return c.do(dlfCopyBatch, uintptr(n), first, first+uintptr(n)*unsafe.Sizeof(first), c.transferOptions(options), done)
+	return c.do(dlfCopyBatch, uintptr(n), first, first+uintptr(n)*unsafe.Sizeof(first), c.transferOptions(options, src...), done)
 }
 
 // CopyIndexed does dst[dstIndex[i]] = src[srcIndex[i]] along the first axis. An index has one axis of int32 or int64, and
-// nil is 0, 1, 2, ... One on the CPU is checked during the call; in any other, a number out of range skips its pair.
-// Source and destination must not overlap.
+// nil is 0, 1, 2, ... One on the CPU is checked during the call. In any other, -1 is padding, which skips its pair, and
+// any other number out of range is an error, which comes once the other pairs have been copied.
 func CopyIndexed(dst, dstIndex, src, srcIndex *Tensor, options *Options) error {
 	c := begin()
 	defer c.end()
@@ -122,7 +142,7 @@ func CopyIndexedAsync(dst, dstIndex, src, srcIndex *Tensor, options *Options) (*
 }
 
 func (c *call) copyIndexed(dst, dstIndex, src, srcIndex *Tensor, options *Options, done uintptr) error {
-	return c.do(dlfCopyIndexed, c.tensor("dst", dst), c.optionalTensor("dstIndex", dstIndex),
+	return c.do(dlfCopyIndexed, c.destination("dst", dst), c.optionalTensor("dstIndex", dstIndex),
 		c.tensor("src", src), c.optionalTensor("srcIndex", srcIndex), c.transferOptions(options), done)
 }
 
@@ -137,7 +157,7 @@ func (t *Tensor) Clone(to *Context, options *Options) (*Tensor, error) {
 func (t *Tensor) CloneAsync(to *Context, options *Options) (clone *Tensor, event *Event, err error) {
 	event, err = start(func(c *call, done uintptr) (err error) {
 		if clone, err = c.clone(t, to, options, done); err == nil {
-			c.tensor("the clone", clone)
+			c.destination("the clone", clone)
 		}
 		return err
 	})
@@ -146,7 +166,8 @@ func (t *Tensor) CloneAsync(to *Context, options *Options) (clone *Tensor, event
 
 func (c *call) clone(src *Tensor, to *Context, options *Options, done uintptr) (*Tensor, error) {
 	var native uintptr
-	err := c.do(dlfClone, pin(c, &native), c.tensor("the tensor", src), use(c, "to", to), c.transferOptions(options), done)
+	err := c.do(dlfClone, pin(c, &native), c.tensor("the tensor", src), use(c, "to", to),
+		c.transferOptions(options, src), done)
 	if err != nil {
 		return nil, err
 	}
@@ -163,7 +184,7 @@ func (t *Tensor) Move(to *Context, options *Options) (*Tensor, error) {
 	// With no deleter to call, the library frees nothing that a view or another goroutine may be using.
 	source := c.describe(t.data, t.device, &t.layout)
 	result := source
-	if err := c.do(dlfMove, pin(c, &result), use(c, "to", to), c.transferOptions(options)); err != nil {
+	if err := c.do(dlfMove, pin(c, &result), use(c, "to", to), c.transferOptions(options, t)); err != nil {
 		return nil, err
 	}
 	defer t.Close()
@@ -185,7 +206,7 @@ func Explain(dst, src *Tensor, options *Options) (string, error) {
 	c := begin()
 	defer c.end()
 	text := make([]byte, 4096)
-	err := c.do(dlfExplain, c.tensor("dst", dst), c.tensor("src", src), c.transferOptions(options), pinSlice(c, text),
+	err := c.do(dlfExplain, c.tensor("dst", dst), c.tensor("src", src), c.convertOptions(options, src), pinSlice(c, text),
 		uintptr(len(text)))
 	if err != nil {
 		return "", err

@@ -62,7 +62,7 @@ func TestABatchMayOutgrowACallsOwnScratch(t *testing.T) {
 func TestTensorsOfNoneOrManyAxesCopy(t *testing.T) {
 	cpu := open(t, "cpu")
 	holds(t, closing(t, must(slice(matrix, 1, 2, 1, 1, 3, 1).Clone(cpu, &Options{Axes: []int{5, 4, 3, 2, 1, 0}}))), transposed...)
-	holds(t, must(slice(matrix).View(Layout{Offset: 4})), 2)
+	holds(t, must(slice(matrix).View(Layout{ByteOffset: 4})), 2)
 	scalar := closing(t, must(cpu.Alloc(Int32)))
 	ok(Copy(scalar, slice([]int{7}, scalar.Shape()...), nil))
 	holds(t, scalar, 7)
@@ -96,16 +96,16 @@ func TestPinnedMemoryThatMovesToTheCPUIsRelabelledAndKept(t *testing.T) {
 
 func TestAViewStaysWithinItsTensor(t *testing.T) {
 	whole, nibble := slice(matrix), must(ParseDType("uint4"))
-	reversed := must(whole.View(Layout{Shape: []int{6}, Strides: []int{-1}, Offset: 20, ReadOnly: true}))
+	reversed := must(whole.View(Layout{Shape: []int{6}, Strides: []int{-1}, ByteOffset: 20, ReadOnly: true}))
 	holds(t, reversed, 6, 5, 4, 3, 2, 1)
-	start := must(reversed.View(Layout{Shape: []int{2}, Offset: -20}))
+	start := must(reversed.View(Layout{Shape: []int{2}, ByteOffset: -20}))
 	holds(t, start, 1, 2)
 	fails(t, Copy(start, start, nil), ErrInvalidArgument, "read-only")
 	holds(t, must(slice([]byte{0x21, 3}).View(Layout{DType: nibble, Shape: []int{4}})), 1, 2, 3, 0)
 	holds(t, must(slice([]byte{0x21, 3}).View(Layout{DType: nibble, Shape: []int{2}, Padded: true})), 1, 3)
 	for _, layout := range []Layout{
-		{Shape: []int{7}}, {Shape: []int{6}, Offset: 1}, {Shape: []int{2}, Strides: []int{-1}}, {Offset: -1},
-		{Offset: math.MinInt}, {Offset: math.MaxInt}, {Shape: []int{3}, Strides: []int{math.MaxInt}},
+		{Shape: []int{7}}, {Shape: []int{6}, ByteOffset: 1}, {Shape: []int{2}, Strides: []int{-1}}, {ByteOffset: -1},
+		{ByteOffset: math.MinInt}, {ByteOffset: math.MaxInt}, {Shape: []int{3}, Strides: []int{math.MaxInt}},
 		{DType: nibble, Shape: []int{49}}, {DType: nibble, Shape: []int{25}, Padded: true},
 		{Shape: []int{2, 3}, Strides: []int{1}}, {Shape: []int{-1}},
 	} {
@@ -119,7 +119,7 @@ func TestAccessLendsOnlyDenseHostMemoryOfItsType(t *testing.T) {
 	holds(t, pinned, matrix...)
 	for _, tensor := range []*Tensor{
 		slice([]float32{1}), closing(t, must(open(t, "cuda").Alloc(Int32, 1))),
-		must(slice(matrix).View(Layout{Shape: []int{2}, Strides: []int{2}})), must(slice(matrix).View(Layout{Offset: 1})),
+		must(slice(matrix).View(Layout{Shape: []int{2}, Strides: []int{2}})), must(slice(matrix).View(Layout{ByteOffset: 1})),
 	} {
 		fails(t, Access(tensor, func([]int32) {}), ErrInvalidArgument, "use ToSlice")
 	}
@@ -151,4 +151,29 @@ func TestALoadedPluginTakesTensors(t *testing.T) {
 	equal(t, slices.Contains(must(Plugins()), plugin), true)
 	holds(t, closing(t, must(slice(matrix, 2, 3).Move(open(t, "example"), transpose))), transposed...)
 	fails(t, errorOf(LoadPlugin("/no/such.so")), ErrUnavailable, "/no/such.so")
+}
+
+func TestAnEmptyListOfAxesSuitsOnlyAScalar(t *testing.T) {
+	cpu, empty, two := open(t, "cpu"), &Options{Axes: []int{}}, slice(make([]int32, 2))
+	scalar := slice([]int32{7}, []int{}...)
+	fails(t, Copy(two, slice(matrix[:2]), empty), ErrInvalidArgument, "Axes is empty")
+	fails(t, CopyBatch([]*Tensor{scalar, two}, []*Tensor{scalar, two}, empty), ErrInvalidArgument, "Axes is empty")
+	fails(t, errorOf(two.Move(cpu, empty)), ErrInvalidArgument, "Axes is empty")
+	holds(t, closing(t, must(scalar.Clone(cpu, empty))), 7)
+}
+
+func TestAMaskIsNoIndex(t *testing.T) {
+	mask := slice([]bool{true, false, true})
+	fails(t, CopyIndexed(slice(make([]int32, 3)), nil, slice(matrix[:3]), mask, nil), ErrInvalidArgument, "bool")
+}
+
+func TestAccessDoesNotChangeAReadOnlyTensor(t *testing.T) {
+	fixed := must(slice([]float64{1, math.NaN()}).View(Layout{Shape: []int{2}, ReadOnly: true}))
+	fails(t, Access(fixed, func(values []float64) { values[0] = 2 }), ErrInvalidArgument, "read-only")
+	ok(Access(fixed, func(values []float64) { equal(t, values[0], 1) }))
+}
+
+func TestAViewThatKeepsItsTypeCanBePadded(t *testing.T) {
+	packed := must(slice([]byte{0x21, 3}).View(Layout{DType: must(ParseDType("uint4")), Shape: []int{4}}))
+	holds(t, must(packed.View(Layout{Shape: []int{2}, Padded: true})), 1, 3)
 }

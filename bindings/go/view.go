@@ -1,6 +1,7 @@
 package dlferry
 
 import (
+	"bytes"
 	"math/bits"
 	"slices"
 	"unsafe"
@@ -66,14 +67,15 @@ func ToSlice[T Element](src *Tensor) ([]T, error) {
 }
 
 // Access lends f the memory of a dense row-major tensor of T that the CPU can reach, such as a pinned one. The slice is
-// valid until f returns. It waits for no transfer, and f must not write to a read-only tensor.
+// valid until f returns. It first waits for the transfers that write t. A read-only tensor lends a copy, and it is an
+// error if f changes that.
 func Access[T Element](t *Tensor, f func([]T)) error {
 	c := begin()
 	defer c.end()
 	if c.tensor("the tensor", t); c.err != nil {
 		return c.err
 	}
-	layout, first := t.layout, t.data+uintptr(t.layout.Offset)
+	layout, first := t.layout, t.data+uintptr(t.layout.ByteOffset)
 	if elementCount(layout.Shape) == 0 {
 		first = 0 // an empty tensor's data may be anything
 	}
@@ -82,8 +84,23 @@ func Access[T Element](t *Tensor, f func([]T)) error {
 		return failure(ErrInvalidArgument, "the tensor (%v, strides %v) is not dense, aligned %v in host memory; use ToSlice",
 			t, layout.Strides, DTypeOf[T]())
 	}
-	f(unsafe.Slice(at[T](first), elementCount(layout.Shape)))
+	if err := c.waitForWrites(); err != nil {
+		return err
+	}
+	values := unsafe.Slice(at[T](first), elementCount(layout.Shape))
+	if !layout.ReadOnly {
+		f(values)
+		return nil
+	}
+	lent := slices.Clone(values)
+	if f(lent); !bytes.Equal(bytesOf(lent), bytesOf(values)) {
+		return failure(ErrInvalidArgument, "the tensor (%v) is read-only, so what f wrote is discarded; write to a clone", t)
+	}
 	return nil
+}
+
+func bytesOf[T Element](values []T) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(values))), len(values)*int(sizeOf[T]()))
 }
 
 func (l Layout) dense() bool {
@@ -104,15 +121,15 @@ func (t *Tensor) View(layout Layout) (*Tensor, error) {
 	if c.tensor("the tensor", t); c.err != nil {
 		return nil, c.err
 	}
-	whole, offset := t.layout, layout.Offset
+	whole, offset := t.layout, layout.ByteOffset
 	if layout.DType == 0 {
-		layout.DType, layout.Padded = whole.DType, whole.Padded
+		layout.DType, layout.Padded = whole.DType, layout.Padded || whole.Padded
 	}
 	layout.ReadOnly = layout.ReadOnly || whole.ReadOnly
 	data := t.data
 	// DLPack has no negative offset. Only an address, never a handle, can have elements before it.
-	if layout.Offset += whole.Offset; layout.Offset < 0 {
-		data, layout.Offset = data+uintptr(layout.Offset), 0
+	if layout.ByteOffset += whole.ByteOffset; layout.ByteOffset < 0 {
+		data, layout.ByteOffset = data+uintptr(layout.ByteOffset), 0
 	}
 	view := c.checkedTensor(data, t.Device(), layout)
 	if c.err != nil {

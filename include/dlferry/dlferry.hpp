@@ -7,6 +7,7 @@
 #include <dlferry/cpp/array.hpp>
 #include <dlferry/cpp/context.hpp>
 #include <dlferry/cpp/errors.hpp>
+#include <dlferry/cpp/event.hpp>
 #include <dlferry/cpp/names.hpp>
 #include <dlferry/cpp/plugin.hpp>
 #include <dlferry/cpp/tensor.hpp>

@@ -7,6 +7,7 @@ is opened on first use: `ENV["DLFERRY_LIBRARY"]` if that is set, and else `libdl
 module DLFerry
 
 using Libdl: Libdl
+using Serialization: Serialization, AbstractSerializer, deserialize, serialize
 
 export Tensor, ferry, ferry!
 public Context, CudaArray, DType, Error, Event, ZeroBased
@@ -21,8 +22,11 @@ include("names.jl")
 include("context.jl")
 include("event.jl")
 include("tensor.jl")
+include("arrays.jl")
+include("pending.jl")
 include("options.jl")
 include("transfer.jl")
+include("copies.jl")
 include("cuda_array.jl")
 include("ucx.jl")
 include("precompile.jl")

@@ -138,11 +138,12 @@ function corner_of(origin)
 end
 
 ferry!(dst::CudaArray, src::Operand; origin=(), options...) =
-    (write_box(dst, corner_of(origin), as_tensor(src), Options(; options...)); dst)
+    (write_box(dst, corner_of(origin), as_source(src), Options(; options...)); dst)
 ferry!(dst::Operand, src::CudaArray; origin=(), options...) =
     (read_box(as_tensor(dst), src, corner_of(origin), Options(; options...)); dst)
 
 write_box(dst::CudaArray, corner::Vector{UInt64}, src::Tensor, options::Options) = with_loan() do loan
+    check_perm(options, src)
     @checked dlf_cuda_array_write(
         borrow(loan, dst)::Ptr{Cvoid}, corner::Ptr{UInt64}, borrow(loan, src)::Ptr{Cvoid},
         borrow(loan, options)::Ref{dlf_options}, C_NULL::Ptr{Cvoid},
@@ -150,6 +151,7 @@ write_box(dst::CudaArray, corner::Vector{UInt64}, src::Tensor, options::Options)
 end
 
 read_box(dst::Tensor, src::CudaArray, corner::Vector{UInt64}, options::Options) = with_loan() do loan
+    check_perm(options, dst)
     @checked dlf_cuda_array_read(
         borrow(loan, dst)::Ptr{Cvoid}, borrow(loan, src)::Ptr{Cvoid}, corner::Ptr{UInt64},
         borrow(loan, options)::Ref{dlf_options}, C_NULL::Ptr{Cvoid},

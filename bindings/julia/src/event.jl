@@ -2,13 +2,17 @@
 mutable struct Flight
     const event::Handle
     @atomic loan::Union{Loan,Nothing}
+    @atomic failed::Bool
+    @atomic reported::Bool # its failure has been thrown
 end
 
 """
 What a transfer returns with `async=true`. `wait` and `isready` throw if the transfer failed, and `fetch` waits and
 gives `event.result`: what the call would have returned. Later work on the same stream may use that at once.
 
-The transfer's tensors stay alive until it ends, even if they are closed, or dropped along with the event.
+The transfer's tensors stay alive until it ends, even if they are closed, or dropped along with the event. A `Tensor`
+that it writes knows of it, as does any that shares that memory: a blocking transfer that names no stream, such as
+`Array(tensor)`, waits for it, and throws its failure if nothing has yet.
 """
 struct Event{T}
     result::T
@@ -28,7 +32,7 @@ function track(done::Ptr{Cvoid}, loan::Loan)
     is_context(@nospecialize(object)) = object isa Handle && object.noun === :context
     kept = Loan(filter(!is_context, loan.objects))
     filter!(is_context, loan.objects)
-    flight = Flight(Handle(done, EVENT_RELEASE, :event), kept)
+    flight = Flight(Handle(done, EVENT_RELEASE, :event), kept, false, false)
     @lock IN_FLIGHT_LOCK push!(IN_FLIGHT, flight)
     sweep_oldest()
     sweep_after_collection()
@@ -42,6 +46,8 @@ function poll(flight::Flight, timeout_ns::Int)
     error = @dlf dlf_event_wait(event.pointer::Ptr{Cvoid}, timeout_ns::Int64, finished::Ptr{Int32})::Ptr{Cvoid}
     end_use(event)
     ended = error != C_NULL || finished[] != 0
+    # A transfer that a graph captured has not run, so it has not failed.
+    code_of(error) in (nothing, :unsupported) || @atomic flight.failed = true
     loan = ended ? (@atomicswap flight.loan = nothing) : nothing
     loan === nothing || settle(loan)
     return ended, error
@@ -49,10 +55,12 @@ end
 
 is_settled(flight::Flight) = (@atomic flight.loan) === nothing
 
-function has_ended(flight::Flight)
+has_news(flight::Flight) = (@atomic flight.failed) && !(@atomic flight.reported)
+
+function has_ended(flight::Flight, timeout_ns::Int=0)
     is_settled(flight) && return true
     is_open(flight.event) || return false # at exit, Julia runs every finalizer
-    ended, error = poll(flight, 0)
+    ended, error = poll(flight, timeout_ns)
     @dlf dlf_error_release(error::Ptr{Cvoid})::Cvoid # a later wait repeats it
     return ended
 end
@@ -79,6 +87,7 @@ sweep_after_collection() = Threads.atomic_xchg!(SWEEP_IS_DUE, true) || finalizer
 
 function ends_within(flight::Flight, timeout_ns::Int)
     ended, error = poll(flight, timeout_ns)
+    error == C_NULL || @atomic flight.reported = true
     check(error)
     return ended
 end

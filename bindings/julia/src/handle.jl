@@ -8,9 +8,11 @@ mutable struct Handle
     const noun::Symbol
     @atomic state::Int # OPEN, plus USE for each use
     @atomic needs::Vector{Handle} # of which it has a use until it is released
+    const writes::Vector{Tuple{Any,UnitRange{Int}}} # for a tensor's memory: each `Flight`, and the addresses it writes
+    write_limit::Int # the length at which to drop those that have ended
 
     Handle(pointer::Ptr{Cvoid}, release::Entry, noun::Symbol) =
-        finalizer(shut, new(pointer, release, noun, OPEN, Handle[]))
+        finalizer(shut, new(pointer, release, noun, OPEN, Handle[], [], 0))
 end
 
 const OPEN = 1
@@ -59,7 +61,7 @@ Base.close(resource::Resource) = shut(handle(resource))
 Base.isopen(resource::Resource) = is_open(handle(resource))
 # A second owner of the same pointer would release it twice.
 Base.deepcopy_internal(resource::Resource, ::IdDict) =
-    throw(ArgumentError("a $(handle(resource).noun) cannot be deep-copied; Tensor(x, device) copies a tensor"))
+    throw(ArgumentError("a $(handle(resource).noun) cannot be deep-copied"))
 
 "What one call needs: objects that the collector must leave, of which each `Handle` is in use."
 struct Loan

@@ -34,6 +34,7 @@ function DType(T::Type)
         lane = DType(fieldtype(T, 1))
         return DType(lane.code, lane.bits, lane.lanes * fieldcount(T))
     end
+    Missing <: T && throw(ArgumentError("a tensor cannot hold missing; replace it first, as with coalesce.(x, NaN)"))
     throw(ArgumentError("$T is no DLPack type; reinterpret the array, or add a method to DLFerry.DType"))
 end
 

@@ -37,8 +37,28 @@ as_factor(factor::AbstractArray) = as_tensor(convert(Array{Float32}, factor))
 
 const KEEP_DTYPE = DType(0, 0, 0)
 
-function borrow(loan::Loan, options::Options, dtype::DType=KEEP_DTYPE)
-    (; axes, stream, source_stream) = options
+"""
+The `dlf_options` of a transfer, whose other tensors `loan` already holds. If it blocks and names no stream, this waits
+for the asynchronous transfers that write them.
+"""
+function borrow(loan::Loan, options::Options, dtype::DType=KEEP_DTYPE; blocks::Bool=true)
+    settings = convert_options(loan, options, dtype)
+    if blocks && options.stream === options.source_stream === nothing
+        foreach(object -> object isa Tensor && wait_for_writes(object), loan.objects)
+    end
+    return settings
+end
+
+"C cannot tell an empty `perm` from none, so the library would not see that it is too short."
+function check_perm(options::Options, src::Tensor)
+    if options.axes !== nothing && isempty(options.axes) && ndims(src) > 0
+        throw(ArgumentError("perm is empty, but the source has $(ndims(src)) axes"))
+    end
+end
+
+function convert_options(loan::Loan, options::Options, dtype::DType)
+    (; stream, source_stream) = options
+    axes = options.axes === nothing || isempty(options.axes) ? nothing : options.axes
     return dlf_options(
         sizeof(dlf_options), options.flags, dtype,
         axes === nothing ? 0 : length(axes), axes === nothing ? Ptr{Int32}(0) : borrow(loan, axes),

@@ -7,7 +7,7 @@ Memory on any device, with a size, strides and a type. The second form copies `x
 `device` a name or a `DLFerry.Context`.
 
 It has `size`, `strides`, `eltype`, `pointer`, `view` and `close`, and the properties `dtype` and `device`. It has no
-indexing: `Array(tensor)` copies it to the host.
+indexing: `Array(tensor)` copies it to the host. `copy`, `deepcopy` and `serialize` copy its elements.
 """
 mutable struct Tensor <: Resource
     # First, so that the object's address is that of a dlf_tensor. The type has no parameters, so that a transfer is
@@ -62,6 +62,13 @@ function own_tensor(pointer::Ptr{Cvoid}, @nospecialize(owner) = nothing)
     return Tensor(made, extents, tensor_handle(pointer), true, owner)
 end
 
+"The same tensor, as a part of `whole`. The library tells whose memory a struct is by its `manager_ctx` and `deleter`."
+function part_of(whole::Tensor, part::Tensor)
+    (; version, flags, dl_tensor), (; manager_ctx, deleter) = header(part), header(whole)
+    lent = dlf_tensor(version, manager_ctx, deleter, flags, dl_tensor)
+    return Tensor(lent, getfield(part, :extents), handle(part), false, getfield(part, :owner))
+end
+
 # Not measured: a young collection takes far less time than filling so much.
 const BYTES_PER_COLLECTION = 1 << 30
 const BYTES_ALLOCATED = Threads.Atomic{Int}(0)
@@ -79,27 +86,6 @@ function own_allocation(pointer::Ptr{Cvoid}; on_any_device::Bool=false)
     end
     return tensor
 end
-
-as_tensor(tensor::Tensor) = tensor
-
-function as_tensor(array::AbstractArray{T}) where {T}
-    dtype = DType(T)
-    root, data, steps = try
-        memory = Base.cconvert(Ptr{T}, array)
-        memory, Base.unsafe_convert(Ptr{T}, memory), strides(array)
-    catch
-        refuse_unstrided(typeof(array))
-    end
-    return describe(Ptr{Cvoid}(data), CPU, dtype, extents_of(size(array), steps), nothing, (root, storage(array)))
-end
-
-# A view refers only to its Vector, which drops its memory when it grows.
-storage(array::AbstractArray) = parent(array) === array ? array : storage(parent(array))
-storage(array::Array) = Base.cconvert(Ptr{eltype(array)}, array)
-
-@noinline refuse_unstrided(@nospecialize(T)) = throw(ArgumentError(
-    "a $T has no strides or no host pointer; collect it, or give its device pointer to unsafe_wrap(Tensor, ...)",
-))
 
 function borrow(loan::Loan, tensor::Tensor)
     push!(loan.objects, tensor)
@@ -130,18 +116,19 @@ wrap(tensor::DLTensor, flags::UInt64, release::Ptr{Cvoid}=C_NULL, user::Ptr{Cvoi
 end
 
 """
-    unsafe_wrap(Tensor, data, dtype, dims, device; strides, offset=0, readonly=false, owner=nothing)
+    unsafe_wrap(Tensor, data, dtype, dims, device; strides, byte_offset=0, readonly=false, owner=nothing)
 
-Your own memory as a `Tensor`. `data` is an address or a plugin's handle, and the tensor starts `offset` bytes into it.
+Your own memory as a `Tensor`. `data` is an address or a plugin's handle, and the tensor starts `byte_offset` into it.
 `strides` count elements, and are column-major by default. `owner` is kept alive for as long as the memory is in use.
 """
 function Base.unsafe_wrap(
     ::Type{Tensor}, data, dtype, dims::Tuple{Vararg{Integer}}, device::Device;
-    strides=Base.size_to_strides(1, Int.(dims)...), offset::Integer=0, readonly::Bool=false, owner=nothing,
+    strides=Base.size_to_strides(1, Int.(dims)...), byte_offset::Integer=0, readonly::Bool=false, owner=nothing,
 )
     label = with_loan(loan -> context_info(borrow_context(loan, device)).device)
     flags = readonly ? DLPACK_FLAG_BITMASK_READ_ONLY : UInt64(0)
-    given = describe(raw_pointer(data), label, DType(dtype), extents_of(dims, strides), nothing, owner, UInt64(offset))
+    extents = extents_of(dims, strides)
+    given = describe(raw_pointer(data), label, DType(dtype), extents, nothing, owner, UInt64(byte_offset))
     return own_tensor(GC.@preserve(given, wrap(layout(given), flags)), owner)
 end
 
@@ -167,12 +154,14 @@ end
     to_dlpack(tensor; legacy=false)
 
 Closes the tensor and gives its memory away, as a `DLManagedTensorVersioned *` or with `legacy` a `DLManagedTensor *`,
-whose deleter you must run. That never calls Julia, so the tensor must own its memory, as a copy does, and be idle.
+whose deleter you must run. That never calls Julia, so the tensor must own its memory, as a copy does. It first
+waits for the transfers that write it.
 """
 function to_dlpack(tensor::Tensor; legacy::Bool=false)
     memory = handle(tensor)
     owns = getfield(tensor, :is_whole) && getfield(tensor, :owner) === nothing && isempty(@atomic memory.needs)
     owns || throw(ArgumentError("the tensor depends on a Julia object; give away Tensor(x, device), which is a copy"))
+    wait_for_writes(tensor)
     state, taken = @atomicreplace memory.state OPEN => 0
     state & OPEN == 0 && refuse_closed(memory)
     taken || throw(ArgumentError("a transfer or another tensor uses the tensor; wait for it, or close that one"))
@@ -245,6 +234,7 @@ function slice(tensor::Tensor, indexes::Vector{Any})
     length(indexes) == ndims(tensor) || throw(BoundsError(tensor, Tuple(indexes)))
     dims, steps, skipped = Int[], Int[], 0
     for (index, extent::Int, stride::Int) in zip(indexes, size(tensor), strides(tensor))
+        eltype(index) === Bool && throw(ArgumentError("a view takes no Bool as an index; give a mask as src_index"))
         checkindex(Bool, Base.OneTo(extent), index)::Bool || throw(BoundsError(tensor, Tuple(indexes)))
         range = (index isa Colon ? (1:1:extent) : index isa Integer ? (index:1:index) : index)::AbstractRange
         skipped += isempty(range) ? 0 : (Int(first(range))::Int - 1) * stride
@@ -255,8 +245,8 @@ function slice(tensor::Tensor, indexes::Vector{Any})
     (; data, device, dtype, byte_offset) = layout(tensor)
     # `data` may be a plugin's handle. Only an address can have elements before it, so only then is it changed.
     offset = Int(byte_offset) + bytes
-    return describe(
+    return part_of(tensor, describe(
         data + min(offset, 0), device, dtype, extents_of(dims, steps), handle(tensor), getfield(tensor, :owner),
         UInt64(max(offset, 0)), header(tensor).flags,
-    )
+    ))
 end

@@ -3,8 +3,8 @@ const Operand = Union{Tensor,AbstractArray}
 """
     ferry!(dst, src; options...) -> dst
 
-Copies `src` into `dst`, converting its type. Each is a `Tensor` or any strided array, and they may overlap. Their sizes
-must be equal once `perm` is applied. `copyto!` does the same where either is a `Tensor`.
+Copies `src` into `dst`, converting its type. Each is a `Tensor` or an array, and `dst` must be strided. They may
+overlap. Their sizes must be equal once `perm` is applied. `copyto!` does the same where either is a `Tensor`.
 
 - `perm`: as in `permutedims`.
 - `scale`, `bias`: the result is `src .* scale .+ bias`, in `Float32` with one rounding.
@@ -17,11 +17,11 @@ must be equal once `perm` is applied. `copyto!` does the same where either is a 
 - `async`: return a `DLFerry.Event`. A copy among one GPU's memory and pinned memory is then only queued.
 """
 function ferry!(dst::Operand, src::Operand; async::Bool=false, dst_index=nothing, src_index=nothing, options...)
-    to, from, given = as_tensor(dst), as_tensor(src), Options(; options...)
+    to, from, given = as_tensor(dst), as_source(src), Options(; options...)
     if dst_index === nothing && src_index === nothing
         flight = copy_pair(to, from, given, async)
     else
-        flight = copy_indexed(to, as_index(dst_index, to), from, as_index(src_index, from), given, async)
+        flight = copy_indexed(to, as_index(dst_index, dst), from, as_index(src_index, src), given, async)
     end
     return async ? Event(dst, flight::Flight) : dst
 end
@@ -30,15 +30,19 @@ Base.copyto!(dst::Tensor, src::Operand; options...) = ferry!(dst, src; options..
 Base.copyto!(dst::AbstractArray, src::Tensor; options...) = ferry!(dst, src; options...)
 
 "Runs `f(done)` with the `dlf_event **` that `async` calls for, and gives a `Flight` or `nothing`."
-function start(f::F, loan::Loan, async::Bool) where {F}
+function start(f::F, loan::Loan, async::Bool, written) where {F}
     done = Ref(C_NULL)
     GC.@preserve done f(async ? Base.unsafe_convert(Ptr{Ptr{Cvoid}}, done) : Ptr{Ptr{Cvoid}}(0))
-    return async ? track(done[], loan) : nothing
+    async || return nothing
+    flight = track(done[], loan)
+    foreach(tensor -> note_write(flight, tensor), written)
+    return flight
 end
 
 copy_pair(dst::Tensor, src::Tensor, options::Options, async::Bool) = with_loan() do loan
-    to, from, settings = borrow(loan, dst), borrow(loan, src), borrow(loan, options)
-    start(loan, async) do done
+    check_perm(options, src)
+    to, from, settings = borrow(loan, dst), borrow(loan, src), borrow(loan, options; blocks=!async)
+    start(loan, async, (dst,)) do done
         @checked dlf_copy(to::Ptr{Cvoid}, from::Ptr{Cvoid}, settings::Ref{dlf_options}, done::Ptr{Ptr{Cvoid}})
     end
 end
@@ -47,35 +51,38 @@ end
     ZeroBased(index::Tensor)
 
 An index for [`ferry!`](@ref) that the library reads where it lies: one axis of `Int32` or `Int64` that count from 0. On
-a GPU or in pinned memory it is read when the work runs, so that a graph can be replayed with new numbers, and one that
-is out of range skips its slice.
+a GPU or in pinned memory it is read when the work runs, so that a graph can be replayed with new numbers. There -1 is
+padding, which skips its slice, and any other number that is out of range is an error of the call or its event.
 """
 struct ZeroBased
     index::Tensor
 end
 
-as_index(::Nothing, ::Tensor) = nothing
-as_index(given::ZeroBased, ::Tensor) = given.index
+as_index(::Nothing, ::Operand) = nothing
+as_index(given::ZeroBased, ::Operand) = given.index
 
-function as_index(index::AbstractVector, indexed::Tensor)
-    slice_count = get(getfield(indexed, :extents), 1, 0)
-    return as_tensor(collect(Int64, (0:slice_count-1)[index]))
+function as_index(index::AbstractVector, indexed::Operand)
+    slices = ndims(indexed) == 0 ? (1:0) : axes(indexed, ndims(indexed))
+    if first(slices) != 1
+        throw(ArgumentError("the indexed axis starts at $(first(slices)), not 1; give a view of the array that does"))
+    end
+    return as_tensor(collect(Int64, (0:length(slices)-1)[index]))
 end
 
-as_index(::Tensor, ::Tensor) = throw(ArgumentError(
+as_index(::Tensor, ::Operand) = throw(ArgumentError(
     "a Tensor is no index by itself; give Array(index) if it counts from 1, or DLFerry.ZeroBased(index) if from 0",
 ))
 
 const Index = Union{Tensor,Nothing}
 
 function copy_indexed(dst::Tensor, dst_index::Index, src::Tensor, src_index::Index, options::Options, async::Bool)
-    if options.axes !== nothing && get(options.axes, 1, 0) != 0
+    if options.axes !== nothing && get(options.axes, 1, -1) != 0
         throw(ArgumentError("perm is $(perm_of(options.axes)), but an indexed copy must keep the last axis in place"))
     end
     return with_loan() do loan
-        to, from, settings = borrow(loan, dst), borrow(loan, src), borrow(loan, options)
         to_index, from_index = borrow(loan, dst_index), borrow(loan, src_index)
-        start(loan, async) do done
+        to, from, settings = borrow(loan, dst), borrow(loan, src), borrow(loan, options; blocks=!async)
+        start(loan, async, (dst,)) do done
             @checked dlf_copy_indexed(
                 to::Ptr{Cvoid}, to_index::Ptr{Cvoid}, from::Ptr{Cvoid}, from_index::Ptr{Cvoid},
                 settings::Ref{dlf_options}, done::Ptr{Ptr{Cvoid}},
@@ -87,11 +94,11 @@ end
 """
     ferry_batch!(dsts, srcs; async=false, options...) -> dsts
 
-Copies each of `srcs` into its place in `dsts`, in one call and in no order, with the options of [`ferry!`](@ref). All
-pairs are checked before any is written. No destination may overlap another pair.
+Copies each of `srcs` into its place in `dsts`, in one call and as if every source had been read first, with the
+options of [`ferry!`](@ref). All pairs are checked before any is written, and destinations that overlap are refused.
 """
 function ferry_batch!(dsts, srcs; async::Bool=false, options...)
-    to, from = Tensor[as_tensor(dst) for dst in dsts], Tensor[as_tensor(src) for src in srcs]
+    to, from = Tensor[as_tensor(dst) for dst in dsts], Tensor[as_source(src) for src in srcs]
     flight = copy_batch(vec(to), vec(from), Options(; options...), async)
     return async ? Event(dsts, flight::Flight) : dsts
 end
@@ -100,8 +107,9 @@ copy_batch(dsts::Vector{Tensor}, srcs::Vector{Tensor}, options::Options, async::
     count = length(dsts)
     count == length(srcs) || throw(DimensionMismatch("there are $count destinations, but $(length(srcs)) sources"))
     to, from = Ptr{Cvoid}[borrow(loan, dst) for dst in dsts], Ptr{Cvoid}[borrow(loan, src) for src in srcs]
-    settings = borrow(loan, options)
-    start(loan, async) do done
+    foreach(src -> check_perm(options, src), srcs)
+    settings = borrow(loan, options; blocks=!async)
+    start(loan, async, dsts) do done
         @checked dlf_copy_batch(
             count::Csize_t, to::Ptr{Ptr{Cvoid}}, from::Ptr{Ptr{Cvoid}}, settings::Ref{dlf_options},
             done::Ptr{Ptr{Cvoid}},
@@ -112,15 +120,16 @@ end
 result_dtype(dtype) = dtype === nothing ? KEEP_DTYPE : DType(dtype)
 
 function Tensor(src::Operand, device::Device; dtype=nothing, async::Bool=false, options...)
-    result, flight = clone(as_tensor(src), device, result_dtype(dtype), Options(; options...), async)
+    result, flight = clone(as_source(src), device, result_dtype(dtype), Options(; options...), async)
     return async ? Event(result, flight::Flight) : result
 end
 
 function clone(src::Tensor, device::Device, dtype::DType, options::Options, async::Bool)
+    check_perm(options, src)
     return with_loan() do loan
-        from, to, settings = borrow(loan, src), borrow_context(loan, device), borrow(loan, options, dtype)
-        result = Ref{Tensor}()
-        flight = start(loan, async) do done
+        from, to = borrow(loan, src), borrow_context(loan, device)
+        settings, result = borrow(loan, options, dtype; blocks=!async), Ref{Tensor}()
+        flight = start(loan, async, result) do done
             result[] = own_allocation(made_by() do out
                 @checked dlf_clone(
                     out::Ptr{Ptr{Cvoid}}, from::Ptr{Cvoid}, to::Ptr{Cvoid}, settings::Ref{dlf_options},
@@ -140,9 +149,10 @@ end
 memory of `x` where nothing has to change; `Tensor(x, device)` always copies. Either may be closed without the other.
 """
 ferry(src::Operand, device::Device; dtype=nothing, options...) =
-    move(as_tensor(src), device, result_dtype(dtype), Options(; options...))
+    move(as_source(src), device, result_dtype(dtype), Options(; options...))
 
 move(src::Tensor, device::Device, dtype::DType, options::Options) = with_loan() do loan
+    check_perm(options, src)
     borrow(loan, src)
     to, settings = borrow_context(loan, device), borrow(loan, options, dtype)
     # The move uses up its tensor, so it gets a second one that owns nothing.
@@ -155,11 +165,19 @@ move(src::Tensor, device::Device, dtype::DType, options::Options) = with_loan() 
     is_copy = unsafe_load(Ptr{dlf_tensor}(moved)).flags & DLPACK_FLAG_BITMASK_IS_COPIED != 0
     is_copy && return own_allocation(moved)
     result = own_tensor(moved, getfield(src, :owner))
-    handle(src) === nothing || depend(handle(result), keeper(handle(src)))
-    return result
+    handle(src) === nothing && return result
+    depend(handle(result), keeper(handle(src)))
+    return part_of(src, result)
 end
 
-Base.Array(tensor::Tensor; options...) = to_array(eltype(tensor), tensor, Options(; options...))
+function Base.Array(tensor::Tensor; options...)
+    T, given = eltype(tensor), Options(; options...)
+    if eltype(T) <: Integer && !(given.scale === given.bias === nothing)
+        throw(ArgumentError("scale or bias would be rounded to $T; name the type, as in Array{Float32}(tensor; scale)"))
+    end
+    return to_array(T, tensor, given)
+end
+
 Base.Array{T}(tensor::Tensor; options...) where {T} = to_array(T, tensor, Options(; options...))::Array{T}
 Base.collect(tensor::Tensor) = Array(tensor)
 
@@ -175,10 +193,11 @@ function to_array(@nospecialize(T::Type), tensor::Tensor, options::Options)
 end
 
 "Describes the route that `ferry!(dst, src; options...)` would take, for a person."
-explain(dst::Operand, src::Operand; options...) = route_of(as_tensor(dst), as_tensor(src), Options(; options...))
+explain(dst::Operand, src::Operand; options...) = route_of(as_tensor(dst), as_source(src), Options(; options...))
 
 route_of(dst::Tensor, src::Tensor, options::Options) = with_loan() do loan
-    to, from, settings = borrow(loan, dst), borrow(loan, src), borrow(loan, options)
+    check_perm(options, src)
+    to, from, settings = borrow(loan, dst), borrow(loan, src), borrow(loan, options; blocks=false)
     written_by(4096) do text, capacity
         @checked dlf_explain(
             to::Ptr{Cvoid}, from::Ptr{Cvoid}, settings::Ref{dlf_options}, text::Ptr{UInt8}, capacity::Csize_t,

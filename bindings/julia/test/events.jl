@@ -126,3 +126,25 @@ end
     end
     foreach(close, Any[dst, src, context])
 end
+
+@testset "every alias of a tensor waits for the transfer that writes it" begin
+    pinned, src = filled(0, "cuda_host"), Tensor(Float32[7, 7, 7, 7], "cuda")
+    alias = ferry(pinned, "cpu")
+    behind_gate(STREAM) do open
+        event = copyto!(view(pinned, :, 1), src; stream=STREAM, async=true)
+        @test Array(view(alias, :, 2)) == zeros(4) && !isready(event)
+        @async open()
+        @test Array(alias)[:, 1] == [7, 7, 7, 7]
+    end
+end
+
+@testset "a failure that nothing waited for comes from reading the destination, once" begin
+    context = DLFerry.create_context()
+    dst, src = filled(0, "cuda_host"), filled(1, context)
+    fault_next_work(700)
+    copyto!(dst, src; stream=context, async=true)
+    collect_garbage()
+    @test failure_of(() -> Array(dst)).code === :device_lost
+    @test holds(dst, 0)
+    foreach(close, Any[dst, src, context])
+end

@@ -6,7 +6,7 @@ if !Base.isprecompiled(Base.identify_package("DLFerry"))
     run(`$(first(Base.julia_cmd())) --startup-file=no --project=$(Base.active_project()) -e "using DLFerry"`)
 end
 
-using DLFerry, Libdl, Test
+using DLFerry, Libdl, Serialization, Test
 using DLFerry: Context, CudaArray, DType, Event, ZeroBased
 
 const ROOT = normpath(@__DIR__, "..", "..", "..")
@@ -37,7 +37,7 @@ collect_garbage() = (GC.gc(); GC.gc())
 include("driver.jl")
 
 # loading.jl needs a process that has not opened the library yet.
-const FILES = split("loading abi names transfers tensors contexts events arrays threads ucx docs")
+const FILES = split("loading abi names transfers defaults tensors contexts events arrays threads ucx docs")
 
 started = time()
 results = @testset verbose = true "DLFerry" begin

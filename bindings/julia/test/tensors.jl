@@ -5,7 +5,6 @@
     @test repr(tensor) == "2×3 DLFerry.Tensor of bfloat16 on cuda:0"
     @test size(Tensor(undef, Float32, ())) == ()
     @test_throws "Array{Float32}(tensor)" Array(Tensor(undef, "float8_e5m2", (1,)))
-    @test_throws ArgumentError deepcopy(tensor)
 end
 
 @testset "ferry shares memory where it can, and Tensor never does" begin
@@ -68,7 +67,7 @@ end
 
 @testset "a device pointer is wrapped, with its strides and offset" begin
     owner = Tensor(iota(Float32, 10), "cuda")
-    wrapped = unsafe_wrap(Tensor, UInt(pointer(owner)), Float32, (2, 2), "cuda"; strides=(1, 3), offset=12, owner)
+    wrapped = unsafe_wrap(Tensor, UInt(pointer(owner)), Float32, (2, 2), "cuda"; strides=(1, 3), byte_offset=12, owner)
     @test Array(wrapped) == [4 7; 5 8]
     fixed = unsafe_wrap(Tensor, pointer(owner), Float32, (2, 5), "cuda"; readonly=true, owner)
     @test Array(fixed) == iota(Float32, 2, 5)

@@ -79,7 +79,7 @@ end
     @test_throws BoundsError ferry!(zeros(Float32, 2, 1), x; src_index=[6])
     @test_throws "perm is [2, 1], but an indexed" ferry!(zeros(Float32, 5, 1), x; src_index=[1], perm=(2, 1))
 
-    skipping = copyto!(Tensor(zeros(Float32, 2, 3), "cuda"), src; src_index=ZeroBased(Tensor([-1, 4, 5], "cuda")))
+    skipping = copyto!(Tensor(zeros(Float32, 2, 3), "cuda"), src; src_index=ZeroBased(Tensor([-1, 4, -1], "cuda")))
     @test Array(skipping) == [0 9 0; 0 10 0]
     @test_throws "ZeroBased(index) if from 0" copyto!(skipping, src; src_index=Tensor([1, 2, 3], "cuda"))
 end
@@ -100,7 +100,7 @@ end
     @test_throws "must be one of (:none, :any)" ferry(x, "cpu"; stream=:fast)
     @test_throws MethodError ferry!(x, x; axes=(2, 1))
     for unstrided in Any[1:2, trues(2), view([1, 2], [2, 1]), ComplexF32[1 2]']
-        @test_throws "has no strides" ferry(unstrided, "cpu")
+        @test_throws "has no strides" ferry!(unstrided, collect(unstrided))
     end
 end
 

@@ -1,10 +1,11 @@
 use crate::error::{call, loaded};
-use crate::{Result, Stream, sys};
-use std::fmt;
+use crate::{ErrorKind, Result, Stream, sys};
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
+use std::{fmt, thread};
 
 /// One of the library's events.
 #[derive(Debug)]
@@ -62,11 +63,17 @@ pub(crate) fn wait_for_all(fences: &[Arc<Fence>]) -> Result<()> {
 ///
 /// Dropping an event that holds something waits, and forgetting one leaks what it holds. Dropping a scope's plain
 /// `Event` does not wait, since the scope does.
+///
+/// # Panics
+/// Dropping an event from [`start`](crate::start) panics if that would hide a failure which no wait has returned. A
+/// lost device is exempt, since every later call on it fails too.
 pub struct Event<T = ()> {
     fences: Vec<Arc<Fence>>,
     /// A box, kept raw because the transfers may still hold borrows of it.
     held: NonNull<T>,
     waits_on_drop: bool,
+    /// A wait has returned its failure, or a scope will.
+    reported: AtomicBool,
 }
 
 // SAFETY: it owns a `T`.
@@ -76,13 +83,14 @@ unsafe impl<T> Sync for Event<T> {}
 
 impl Event {
     pub(crate) fn of_scope(fence: Arc<Fence>) -> Self {
-        Self { fences: vec![fence], held: NonNull::dangling(), waits_on_drop: false }
+        Self { fences: vec![fence], held: NonNull::dangling(), waits_on_drop: false, reported: true.into() }
     }
 }
 
 impl<T> Event<T> {
     pub(crate) fn holding(value: T) -> Self {
-        Self { fences: Vec::new(), held: NonNull::from(Box::leak(Box::new(value))), waits_on_drop: true }
+        let held = NonNull::from(Box::leak(Box::new(value)));
+        Self { fences: Vec::new(), held, waits_on_drop: true, reported: false.into() }
     }
 
     pub(crate) fn held(&self) -> NonNull<T> {
@@ -94,9 +102,18 @@ impl<T> Event<T> {
         self
     }
 
+    pub(crate) fn reported_by_scope(mut self, reported: bool) -> Self {
+        self.reported = reported.into();
+        self
+    }
+
+    fn report<R>(&self, outcome: Result<R>) -> Result<R> {
+        outcome.inspect_err(|_| self.reported.store(true, Ordering::Relaxed))
+    }
+
     /// Waits until the transfers have finished. After an error they have stopped, and every later wait repeats it.
     pub fn wait(&self) -> Result<()> {
-        wait_for_all(&self.fences)
+        self.report(wait_for_all(&self.fences))
     }
 
     /// Whether the transfers finished within `timeout`. Zero polls.
@@ -109,7 +126,7 @@ impl<T> Event<T> {
                 finished => outcome = outcome.and(finished),
             }
         }
-        outcome
+        self.report(outcome)
     }
 
     /// Makes later work on `stream` wait for the transfers.
@@ -132,9 +149,16 @@ impl<T> Drop for Event<T> {
     fn drop(&mut self) {
         if self.waits_on_drop {
             // A failure, too, means that the work has stopped.
-            let _ = self.wait();
+            let outcome = wait_for_all(&self.fences);
             // SAFETY: no transfer uses the box any more.
             drop(unsafe { Box::from_raw(self.held.as_ptr()) });
+            if let Err(error) = outcome
+                && error.kind() != ErrorKind::DeviceLost
+                && !*self.reported.get_mut()
+                && !thread::panicking()
+            {
+                panic!("an event was dropped without a wait, and its transfer had failed: {error}");
+            }
         }
     }
 }

@@ -1,3 +1,4 @@
+use crate::error::invalid;
 use crate::{Context, DType, Device, Result, Stream, View, sys};
 use std::ptr;
 
@@ -6,7 +7,7 @@ use std::ptr;
 #[must_use]
 pub struct Options<'a> {
     dtype: Option<DType>,
-    axes: Vec<i32>,
+    axes: Option<Vec<i32>>,
     saturate: bool,
     round: bool,
     scale: Option<View<'a>>,
@@ -22,14 +23,14 @@ impl<'a> Options<'a> {
         Self::default()
     }
 
-    /// The type of a new tensor, which is otherwise the source's. A copy takes its destination's.
+    /// The type of a new tensor, which is otherwise the source's. Integers that are scaled need one. A copy takes its destination's.
     pub fn dtype(self, dtype: DType) -> Self {
         Self { dtype: Some(dtype), ..self }
     }
 
     /// Axis `i` of the result is axis `axes[i]` of the source, as in `numpy.transpose`.
     pub fn axes(self, axes: &[usize]) -> Self {
-        Self { axes: axes.iter().map(|&axis| axis.try_into().unwrap_or(i32::MAX)).collect(), ..self }
+        Self { axes: Some(axes.iter().map(|&axis| axis.try_into().unwrap_or(i32::MAX)).collect()), ..self }
     }
 
     /// Overflow gives the largest finite value, and integers clamp.
@@ -69,33 +70,52 @@ impl<'a> Options<'a> {
         Self { source_stream: Some(stream.into()), ..self }
     }
 
-    /// Checks the streams against one pair's devices, and sees that the transfer follows the work of `views`' owners.
+    /// Checks the options against one pair, and sees that the transfer follows the work of `views`' owners.
     pub(crate) fn admit<'v>(
         &self,
         dst: Device,
         src: Device,
         views: impl IntoIterator<Item = &'v View<'v>>,
     ) -> Result<()> {
+        self.check_streams(dst, src)?;
+        let mut scalar = false;
+        for view in views {
+            scalar |= view.shape().is_empty();
+            self.follow(view.producer)?;
+        }
+        self.check_axes(scalar)
+    }
+
+    /// C cannot tell an empty list of axes from none, so the library would not see that it is too short.
+    pub(crate) fn check_axes(&self, scalar: bool) -> Result<()> {
+        if !scalar && self.axes.as_ref().is_some_and(Vec::is_empty) {
+            return Err(invalid!("axes is empty, which suits only a scalar; name every axis, or leave the option out"));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn check_streams(&self, dst: Device, src: Device) -> Result<()> {
         if let Some(stream) = self.stream {
             stream.check_suits(dst.device_type, src.device_type)?;
         }
         if let Some(stream) = self.source_stream {
             stream.check_suits(src.device_type, dst.device_type)?;
         }
-        views.into_iter().try_for_each(|view| self.follow(view.producer))
+        Ok(())
     }
 
     /// The C struct, which points into `self`. Every pair must also be admitted.
     pub(crate) fn to_raw(&self) -> Result<sys::dlf_options> {
         self.scale.iter().chain(&self.bias).try_for_each(|factor| self.follow(factor.producer))?;
         let flag = |set: bool, flag: u32| if set { flag } else { 0 };
+        let axes = self.axes.as_deref().unwrap_or_default();
         Ok(sys::dlf_options {
             flags: flag(self.saturate, sys::DLF_SATURATE)
                 | flag(self.round, sys::DLF_ROUND)
                 | flag(self.source_stream.is_some(), sys::DLF_SOURCE_STREAM),
             dtype: self.dtype.map(Into::into).unwrap_or_default(),
-            axis_count: self.axes.len().try_into().unwrap_or(i32::MAX),
-            axes: self.axes.as_ptr(),
+            axis_count: axes.len().try_into().unwrap_or(i32::MAX),
+            axes: if axes.is_empty() { ptr::null() } else { axes.as_ptr() },
             run_on: self.run_on.map_or(ptr::null_mut(), Context::as_raw),
             stream: self.stream.map_or(ptr::null_mut(), Stream::argument),
             source_stream: self.source_stream.map_or(ptr::null_mut(), Stream::argument),

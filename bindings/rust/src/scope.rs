@@ -93,7 +93,7 @@ impl<'a> Scope<'a> {
         // SAFETY: as in `copy`, and the event holds the new tensor.
         let queue = |done| unsafe { queue_copy_to(&src, context, options, done) };
         let (tensor, fence) = self.track([context.device()], options, queue)?;
-        Ok(Event::holding(tensor).after(vec![fence]))
+        Ok(Event::holding(tensor).after(vec![fence]).reported_by_scope(self.waits))
     }
 
     /// Starts a [`copy_batch`](crate::copy_batch).

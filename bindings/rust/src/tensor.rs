@@ -144,7 +144,7 @@ impl Tensor {
     /// Replaces the tensor with a dense row-major one in `context`, copying only if it must. On failure it is
     /// unchanged.
     pub fn move_to(&mut self, context: &Context, options: &Options<'_>) -> Result<()> {
-        let options = options.for_call(context.device(), self.device(), [])?;
+        let options = options.for_call(context.device(), self.device(), [&self.view()])?;
         // SAFETY: the tensor is ours, and the library leaves a valid one in its place either way.
         unsafe {
             call!(dlf_move(&mut self.owner.0, context.as_raw(), &options))?;

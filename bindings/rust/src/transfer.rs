@@ -18,7 +18,7 @@ pub fn copy_to<'a>(src: impl Into<View<'a>>, context: &Context, options: &Option
     unsafe { queue_copy_to(&src.into(), context, options, ptr::null_mut()) }
 }
 
-/// Copies each `(dst, src)` pair in one call, in no order. All are checked before any is written.
+/// Copies each `(dst, src)` pair in one call. All are checked before any is written.
 pub fn copy_batch<'a>(
     pairs: impl IntoIterator<Item = (impl Into<ViewMut<'a>>, impl Into<View<'a>>)>,
     options: &Options<'_>,
@@ -28,7 +28,8 @@ pub fn copy_batch<'a>(
 }
 
 /// `dst[dst_index[i]] = src[src_index[i]]`, along the first axis. An index is `i32` or `i64` with one axis, and `None`
-/// is 0, 1, 2, ... An entry out of range is an error if the index is labelled `cpu`, and otherwise skips its pair.
+/// is 0, 1, 2, ... An entry out of range is an error. Where the index is not labelled `cpu`, the other pairs have
+/// been copied by then, and -1 is padding, which skips its pair.
 pub fn copy_indexed<'a>(
     dst: impl Into<ViewMut<'a>>,
     dst_index: Option<View<'_>>,
@@ -43,7 +44,9 @@ pub fn copy_indexed<'a>(
 /// Describes the route that [`copy`] would take. It is for a person: the wording may change.
 pub fn explain<'a>(dst: impl Into<View<'a>>, src: impl Into<View<'a>>, options: &Options<'_>) -> Result<String> {
     let (dst, src, mut text) = (dst.into(), src.into(), [0; 1024]);
-    let options = options.for_call(dst.device(), src.device(), [])?;
+    options.check_streams(dst.device(), src.device())?;
+    options.check_axes(src.shape().is_empty())?;
+    let options = options.to_raw()?;
     // SAFETY: no element is touched. The library stops at the capacity, and ends the text.
     unsafe {
         call!(dlf_explain(dst.as_raw(), src.as_raw(), &options, text.as_mut_ptr(), text.len()))?;

@@ -45,11 +45,11 @@ public:
 
   void write(const Tensor &src, const Origin &origin = {}, const Options &options = {}) const {
     const detail::Transfer transfer(options);
-    check(dlf_cuda_array_write(get(), origin.data(), src.get(), &transfer.options, nullptr));
+    check(dlf_cuda_array_write(get(), origin.data(), transfer.pass(&src), &transfer.options, nullptr));
   }
   void read(const Tensor &dst, const Origin &origin = {}, const Options &options = {}) const {
     const detail::Transfer transfer(options);
-    check(dlf_cuda_array_read(dst.get(), get(), origin.data(), &transfer.options, nullptr));
+    check(dlf_cuda_array_read(transfer.pass(&dst), get(), origin.data(), &transfer.options, nullptr));
   }
 
   uint64_t texture(dlf_cuda_texture_desc desc = {}) const {

@@ -2,6 +2,7 @@
 #pragma once
 #include <dlferry/cpp/context.hpp>
 #include <dlferry/cpp/names.hpp>
+#include <dlferry/cpp/pending.hpp>
 
 #include <tuple>
 #include <utility>
@@ -12,7 +13,7 @@ struct Layout {
   DLDataType dtype{}; // in a view, zero keeps the tensor's
   std::vector<int64_t> shape{};
   std::vector<int64_t> strides{}; // in elements, of any sign; none is dense and row-major
-  int64_t offset = 0;             // of the first element, in bytes
+  int64_t byte_offset = 0;        // of the first element
   uint64_t flags = 0;             // DLPACK_FLAG_BITMASK_*
 };
 
@@ -59,7 +60,7 @@ public:
                       std::to_string(layout.strides.size()) + " strides");
     DLTensor view = described(data, device, layout.dtype, layout.shape);
     view.strides = layout.strides.empty() ? nullptr : const_cast<int64_t *>(layout.strides.data());
-    view.byte_offset = static_cast<uint64_t>(layout.offset);
+    view.byte_offset = static_cast<uint64_t>(layout.byte_offset);
     Tensor tensor;
     tensor.own(wrapped(&view, layout.flags, std::move(owner)));
     return tensor;
@@ -69,7 +70,7 @@ public:
   // this one's first element.
   Tensor view(Layout layout) const {
     const DLTensor &whole = get()->dl_tensor;
-    const int64_t offset = layout.offset;
+    const int64_t offset = layout.byte_offset;
     const auto [lowest, highest] = bytes();
     layout.flags |= get()->flags & DLPACK_FLAG_BITMASK_READ_ONLY;
     if (layout.dtype.bits == 0) {
@@ -80,12 +81,12 @@ public:
     const auto from_data = static_cast<int64_t>(whole.byte_offset + static_cast<uint64_t>(offset));
     const uintptr_t data =
         reinterpret_cast<uintptr_t>(whole.data) + static_cast<uintptr_t>(std::min<int64_t>(from_data, 0));
-    layout.offset = std::max<int64_t>(from_data, 0);
+    layout.byte_offset = std::max<int64_t>(from_data, 0);
     Tensor part = wrap(reinterpret_cast<void *>(data), whole.device, layout, tensor_);
     if (const auto [start, end] = part.bytes(); start != end && (offset < lowest - start || offset > highest - end))
-      detail::invalid("the view at offset " + std::to_string(offset) + " leaves the tensor's " +
+      detail::invalid("the view at byte " + std::to_string(offset) + " leaves the tensor's " +
                       std::to_string(highest - lowest) + " bytes");
-    part.allocation_ = allocation_;
+    part.share_memory_of(*this);
     return part;
   }
 
@@ -100,7 +101,8 @@ public:
       count *= static_cast<size_t>(extent);
     return count;
   }
-  // The elements of a dense row-major tensor of T that the CPU can reach. It waits for no transfer.
+  // The elements of a dense row-major tensor of T that the CPU can reach. It first waits for the
+  // transfers that write them, if their Event is alive.
   template <Element T> std::span<T> span() const & {
     const DLTensor &tensor = get()->dl_tensor;
     const uintptr_t first = reinterpret_cast<uintptr_t>(tensor.data) + tensor.byte_offset;
@@ -116,26 +118,27 @@ public:
       detail::invalid("the tensor is not dense, row-major and aligned; clone it first");
     if (!std::is_const_v<T> && (get()->flags & DLPACK_FLAG_BITMASK_READ_ONLY))
       detail::invalid("the tensor is read-only; ask for a span of const elements");
+    wait_for_writes();
     return {reinterpret_cast<T *>(first), size()};
   }
   template <Element T> void span() const && = delete; // it would dangle
 
-  void record_stream(void *stream) const {
-    get();
-    check(dlf_tensor_record_stream(allocation_, stream));
-  }
+  void record_stream(void *stream) const { check(dlf_tensor_record_stream(get(), stream)); }
 
   dlf_tensor *get() const { return detail::alive(tensor_, "the tensor"); }
   explicit operator bool() const noexcept { return tensor_ != nullptr; }
-  // Both hand the tensor to a consumer, who calls its deleter. This one is then empty, unless they throw.
+  // Both hand the tensor to a consumer, who calls its deleter, once the transfers that write it have finished. This
+  // one is then empty, unless they throw.
   [[nodiscard]] dlf_tensor *release() {
-    dlf_tensor *tensor = tensor_.use_count() == 1 ? tensor_.get() : alias().release();
+    wait_for_writes();
+    dlf_tensor *tensor = sole_owner() ? tensor_.get() : alias().release();
     if (tensor == tensor_.get())
       std::get_deleter<Deleter>(tensor_)->armed = false;
     tensor_.reset();
     return tensor;
   }
   [[nodiscard]] DLManagedTensor *release_legacy() {
+    wait_for_writes();
     auto versioned = alias();
     DLManagedTensor *legacy = nullptr;
     check(dlf_tensor_to_legacy(versioned.get(), &legacy));
@@ -174,7 +177,33 @@ private:
   }
   void own(dlf_tensor *tensor) {
     tensor_.reset(tensor, Deleter{});
-    allocation_ = tensor;
+    writes_ = std::make_shared<detail::PendingWrites>();
+  }
+  // The library tells whose memory a tensor is by its manager_ctx and deleter. So a view lends a struct with those of
+  // the whole, and that struct must never be released.
+  void share_memory_of(const Tensor &whole) {
+    const auto lent = std::make_shared<std::pair<dlf_tensor, std::shared_ptr<dlf_tensor>>>(*tensor_, tensor_);
+    lent->first.manager_ctx = whole.get()->manager_ctx;
+    lent->first.deleter = whole.get()->deleter;
+    tensor_ = {lent, &lent->first};
+    writes_ = whole.writes_;
+  }
+  // Whether the struct may be given away: it is not lent, and nothing else uses it.
+  bool sole_owner() const { return shared().use_count() == 1 && std::get_deleter<Deleter>(tensor_); }
+  detail::Addresses addresses() const {
+    const uintptr_t first = reinterpret_cast<uintptr_t>(get()->dl_tensor.data) + get()->dl_tensor.byte_offset;
+    const auto [start, end] = bytes();
+    return {first + static_cast<uintptr_t>(start), first + static_cast<uintptr_t>(end)};
+  }
+  void wait_for_writes() const {
+    const detail::Addresses own = addresses();
+    writes_->wait(own);
+  }
+  Tensor duplicate() const {
+    Tensor same;
+    same.tensor_ = shared();
+    same.writes_ = writes_;
+    return same;
   }
   // The tensor is not empty.
   bool dense() const {
@@ -202,7 +231,7 @@ private:
   }
 
   std::shared_ptr<dlf_tensor> tensor_; // shared with views, pairs and events only
-  dlf_tensor *allocation_ = nullptr;   // the tensor that this is a view of, or this one
+  std::shared_ptr<detail::PendingWrites> writes_;
 };
 
 } // namespace dlferry

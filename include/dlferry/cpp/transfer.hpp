@@ -1,55 +1,16 @@
-// Transfers, and the events that track them. Part of <dlferry/dlferry.hpp>.
+// Transfers and their options. Part of <dlferry/dlferry.hpp>.
 #pragma once
+#include <dlferry/cpp/event.hpp>
 #include <dlferry/cpp/tensor.hpp>
 
 #include <optional>
 
 namespace dlferry {
 
-// Tracks an asynchronous transfer, and keeps its tensors, so that they may be destroyed first. Like std::jthread, it
-// waits when it is destroyed or assigned to; only wait() reports a failure. The tensors of a captured graph are the
-// caller's to keep.
-class [[nodiscard]] Event {
-public:
-  Event() = default;
-
-  // Says whether the transfer has finished.
-  bool wait(Timeout timeout = {}) const {
-    int32_t finished = 0;
-    check(dlf_event_wait(get(), timeout.nanoseconds(), &finished));
-    return finished != 0;
-  }
-  bool done() const { return wait(std::chrono::seconds(0)); }
-  // Later work on `stream` waits for the transfer.
-  void order(void *stream) const { check(dlf_event_order(get(), stream)); }
-  // Empties the event without waiting. The caller then answers for the tensors' lifetime, as in C.
-  void detach() {
-    get();
-    dlf_event_release(std::exchange(work_->event, nullptr));
-    work_.reset();
-  }
-
-  dlf_event *get() const { return detail::alive(work_, "the event")->event; }
-  explicit operator bool() const noexcept { return work_ != nullptr; }
-
-private:
-  friend detail::Transfer;
-  struct Work {
-    dlf_event *event = nullptr;
-    std::vector<std::shared_ptr<dlf_tensor>> tensors;
-    ~Work() {
-      if (event)
-        dlf_error_release(dlf_event_wait(event, -1, nullptr));
-      dlf_event_release(event);
-    }
-  };
-  std::unique_ptr<Work> work_;
-};
-
 // As dlf_options, for designated initialisers: {.dtype = dlferry::float16, .axes = {1, 0}}.
 struct Options {
   DLDataType dtype{};
-  std::vector<int32_t> axes{};
+  std::vector<int32_t> axes{}; // none keeps their order
   const Tensor *scale = nullptr;
   const Tensor *bias = nullptr;
   bool saturate = false;
@@ -62,40 +23,61 @@ struct Options {
 // One copy of a batch. It keeps its tensors, so that they may be temporary views.
 class Pair {
 public:
-  Pair(const Tensor &dst, const Tensor &src) : dst_(dst.shared()), src_(src.shared()) {}
+  Pair(const Tensor &dst, const Tensor &src) : dst_(dst.duplicate()), src_(src.duplicate()) {}
+  Pair(const Pair &other) : Pair(other.dst_, other.src_) {}
+  Pair &operator=(const Pair &other) { return *this = Pair(other); }
+  Pair(Pair &&) noexcept = default;
+  Pair &operator=(Pair &&) noexcept = default;
 
 private:
   friend detail::Transfer;
-  std::shared_ptr<dlf_tensor> dst_, src_;
+  Tensor dst_, src_;
 };
 
 namespace detail {
 
-// The arguments of one call. If it is asynchronous, its event keeps every tensor that is passed.
+// The arguments of one call. If it is asynchronous, its event keeps every tensor that is passed. If it is not, and
+// names no stream, it waits for the transfers that write its tensors.
 struct Transfer {
   Event event;
   dlf_options options = sized<dlf_options>();
+  std::vector<const Tensor *> written; // by an asynchronous call
 
   explicit Transfer(const Options &given, bool asynchronous = false) {
     if (asynchronous)
-      event.work_ = std::make_unique<Event::Work>();
+      event.work_ = std::make_shared<Work>();
     options.flags = (given.saturate ? DLF_SATURATE : 0) | (given.round ? DLF_ROUND : 0) |
                     (given.source_stream ? DLF_SOURCE_STREAM : 0);
     options.dtype = given.dtype;
     options.axis_count = count_of(given.axes.size());
-    options.axes = given.axes.data();
+    options.axes = given.axes.empty() ? nullptr : given.axes.data();
     options.run_on = given.run_on ? given.run_on->get() : nullptr;
     options.stream = given.stream;
     options.source_stream = given.source_stream.value_or(nullptr);
     options.scale = pass(given.scale);
     options.bias = pass(given.bias);
   }
-  const dlf_tensor *pass(const std::shared_ptr<dlf_tensor> &tensor) {
+  const dlf_tensor *pass(const Tensor *tensor) const {
+    if (!tensor)
+      return nullptr;
     if (event)
-      event.work_->tensors.push_back(tensor);
-    return tensor.get();
+      event.work_->kept.push_back(tensor->shared());
+    else if (!options.stream && !(options.flags & DLF_SOURCE_STREAM))
+      tensor->wait_for_writes();
+    return tensor->get();
   }
-  const dlf_tensor *pass(const Tensor *tensor) { return tensor ? pass(tensor->shared()) : nullptr; }
+  const dlf_tensor *destination(const Tensor &tensor) {
+    if (event)
+      written.push_back(&tensor);
+    return pass(&tensor);
+  }
+  // Takes the result of the call that was given done().
+  Event started(dlf_error *error) {
+    check(error);
+    for (const Tensor *tensor : written)
+      tensor->writes_->add(event.work_, tensor->addresses());
+    return std::move(event);
+  }
   dlf_event **done() { return event ? &event.work_->event : nullptr; }
   static Tensor own(dlf_tensor *made) {
     Tensor tensor;
@@ -104,41 +86,47 @@ struct Transfer {
   }
 
   Event copy(const Tensor &dst, const Tensor &src) {
-    check(dlf_copy(pass(&dst), pass(&src), &options, done()));
-    return std::move(event);
+    return started(dlf_copy(destination(dst), pass(&src), &options, done()));
   }
   Event copy_batch(List<Pair> pairs) {
     std::vector<const dlf_tensor *> tensors(2 * pairs.size());
     for (size_t i = 0; i < pairs.size(); i++) {
-      tensors[i] = pass(pairs[i].dst_);
-      tensors[pairs.size() + i] = pass(pairs[i].src_);
+      tensors[i] = destination(pairs[i].dst_);
+      tensors[pairs.size() + i] = pass(&pairs[i].src_);
     }
-    check(dlf_copy_batch(pairs.size(), tensors.data(), tensors.data() + pairs.size(), &options, done()));
-    return std::move(event);
+    return started(dlf_copy_batch(pairs.size(), tensors.data(), tensors.data() + pairs.size(), &options, done()));
   }
   Event copy_indexed(const Tensor &dst, const Tensor *dst_index, const Tensor &src, const Tensor *src_index) {
-    check(dlf_copy_indexed(pass(&dst), pass(dst_index), pass(&src), pass(src_index), &options, done()));
-    return std::move(event);
+    return started(dlf_copy_indexed(destination(dst), pass(dst_index), pass(&src), pass(src_index), &options, done()));
   }
   std::pair<Tensor, Event> clone(const Tensor &src, const Context &to) {
     dlf_tensor *made = nullptr;
     check(dlf_clone(&made, pass(&src), to.get(), &options, done()));
     Tensor result = own(made);
-    pass(&result);
-    return {std::move(result), std::move(event)};
+    destination(result);
+    Event filled = started(nullptr);
+    return {std::move(result), std::move(filled)};
   }
   // The library consumes what it is given. Where others must keep the old memory that is an alias, but only there,
   // since an alias does not say which context made it.
   Tensor move(Tensor &tensor, const Context &to) const {
-    auto alias = tensor.shared().use_count() > 1 ? tensor.alias() : nullptr;
+    pass(&tensor);
+    auto alias = tensor.sole_owner() ? nullptr : tensor.alias();
     dlf_tensor *const given = alias ? alias.get() : tensor.get();
     dlf_tensor *moved = given;
     check(dlf_move(&moved, to.get(), &options));
     Tensor old = std::move(tensor);
     if (moved == given)
       return old;
-    std::ignore = alias ? alias.release() : old.release();
-    return own(moved);
+    if (!alias) {
+      std::get_deleter<Tensor::Deleter>(old.tensor_)->armed = false;
+      return own(moved);
+    }
+    std::ignore = alias.release();
+    Tensor result = own(moved);
+    if (moved->dl_tensor.data == old.get()->dl_tensor.data) // only its label has changed
+      result.share_memory_of(old);
+    return result;
   }
 };
 

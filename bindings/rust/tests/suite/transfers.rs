@@ -166,3 +166,24 @@ fn halfs_types_are_elements() -> Result<()> {
     assert_eq!(View::from(&values.map(bf16::from_f32)).to_vec::<f32>()?, values.map(|v| bf16::from_f32(v).to_f32()));
     Ok(())
 }
+
+#[test]
+fn an_empty_list_of_axes_suits_only_a_scalar() -> Result<()> {
+    let (cpu, empty, mut dst) = (Context::open("cpu")?, Options::new().axes(&[]), [0; 2]);
+    assert_invalid(dlferry::copy(&mut dst, &[1, 2], &empty), "axes is empty");
+    assert_invalid(dlferry::copy_batch([(&mut dst, &[1, 2])], &empty), "axes is empty");
+    assert_invalid(dlferry::copy_to(&[1, 2], &cpu, &empty), "axes is empty");
+    assert_invalid(dlferry::explain(&dst, &[1, 2], &empty), "axes is empty");
+    assert_invalid(counting(&cpu, &[2])?.move_to(&cpu, &empty), "axes is empty");
+    assert_eq!(dst, [0, 0]);
+    let mut scalar = dlferry::copy_to(View::new(&[7], &[])?, &cpu, &empty)?;
+    scalar.move_to(&cpu, &empty)?;
+    assert_eq!(scalar.to_vec::<i32>()?, [7]);
+    Ok(())
+}
+
+#[test]
+fn a_mask_is_no_index() {
+    let mask = Some(View::from(&[true, false, true]));
+    assert_invalid(dlferry::copy_indexed(&mut [0; 3], None, &[1, 2, 3], mask, &Options::new()), "bool");
+}
