@@ -17,10 +17,11 @@ nanobind_runtime = static_library('nanobind', nanobind_dir / 'src/nb_combined.cp
                                   cpp_args: ['-DNB_COMPACT_ASSERTIONS', '-ffunction-sections', '-fdata-sections'],
                                   gnu_symbol_visibility: 'hidden', pic: true, override_options: ['warning_level=0'])
 
-python_sources = files('src/array.cpp', 'src/array_format.cpp', 'src/plugin.cpp',
-                       'src/borrow.cpp', 'src/call.cpp', 'src/context.cpp', 'src/event.cpp', 'src/export.cpp',
-                       'src/module.cpp', 'src/names.cpp', 'src/producer.cpp', 'src/request.cpp', 'src/tensor.cpp',
-                       'src/transfer.cpp', 'src/ucx.cpp', 'src/ucx_library.cpp')
+python_sources = files('src/array.cpp', 'src/array_format.cpp', 'src/borrow.cpp', 'src/call.cpp', 'src/context.cpp',
+                       'src/event.cpp', 'src/exit.cpp', 'src/export.cpp', 'src/interfaces.cpp',
+                       'src/library_streams.cpp', 'src/module.cpp', 'src/names.cpp', 'src/numbers.cpp',
+                       'src/operands.cpp', 'src/pickling.cpp', 'src/plugin.cpp', 'src/producer.cpp', 'src/request.cpp',
+                       'src/tensor.cpp', 'src/transfer.cpp', 'src/ucx.cpp', 'src/ucx_library.cpp')
 # The folder to put on PYTHONPATH to import the package from the build tree.
 python_package_dir = meson.current_build_dir()
 subdir('dlferry')
@@ -31,8 +32,17 @@ endif
 if pytest.found() and get_option('tests').allowed()
   python_env = pytest_env + {'PYTHONPATH': python_package_dir}
   ucx_tests = meson.current_source_dir() / 'tests/test_ucx.py'
-  test('python', python, args: ['-m', 'pytest', pytest_args, meson.current_source_dir() / 'tests', '--ignore', ucx_tests],
+  version_tests = meson.current_source_dir() / 'tests/test_other_versions.py'
+  test('python', python, args: ['-m', 'pytest', pytest_args, meson.current_source_dir() / 'tests', '--ignore', ucx_tests,
+                                '--ignore', version_tests],
        env: python_env, depends: [python_package, pytest_depends], suite: 'python', timeout: 300)
+  # These install packages, so they are in a suite that the bundle leaves behind.
+  one_api_env = {}
+  if get_option('runtimes') != '' and 'one_api' in plugins
+    one_api_env = {'DLFERRY_RUNTIMES': runtimes, 'DLFERRY_ONE_API_PLUGIN': plugins['one_api'].full_path()}
+  endif
+  test('python with NumPy 1.26 and dpctl', python, args: ['-m', 'pytest', pytest_args, version_tests],
+       env: python_env + one_api_env, depends: [python_package, plugin_targets], suite: 'packaging', timeout: 600)
   if is_variable('ucx_library')
     test('python between processes', python, args: ['-m', 'pytest', pytest_args, ucx_tests], env: python_env,
          depends: [python_package, ucx_library, pytest_depends], suite: 'ucx', timeout: 300)

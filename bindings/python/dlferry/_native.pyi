@@ -1,16 +1,42 @@
 from collections.abc import Iterable, Sequence
 from os import PathLike
-from typing import Any, Literal, Protocol, Self, SupportsFloat, SupportsIndex, TypedDict, Unpack, final, overload
+from typing import (
+    Any,
+    Literal,
+    Protocol,
+    Self,
+    SupportsFloat,
+    SupportsIndex,
+    TypeAlias,
+    TypedDict,
+    TypeVar,
+    Unpack,
+    final,
+    overload,
+)
+
+from typing_extensions import Buffer
 
 __version__: str
 
 class _DLPack(Protocol):
     def __dlpack__(self, *args: Any, **kwargs: Any) -> Any: ...
 
+class _ArrayInterface(Protocol):
+    @property
+    def __array_interface__(self) -> Any: ...
+
+class _CudaArrayInterface(Protocol):
+    @property
+    def __cuda_array_interface__(self) -> Any: ...
+
+_TensorLike: TypeAlias = _DLPack | _ArrayInterface | _CudaArrayInterface | Buffer
+_T = TypeVar("_T", bound=_TensorLike)
+
 # A name, or a type of NumPy, ml_dtypes, PyTorch or JAX. They share no interface.
-type _DType = object
+_DType: TypeAlias = object
 # A name, a Context, a DLPack (type, index) pair, or a device of PyTorch, CuPy or JAX.
-type _Device = object
+_Device: TypeAlias = object
 
 class _StreamProtocol(Protocol):
     def __cuda_stream__(self) -> tuple[int, int]: ...
@@ -23,12 +49,12 @@ class _CuPyStream(Protocol):
     @property
     def ptr(self) -> int: ...
 
-type _Stream = SupportsIndex | _StreamProtocol | _TorchStream | _CuPyStream
-type _Numbers = SupportsFloat | Sequence[_Numbers]
-type _Index = _DLPack | Sequence[SupportsIndex]
+_Stream: TypeAlias = SupportsIndex | _StreamProtocol | _TorchStream | _CuPyStream
+_Numbers: TypeAlias = SupportsFloat | Sequence[_Numbers]
+_Index: TypeAlias = _TensorLike | Sequence[SupportsIndex]
 
-type _Format = ArrayFormat | str | SupportsIndex
-type _AddressMode = Literal["wrap", "clamp", "mirror", "border"]
+_Format: TypeAlias = ArrayFormat | str | SupportsIndex
+_AddressMode: TypeAlias = Literal["wrap", "clamp", "mirror", "border"]
 
 class _Unscaled(TypedDict, total=False):
     axes: Iterable[SupportsIndex] | None
@@ -39,8 +65,8 @@ class _Unscaled(TypedDict, total=False):
     source_stream: _Stream | None
 
 class _Options(_Unscaled, total=False):
-    scale: _DLPack | _Numbers | None
-    bias: _DLPack | _Numbers | None
+    scale: _TensorLike | _Numbers | None
+    bias: _TensorLike | _Numbers | None
 
 @final
 class Context:
@@ -111,6 +137,12 @@ class Tensor:
     ) -> Any: ...
     def __dlpack_device__(self) -> tuple[int, int]: ...
     def __array__(self, dtype: _DType | None = None, copy: bool | None = None) -> Any: ...
+    def __jax_array__(self) -> Any: ...
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]: ...
+    def __copy__(self) -> Tensor: ...
+    def __deepcopy__(self, memo: object, /) -> Tensor: ...
+    def _lend(self) -> bool: ...
 
 @final
 class ArrayFormat:
@@ -176,13 +208,13 @@ class Array:
     @property
     def native(self) -> int: ...
     def part(self, *, level: SupportsIndex = 0, plane: SupportsIndex = 0) -> Array: ...
-    def write(self, src: _DLPack, origin: Iterable[SupportsIndex] = (), **options: Unpack[_Unscaled]) -> None: ...
-    def read[T: _DLPack](self, dst: T, origin: Iterable[SupportsIndex] = (), **options: Unpack[_Unscaled]) -> T: ...
+    def write(self, src: _TensorLike, origin: Iterable[SupportsIndex] = (), **options: Unpack[_Unscaled]) -> None: ...
+    def read(self, dst: _T, origin: Iterable[SupportsIndex] = (), **options: Unpack[_Unscaled]) -> _T: ...
     def texture(
         self,
         *,
         filter: Literal["point", "linear"] = "point",
-        address: _AddressMode | Iterable[_AddressMode] = "wrap",
+        address: _AddressMode | Iterable[_AddressMode] | None = None,
         normalized_coordinates: bool = False,
         read_as_integer: bool = False,
         flags: SupportsIndex = 0,
@@ -193,7 +225,7 @@ class Array:
     def __exit__(self, *exception: object) -> None: ...
 
 def to_array(
-    x: _DLPack,
+    x: _TensorLike,
     device: _Device = "cuda",
     *,
     format: _Format | None = None,
@@ -205,7 +237,7 @@ def to_array(
 ) -> Array: ...
 def empty(shape: SupportsIndex | Iterable[SupportsIndex], dtype: _DType, device: _Device = "cpu") -> Tensor: ...
 def to(
-    x: _DLPack,
+    x: _TensorLike,
     device: _Device,
     *,
     dtype: _DType | None = None,
@@ -214,21 +246,27 @@ def to(
     **options: Unpack[_Options],
 ) -> Tensor: ...
 @overload
-def copy(dst: _DLPack, src: _DLPack, *, non_blocking: Literal[True], **options: Unpack[_Options]) -> Event: ...
+def copy(dst: _TensorLike, src: _TensorLike, *, non_blocking: Literal[True], **options: Unpack[_Options]) -> Event: ...
 @overload
-def copy(dst: _DLPack, src: _DLPack, *, non_blocking: bool = False, **options: Unpack[_Options]) -> Event | None: ...
+def copy(
+    dst: _TensorLike, src: _TensorLike, *, non_blocking: bool = False, **options: Unpack[_Options]
+) -> Event | None: ...
 @overload
 def copy_batch(
-    dsts: Iterable[_DLPack], srcs: Iterable[_DLPack], *, non_blocking: Literal[True], **options: Unpack[_Options]
+    dsts: Iterable[_TensorLike],
+    srcs: Iterable[_TensorLike],
+    *,
+    non_blocking: Literal[True],
+    **options: Unpack[_Options],
 ) -> Event: ...
 @overload
 def copy_batch(
-    dsts: Iterable[_DLPack], srcs: Iterable[_DLPack], *, non_blocking: bool = False, **options: Unpack[_Options]
+    dsts: Iterable[_TensorLike], srcs: Iterable[_TensorLike], *, non_blocking: bool = False, **options: Unpack[_Options]
 ) -> Event | None: ...
 @overload
 def copy_indexed(
-    dst: _DLPack,
-    src: _DLPack,
+    dst: _TensorLike,
+    src: _TensorLike,
     *,
     dst_index: _Index | None = None,
     src_index: _Index | None = None,
@@ -237,15 +275,15 @@ def copy_indexed(
 ) -> Event: ...
 @overload
 def copy_indexed(
-    dst: _DLPack,
-    src: _DLPack,
+    dst: _TensorLike,
+    src: _TensorLike,
     *,
     dst_index: _Index | None = None,
     src_index: _Index | None = None,
     non_blocking: bool = False,
     **options: Unpack[_Options],
 ) -> Event | None: ...
-def explain(dst: _DLPack, src: _DLPack, **options: Unpack[_Options]) -> str: ...
+def explain(dst: _TensorLike, src: _TensorLike, **options: Unpack[_Options]) -> str: ...
 def load_plugin(path: str | bytes | PathLike[str] | PathLike[bytes]) -> Plugin: ...
 def plugins() -> list[Plugin]: ...
 def dtype_from_cudnn(cudnn_type: int) -> str: ...
@@ -255,7 +293,7 @@ def dtype_to_cudnn(dtype: _DType) -> int: ...
 @final
 class Connection:
     def send(
-        self, x: _DLPack, *, dtype: _DType | None = None, timeout: float | None = None, **options: Unpack[_Unscaled]
+        self, x: _TensorLike, *, dtype: _DType | None = None, timeout: float | None = None, **options: Unpack[_Unscaled]
     ) -> None: ...
     def receive(
         self,
@@ -265,7 +303,7 @@ class Connection:
         timeout: float | None = None,
         **options: Unpack[_Unscaled],
     ) -> Tensor: ...
-    def receive_into(self, dst: _DLPack, *, timeout: float | None = None, **options: Unpack[_Unscaled]) -> None: ...
+    def receive_into(self, dst: _TensorLike, *, timeout: float | None = None, **options: Unpack[_Unscaled]) -> None: ...
     def close(self) -> None: ...
     def __enter__(self) -> Self: ...
     def __exit__(self, *exception: object) -> None: ...

@@ -88,7 +88,7 @@ Array part(const Array &self, nb::handle level, nb::handle plane) {
       [&](dlf_cuda_array **made) { return dlf_cuda_array_part(whole.get(), which_level, which_plane, made); });
 }
 
-nb::tuple shape_of(const Array &self) {
+nb::tuple stored_shape(const Array &self) {
   const dlf_cuda_array_desc &desc = self.desc;
   dlf_cuda_format_info info = ArrayFormat(desc.format).info;
   auto cells = [&](uint64_t texels) { return (texels + info.block_edge - 1) / info.block_edge; };
@@ -113,7 +113,7 @@ void write(const Array &self, nb::handle src, nb::handle origin, const nb::kwarg
   ArrayRef array = self.retain();
   std::array<uint64_t, 3> corner = origin_of(origin);
   Request request(keywords, false);
-  const dlf_tensor *from = request.source(src, "src")->tensor.get();
+  const dlf_tensor *from = request.source(src, "src");
   const dlf_options &options = request.options(from->dl_tensor.ndim);
   check(without_gil([&] { return dlf_cuda_array_write(array.get(), corner.data(), from, &options, nullptr); }));
 }
@@ -125,6 +125,7 @@ nb::object read(const Array &self, nb::handle dst, nb::handle origin, const nb::
   const dlf_tensor *to = request.destination(dst, "dst");
   const dlf_options &options = request.options(to->dl_tensor.ndim);
   check(without_gil([&] { return dlf_cuda_array_read(to, array.get(), corner.data(), &options, nullptr); }));
+  request.finish();
   return nb::borrow(dst);
 }
 
@@ -153,7 +154,7 @@ Array to_array(nb::handle x, nb::handle device, nb::handle format, bool normaliz
   if (normalized && !format.is_none())
     invalid("normalized chooses a format, and so does format; give one of them");
   Request request(keywords, false);
-  const dlf_tensor *from = request.source(x, "x")->tensor.get();
+  const dlf_tensor *from = request.source(x, "x");
   const dlf_options &options = request.options(from->dl_tensor.ndim);
   auto [depth, height, width, values] = extents_of(from->dl_tensor, options, layered || cubemap);
   if (uint8_t code = from->dl_tensor.dtype.code; normalized && code != kDLInt && code != kDLUInt)
@@ -186,14 +187,17 @@ uint64_t texture(const Array &self, nb::handle filter, nb::handle address, bool 
   dlf_cuda_texture_desc desc{sizeof(desc), count_of(flags, "flags"), mode_named(filter, filter_modes, "filter")};
   desc.cu_flags |=
       (normalized_coordinates ? normalized_coordinates_flag : 0) | (read_as_integer ? read_as_integer_flag : 0);
-  if (nb::isinstance<nb::str>(address)) {
-    std::ranges::fill(desc.address_modes, mode_named(address, address_modes, "address"));
-  } else {
-    nb::list modes(address);
-    if (modes.size() > std::size(desc.address_modes))
-      invalid("address has {} modes; it has one for each of x, y and z", modes.size());
-    for (size_t i = 0; i < modes.size(); ++i)
-      desc.address_modes[i] = mode_named(modes[i], address_modes, "an item of address");
+  nb::list modes = address.is_none()                  ? nb::list()
+                   : nb::isinstance<nb::str>(address) ? nb::list(nb::make_tuple(address, address, address))
+                                                      : nb::list(address);
+  if (modes.size() > std::size(desc.address_modes))
+    invalid("address has {} modes; it has one for each of x, y and z", modes.size());
+  const bool is_normalized = (desc.cu_flags & normalized_coordinates_flag) != 0 || self.desc.levels > 0;
+  for (size_t i = 0; i < modes.size(); ++i) {
+    desc.address_modes[i] = mode_named(modes[i], address_modes, "address");
+    // The GPU would clamp instead, and the library cannot tell this mode, which is 0, from none.
+    if (desc.address_modes[i] == 0 && !is_normalized)
+      invalid("address is 'wrap', which needs normalized_coordinates=True");
   }
   uint64_t object = 0;
   check(without_gil([&] { return dlf_cuda_array_get_texture(array.get(), &desc, &object); }));
@@ -227,7 +231,7 @@ void bind_array(nb::module_ &module) {
       .def_prop_ro("channels", described<&Desc::channels>)
       .def_prop_ro("levels", described<&Desc::levels>)
       .def_prop_ro("flags", described<&Desc::cu_flags>)
-      .def_prop_ro("shape", shape_of, "That of a tensor of all its stored values: blocks, where it is compressed.")
+      .def_prop_ro("shape", stored_shape, "That of a tensor of all its stored values: blocks, where it is compressed.")
       .def_prop_ro("native", &Array::native, "The CUarray, or the CUmipmappedArray where there are levels.")
       .def("part", part, nb::kw_only(), "level"_a = 0, "plane"_a = 0,
            "One mipmap level or plane, which keeps this array alive. Its textures and surface live as long as this "
@@ -238,16 +242,17 @@ void bind_array(nb::module_ &module) {
            "return.")
       .def("read", read, "dst"_a.none(), "origin"_a = nb::tuple(), "options"_a,
            "Copies the box at `origin` into `dst`, and returns `dst`. A float tensor gets scaled or decoded texels.")
-      .def("texture", texture, nb::kw_only(), "filter"_a = "point", "address"_a = "wrap",
+      .def("texture", texture, nb::kw_only(), "filter"_a = "point", "address"_a = nb::none(),
            "normalized_coordinates"_a = false, "read_as_integer"_a = false, "flags"_a = 0,
-           "A CUtexObject, which lives as long as the array. `address` is one mode, or one for each of x, y and z. "
+           "A CUtexObject, which lives as long as the array. `address` is one mode, or one for each of x, y and z; by "
+           "default normalized coordinates wrap, and others clamp. "
            "`flags` are further CU_TRSF_* ones; those that the format needs are added.")
       .def("surface", surface, "A CUsurfObject, which lives as long as the array. It needs surface=True.")
       .def("close", &Array::close, "Releases the array. It and its objects last until its parts are closed too.")
       .def("__enter__", [](nb::handle_t<Array> self) { return nb::borrow(self); })
       .def("__exit__", [](Array &self, const nb::args &) { self.close(); })
       .def("__repr__", [](const Array &self) {
-        return nb::str("<dlferry.Array: {} {}>").format(ArrayFormat(self.desc.format).info.name, shape_of(self));
+        return nb::str("<dlferry.Array: {} {}>").format(ArrayFormat(self.desc.format).info.name, stored_shape(self));
       });
 
   module.def("to_array", to_array, "x"_a.none(), "device"_a = "cuda", nb::kw_only(), "format"_a = nb::none(),

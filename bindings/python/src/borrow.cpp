@@ -1,7 +1,8 @@
 #include "borrow.hpp"
 
-#include "producer.hpp"
+#include "interfaces.hpp"
 
+#include <algorithm>
 #include <array>
 
 namespace dlf::python {
@@ -9,13 +10,8 @@ namespace {
 
 // Made once and never freed: a small copy has no time to build them.
 struct Constants {
-  static PyObject *intern(const char *text) { return checked(PyUnicode_InternFromString(text)).release().ptr(); }
-
   PyObject *dlpack = intern("__dlpack__");
   PyObject *dlpack_device = intern("__dlpack_device__");
-  PyObject *requires_grad = intern("requires_grad");
-  PyObject *is_conj = intern("is_conj");
-  PyObject *is_neg = intern("is_neg");
   PyObject *stream = intern("stream");
   PyObject *max_version = intern("max_version");
   PyObject *keywords = nb::make_tuple(nb::handle(stream), nb::handle(max_version)).release().ptr();
@@ -28,163 +24,140 @@ const Constants &constants() {
   return made;
 }
 
-nb::object call_method(nb::handle object, PyObject *name) {
-  PyObject *self = object.ptr();
-  return checked(PyObject_VectorcallMethod(name, &self, 1, nullptr));
-}
-
-bool answers_yes(nb::handle object, PyObject *method) {
-  return nb::hasattr(object, method) && call_method(object, method).is(Py_True);
-}
-
-// The array API says what a stream is for these alone.
-bool has_streams(int64_t type) { return type == kDLCUDA || type == kDLCUDAManaged || type == kDLROCM; }
-
-// The table orders no streams, and PyTorch's skips the checks of its __dlpack__. Where either matters, or the table
-// fails, this gives nothing, and leaves the work or the complaint to __dlpack__.
-TensorPtr from_exchange_table(nb::handle object, const DLPackExchangeAPI *table, Stream stream) {
-  if (!table || nb::getattr(object, constants().requires_grad, Py_False).is(Py_True))
-    return nullptr;
+// The table orders no streams. Where that matters, or the table fails, this gives nothing, and leaves the work or the
+// complaint to __dlpack__.
+TensorPtr from_exchange_table(nb::handle object, const Producer &producer, std::optional<Stream> stream) {
   dlf_tensor *exported = nullptr;
-  if (table->managed_tensor_from_py_object_no_sync(object.ptr(), &exported) != 0) {
+  if (producer.table->managed_tensor_from_py_object_no_sync(object.ptr(), &exported) != 0) {
     PyErr_Clear();
     return nullptr;
   }
   TensorPtr tensor(exported);
-  const DLTensor &view = tensor->dl_tensor;
-  if (view.dtype.code == kDLComplex && answers_yes(object, constants().is_conj))
-    return nullptr;
-  if (!has_streams(view.device.device_type) || stream.is_none())
-    return tensor;
-  void *current = nullptr;
-  if (table->current_work_stream(view.device.device_type, view.device.device_id, &current) != 0)
-    throw nb::python_error();
-  return Stream{std::bit_cast<intptr_t>(current)} == stream.on(view.device.device_type) ? std::move(tensor) : nullptr;
+  const DLDevice device = tensor->dl_tensor.device;
+  bool is_ordered = !stream || stream->is_none() || !has_streams(device.device_type) ||
+                    current_stream(producer, device) == stream->on(device.device_type);
+  return is_ordered ? std::move(tensor) : nullptr;
 }
 
-nb::object stream_argument(nb::handle object, Stream stream) {
-  if (!nb::hasattr(object, constants().dlpack_device))
+nb::object stream_argument(nb::handle object, const Producer &producer, std::optional<Stream> given) {
+  if (!producer.takes_stream || !nb::hasattr(object, constants().dlpack_device))
     return nb::none();
-  nb::object device = call_method(object, constants().dlpack_device);
+  nb::object device = object.attr(constants().dlpack_device)();
   int64_t type = integer_of(device[0], "the type in __dlpack_device__");
-  if (!has_streams(type))
+  const Stream stream = given.value_or(Stream{producer.knows_stream() ? -1 : 0});
+  if (!has_streams(type) || (stream.is_none() && !producer.takes_minus_one))
     return nb::none();
   // ROCm's default stream is 0, which CUDA forbids, and the other way round.
   return nb::int_(!stream.on(type).is_legacy() ? stream.number : type == kDLROCM ? 0 : 1);
 }
 
-nb::object capsule_of(nb::handle object, nb::handle ordered) {
-  std::array arguments{object.ptr(), ordered.ptr(), constants().version};
-  PyObject *capsule = PyObject_VectorcallMethod(constants().dlpack, arguments.data(), 1, constants().keywords);
-  if (!capsule && PyErr_ExceptionMatches(PyExc_TypeError) != 0) { // a producer from before DLPack 1.0
-    PyErr_Clear();
-    capsule = PyObject_VectorcallMethod(constants().dlpack, arguments.data(), 1, constants().legacy_keywords);
+nb::object capsule_of(nb::handle object, const Producer &producer, nb::handle stream) {
+  std::array arguments{object.ptr(), stream.ptr(), constants().version};
+  if (producer.takes_max_version) {
+    PyObject *capsule = PyObject_VectorcallMethod(constants().dlpack, arguments.data(), 1, constants().keywords);
+    if (capsule || PyErr_ExceptionMatches(PyExc_TypeError) == 0)
+      return checked(capsule);
+    PyErr_Clear(); // a producer from before DLPack 1.0
   }
-  return checked(capsule);
+  return checked(PyObject_VectorcallMethod(constants().dlpack, arguments.data(), 1, constants().legacy_keywords));
 }
 
-TensorPtr consume(nb::handle capsule, const char *name) {
+// A deleter may ask for the GIL, so a frame of this module must be the one that calls it: see exit.cpp.
+void release_legacy(void *legacy) noexcept {
+  if (auto *tensor = static_cast<DLManagedTensor *>(legacy); tensor->deleter)
+    tensor->deleter(tensor);
+}
+
+TensorPtr consume(nb::handle capsule, Name name) {
   dlf_tensor *tensor = nullptr;
   if (PyCapsule_IsValid(capsule.ptr(), "dltensor_versioned") != 0) {
     tensor = static_cast<dlf_tensor *>(PyCapsule_GetPointer(capsule.ptr(), "dltensor_versioned"));
     PyCapsule_SetName(capsule.ptr(), "used_dltensor_versioned");
   } else if (PyCapsule_IsValid(capsule.ptr(), "dltensor") != 0) {
-    check(dlf_tensor_from_legacy(static_cast<DLManagedTensor *>(PyCapsule_GetPointer(capsule.ptr(), "dltensor")),
-                                 &tensor));
+    auto *legacy = static_cast<DLManagedTensor *>(PyCapsule_GetPointer(capsule.ptr(), "dltensor"));
+    check(dlf_tensor_wrap(&legacy->dl_tensor, 0, release_legacy, legacy, &tensor));
     PyCapsule_SetName(capsule.ptr(), "used_dltensor");
   } else {
-    nb::raise_type_error("%s.__dlpack__() returned no unused DLPack capsule", name);
+    nb::raise_type_error("%s.__dlpack__() returned no unused DLPack capsule", name.text().c_str());
   }
   TensorPtr owned(tensor);
   if (tensor->version.major != DLPACK_MAJOR_VERSION)
     fail(DLF_ERROR_UNSUPPORTED, nb::str("{} has DLPack version {}; only version {} is supported")
-                                    .format(name, tensor->version.major, DLPACK_MAJOR_VERSION));
+                                    .format(name.str(), tensor->version.major, DLPACK_MAJOR_VERSION));
   return owned;
 }
 
-// NumPy marks the types that other packages add with isbuiltin 2, and refuses to export them.
-bool holds_added_type(nb::handle object) {
-  return nb::getattr(nb::getattr(object, "dtype", nb::none()), "isbuiltin", nb::none()).equal(nb::int_(2));
+TensorPtr through_dlpack(nb::handle object, const Producer &producer, std::optional<Stream> stream, Name name) {
+  if (producer.table)
+    if (TensorPtr tensor = from_exchange_table(object, producer, stream))
+      return tensor;
+  if (producer.has_array_struct && needs_array_struct(object, producer.takes_max_version))
+    return from_array_struct(object, name);
+  return consume(capsule_of(object, producer, stream_argument(object, producer, stream)), name);
 }
 
-// An array of an ml_dtypes type crosses as unsigned integers. A type below a byte has a byte to itself there.
-TensorPtr borrow_added_type(nb::handle array, const char *name) {
-  DLDataType dtype = dtype_of(array.attr("dtype"));
-  nb::object codes = array.attr("view")(nb::str("u{}").format(array.attr("itemsize")));
-  TensorPtr tensor = consume(capsule_of(codes, nb::none()), name);
-  tensor->dl_tensor.dtype = dtype;
-  tensor->flags |= dtype.bits < 8 ? DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED : 0;
-  return tensor;
+void apply(const std::vector<Producer::Refusal> &refusals, nb::handle object, Name name) {
+  for (const auto &[applies, error, reason] : refusals)
+    if (holds(applies, object)) {
+      PyErr_SetObject(error.ptr(), nb::str("{} {}").format(name.str(), reason).ptr());
+      throw nb::python_error();
+    }
 }
 
-template <class T> MemoryRef host_tensor(std::vector<T> values, std::vector<int64_t> shape, DLDataTypeCode code) {
-  auto kept = std::make_shared<std::vector<T>>(std::move(values));
-  MemoryRef memory = share(alias({.data = kept->data(),
-                                  .device = {kDLCPU, 0},
-                                  .ndim = static_cast<int32_t>(shape.size()),
-                                  .dtype = {static_cast<uint8_t>(code), 8 * sizeof(T), 1},
-                                  .shape = shape.data()},
-                                 0));
-  memory->kept.push_back(std::move(kept));
-  return memory;
+void require_storage(nb::handle object, const Producer &producer, const DLTensor &view, Name name) {
+  // Older versions leave `data` at the start of the storage, and newer ones add the offset to it.
+  const uint64_t address = reinterpret_cast<uintptr_t>(view.data) + view.byte_offset;
+  // No offset is 16 TiB, and nearly every real address is higher, which spares most calls the question.
+  constexpr uint64_t largest_offset = uint64_t{1} << 44;
+  if (address > largest_offset)
+    return;
+  const uint64_t element_bytes = (view.dtype.bits * view.dtype.lanes + 7) / 8;
+  const uint64_t offset = nb::cast<uint64_t>(ask(producer.storage_offset, object)) * element_bytes;
+  if (address == offset && std::count(view.shape, view.shape + view.ndim, 0) == 0)
+    invalid("{} has no storage: it is a tensor of zeros that autograd made, a wrapper of other tensors, or its "
+            "storage was freed; pass a plain tensor, such as its clone()",
+            name.str());
 }
-
-bool is_nested(nb::handle numbers) { return nb::isinstance<nb::list>(numbers) || nb::isinstance<nb::tuple>(numbers); }
 
 } // namespace
 
-TensorPtr borrow(nb::handle object, Stream stream, const char *name) {
-  Producer producer = producer_of(object);
-  // PyTorch exports such a view by either way, with the wrong sign.
-  if (producer.has_dlpack ? producer.has_is_neg && call_method(object, constants().is_neg).is(Py_True)
-                          : answers_yes(object, constants().is_neg))
-    invalid("{} is negated lazily, which DLPack cannot say; call resolve_neg() first", name);
-  if (TensorPtr tensor = from_exchange_table(object, producer.table, stream))
-    return tensor;
+Borrowed borrow(nb::handle object, const Producer &producer, std::optional<Stream> stream, Name name) {
   if (!producer.has_dlpack && !nb::hasattr(object, constants().dlpack))
-    wrong_type(name, "an object with __dlpack__", object);
-  try {
-    return consume(capsule_of(object, producer.is_numpy ? nb::none() : stream_argument(object, stream)), name);
-  } catch (const nb::python_error &error) {
-    if (!error.matches(PyExc_BufferError) || !holds_added_type(object))
-      throw;
-  }
-  return borrow_added_type(object, name);
+    return from_interfaces(object, name);
+  apply(producer.refusals, object, name);
+  TensorPtr tensor = through_dlpack(object, producer, stream, name);
+  const DLTensor &view = tensor->dl_tensor;
+  if (view.dtype.code == kDLComplex)
+    apply(producer.complex_refusals, object, name);
+  if (producer.storage_offset.is_valid())
+    require_storage(object, producer, view, name);
+  if (std::ranges::count(producer.private_handles, view.device.device_type) != 0)
+    fail(DLF_ERROR_UNSUPPORTED,
+         nb::str("{} is on {}, where its library exports a descriptor of its own and not the buffer; copy it to the "
+                 "CPU with that library first")
+             .format(name.str(), name_of(view.device)));
+  tensor->flags |= producer.immutable ? DLPACK_FLAG_BITMASK_READ_ONLY : 0;
+  return {std::move(tensor)};
 }
 
-bool is_tensor(nb::handle object) {
-  return !nb::isinstance<nb::float_>(object) && nb::hasattr(object, constants().dlpack);
+nb::object behind_proxy(nb::handle object) {
+  nb::object method = nb::getattr(object, constants().dlpack, nb::none());
+  nb::object owner = nb::getattr(method, "__self__", nb::none());
+  // The proxy's method may also be any other method of any object.
+  bool forwards = !method.is_none() && method.equal(nb::getattr(owner, constants().dlpack, nb::none()));
+  return forwards ? owner : nb::borrow(object);
 }
 
-MemoryRef floats_of(nb::handle numbers, const char *name) {
-  constexpr size_t max_axes = 64; // also stops at a list that holds itself
-  std::vector<int64_t> shape;
-  std::vector<nb::object> level{nb::borrow(numbers)};
-  while (!level.empty() && is_nested(level.front()) && shape.size() < max_axes) {
-    size_t extent = nb::len(level.front());
-    std::vector<nb::object> next;
-    for (const nb::object &row : level) {
-      if (!is_nested(row) || nb::len(row) != extent)
-        invalid("{} is ragged: its rows on axis {} differ in length", name, shape.size());
-      for (nb::handle item : row)
-        next.push_back(nb::borrow(item));
-    }
-    shape.push_back(static_cast<int64_t>(extent));
-    level = std::move(next);
+Stream current_stream(const Producer &producer, DLDevice device) {
+  const bool is_current_gpu = device.device_id < 0;
+  if (!producer.table || is_current_gpu) {
+    nb::object index = is_current_gpu ? nb::none() : nb::object(nb::int_(device.device_id));
+    return stream_of(producer.current_stream(static_cast<int32_t>(device.device_type), index), "the current stream");
   }
-  std::vector<float> values;
-  for (const nb::object &number : level) {
-    if (PyNumber_Check(number.ptr()) == 0)
-      wrong_type(name, "a float32 tensor, a number, or evenly nested lists of numbers", number);
-    values.push_back(static_cast<float>(PyFloat_AsDouble(checked(PyNumber_Float(number.ptr())).ptr())));
-  }
-  return host_tensor(std::move(values), std::move(shape), kDLFloat);
-}
-
-MemoryRef indexes_of(nb::handle integers, const char *name) {
-  std::vector<int64_t> values = integers_of(integers, name);
-  std::vector<int64_t> shape{static_cast<int64_t>(values.size())};
-  return host_tensor(std::move(values), std::move(shape), kDLInt);
+  void *current = nullptr;
+  if (producer.table->current_work_stream(device.device_type, device.device_id, &current) != 0)
+    throw nb::python_error();
+  return {std::bit_cast<intptr_t>(current)};
 }
 
 } // namespace dlf::python

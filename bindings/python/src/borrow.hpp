@@ -1,18 +1,27 @@
-// Taking a tensor from another library, or making one of plain numbers.
+// Taking a tensor from another library.
 #pragma once
 #include "memory.hpp"
 #include "names.hpp"
+#include "producer.hpp"
+
+#include <optional>
 
 namespace dlf::python {
 
-// Takes an object with __dlpack__, whose pending work is ordered before `stream`. `name` is the argument's.
-TensorPtr borrow(nb::handle object, Stream stream, const char *name);
+struct Borrowed {
+  TensorPtr tensor;
+  // The stream that __cuda_array_interface__ names, which is the borrower's to follow.
+  std::optional<Stream> stream;
+};
 
-// Whether an argument that may also be plain numbers is a tensor.
-bool is_tensor(nb::handle object);
-// A float32 tensor on the host, from a number or nested sequences of them.
-MemoryRef floats_of(nb::handle numbers, const char *name);
-// An int64 tensor on the host, from a sequence.
-MemoryRef indexes_of(nb::handle integers, const char *name);
+// With a `stream`, the producer orders its pending work before that one. Without, the work stays on the producer's
+// current stream if that is known, and is otherwise ordered before the legacy default stream.
+Borrowed borrow(nb::handle object, const Producer &producer, std::optional<Stream> stream, Name name);
+
+// The tensor behind a proxy that only forwards its attributes, or else `object`.
+nb::object behind_proxy(nb::handle object);
+
+// The current stream of a producer that knows it. An index of -1 is the producer's current GPU.
+Stream current_stream(const Producer &producer, DLDevice device);
 
 } // namespace dlf::python

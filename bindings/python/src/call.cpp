@@ -1,7 +1,5 @@
 #include "call.hpp"
 
-#include <unistd.h>
-
 #include <cstring>
 #include <memory>
 
@@ -31,18 +29,17 @@ const char *exception_name(int32_t code) {
   }
 }
 
-} // namespace
-
-WithoutGil::~WithoutGil() {
-  try {
-    PyEval_RestoreThread(state_);
-  } catch (...) {
-    // Before 3.14, an exiting interpreter ends such a thread by unwinding it, which would abort the process here.
-    // Later versions park the thread, and so do we.
-    for (;;)
-      pause();
-  }
+// True would pass for 1, which hides a mask given as an index, or a flag given as a stream. So would an element of a
+// boolean tensor.
+bool is_boolean(nb::handle value) {
+  if (PyLong_Check(value.ptr()))
+    return PyBool_Check(value.ptr());
+  // The types of NumPy's numbers have a kind, which is much quicker to ask for than their name.
+  nb::object dtype = nb::getattr(value, "dtype", nb::none()), kind = nb::getattr(dtype, "kind", nb::none());
+  return kind.is_none() ? nb::str(dtype).attr("endswith")("bool").is(Py_True) : kind.equal(nb::str("b"));
 }
+
+} // namespace
 
 void fail(int32_t code, const nb::str &message, int32_t native_code) {
   nb::object exception = nb::module_::import_("dlferry._errors").attr(exception_name(code))(message);
@@ -68,6 +65,15 @@ nb::object checked(PyObject *result) {
   return nb::steal(result);
 }
 
+PyObject *intern(const char *text) { return checked(PyUnicode_InternFromString(text)).release().ptr(); }
+
+void release_reference(void *object) noexcept {
+  if (Py_IsInitialized() == 0)
+    return;
+  nb::gil_scoped_acquire gil;
+  nb::handle(static_cast<PyObject *>(object)).dec_ref();
+}
+
 std::string text_of(nb::handle text, const char *name) {
   Py_ssize_t size = 0;
   const char *bytes = PyUnicode_AsUTF8AndSize(text.ptr(), &size);
@@ -79,8 +85,9 @@ std::string text_of(nb::handle text, const char *name) {
 }
 
 int64_t integer_of(nb::handle value, const char *name, int64_t lowest, int64_t highest) {
-  // True would pass for 1, which hides a mask given as an index, or a flag given as a stream.
-  if (!PyIndex_Check(value.ptr()) || PyBool_Check(value.ptr()))
+  if (is_boolean(value))
+    nb::raise_type_error("%s must be an integer, not bool", name);
+  if (!PyIndex_Check(value.ptr()))
     wrong_type(name, "an integer", value);
   int overflow = 0;
   int64_t integer = PyLong_AsLongLongAndOverflow(checked(PyNumber_Index(value.ptr())).ptr(), &overflow);

@@ -4,6 +4,7 @@
 #include <nanobind/nanobind.h>
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -11,16 +12,15 @@ namespace dlf::python {
 
 namespace nb = nanobind;
 
-// Unlike nanobind's guard, this one survives a daemon thread that returns while the interpreter exits.
-class WithoutGil {
-public:
-  WithoutGil() : state_(PyEval_SaveThread()) {}
-  WithoutGil(const WithoutGil &) = delete;
-  WithoutGil &operator=(const WithoutGil &) = delete;
-  ~WithoutGil();
+using WithoutGil = nb::gil_scoped_release;
 
-private:
-  PyThreadState *state_;
+// An argument's name, such as "dst" or "dsts[3]". The text is made only for a message.
+struct Name {
+  const char *argument;
+  ptrdiff_t item = -1;
+
+  std::string text() const { return item < 0 ? argument : argument + ('[' + std::to_string(item) + ']'); }
+  nb::str str() const { return nb::str(text().c_str()); }
 };
 
 // Raises the exception that stands for one of DLF_ERROR_*.
@@ -42,6 +42,12 @@ template <class Call> dlf_error *without_gil(const Call &call) {
 
 // Takes the result of a C API call that returns a new reference, or NULL with an exception set.
 nb::object checked(PyObject *result);
+// A string that is never freed, for a name that every call looks up.
+PyObject *intern(const char *text);
+// Drops a reference on any thread, with or without the GIL. After the interpreter has gone it does nothing.
+void release_reference(void *object) noexcept;
+// A reference that is dropped in that way.
+inline std::shared_ptr<void> keep(nb::handle object) { return {object.inc_ref().ptr(), release_reference}; }
 // A str as a C string, which therefore must hold no NUL.
 std::string text_of(nb::handle text, const char *name);
 // Anything with __index__, from `lowest` to `highest`.

@@ -52,15 +52,19 @@ std::map<std::string, ContextRef> &named_devices() {
   return devices;
 }
 
-ContextRef open_context(const std::string &name) {
-  // Opening the host costs more than a small copy. A GPU's context is opened afresh, since the program may reset it.
+// Opening the host costs more than a small copy. A GPU's context is opened afresh, since the program may reset it.
+const ContextRef &cpu_context() {
   static const ContextRef cpu = [] {
     dlf_context *context = nullptr;
     check(dlf_context_open("cpu", &context));
     return ContextRef(context, dlf_context_release);
   }();
+  return cpu;
+}
+
+ContextRef open_context(const std::string &name) {
   if (name == "cpu")
-    return cpu;
+    return cpu_context();
   return make_context([&](dlf_context **context) { return dlf_context_open(name.c_str(), context); });
 }
 
@@ -145,6 +149,8 @@ ContextRef context_of(nb::handle device) {
     named_devices()[name] = context;
   return context;
 }
+
+bool is_cpu(const dlf_context *context) { return context == cpu_context().get(); }
 
 void bind_context(nb::module_ &module) {
   nb::class_<Context>(module, "Context", nb::is_final(), "A place where tensors live and transfers run.")

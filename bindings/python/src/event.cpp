@@ -4,45 +4,44 @@
 
 #include <nanobind/stl/optional.h>
 
-#include <deque>
-
 namespace dlf::python {
-namespace {
 
 using namespace nb::literals;
 
-// Strong references to the events whose work may be running, guarded by the GIL. Any left at exit are leaked: the GPU
-// may still be using their tensors.
-std::deque<nb::handle> &in_flight() {
-  static std::deque<nb::handle> events;
+// Any that are left at exit are leaked: the GPU may still be using their tensors.
+std::deque<EventRef> &Event::in_flight() {
+  static auto &events = *std::make_unique<std::deque<EventRef>>().release();
   return events;
 }
 
-} // namespace
+Event::Event(dlf_event *event, Stream stream, DLDevice device, std::shared_ptr<Operands> operands)
+    : event_(event, dlf_event_release), stream_(stream), device_(device), operands_(std::move(operands)) {}
 
-Event::Event(dlf_event *event, Stream stream, std::vector<MemoryRef> operands)
-    : event_(event, dlf_event_release), stream_(stream), operands_(std::move(operands)) {}
-
-nb::object Event::track(dlf_event *event, Stream stream, std::vector<MemoryRef> operands) {
-  nb::object tracked = nb::cast(Event(event, stream, std::move(operands)));
+void Event::track(const EventRef &event, Stream source_stream) {
+  for (const Operand &operand : event->operands_->all)
+    if (operand.role == Role::destination && operand.shared)
+      operand.shared->root().written = event;
+  in_flight().push_back(event);
   // A staged transfer has finished already, and its tensors need not wait for the next call.
-  auto &self = nb::cast<Event &>(tracked);
-  dlf_error_release(self.poll(0));
-  if (self.running_)
-    in_flight().push_back(tracked.inc_ref());
-  return tracked;
+  dlf_error *error = event->poll(0);
+  const bool may_be_captured = dlf_error_code(error) == DLF_ERROR_INVALID_ARGUMENT;
+  dlf_error_release(error);
+  if (may_be_captured && (is_capturing(event->stream_) || is_capturing(source_stream)))
+    event->pending_ = false;
 }
 
 void Event::collect(size_t patience) {
-  // Polling lets other threads in, and so may a deleter: an event is off the queue while it is looked at.
-  for (size_t turns = in_flight().size(); turns > 0 && patience > 0 && !in_flight().empty(); --turns) {
-    nb::object tracked = nb::steal(in_flight().front());
-    in_flight().pop_front();
-    auto &event = nb::cast<Event &>(tracked);
-    if (event.running_)
-      dlf_error_release(event.poll(0)); // a later wait() repeats it
-    if (event.running_) {
-      in_flight().push_back(tracked.release());
+  // Polling lets other threads in, and so may a deleter, so the queue may change in each turn.
+  std::deque<EventRef> &events = in_flight();
+  for (size_t turns = events.size(); turns > 0 && patience > 0 && !events.empty(); --turns) {
+    const EventRef event = events.front();
+    if (event->running_)
+      dlf_error_release(event->poll(0)); // a later wait() repeats it
+    if (events.empty() || events.front() != event)
+      continue;
+    events.pop_front();
+    if (event->running_) {
+      events.push_back(event);
       --patience;
     }
   }
@@ -54,26 +53,36 @@ dlf_error *Event::poll(int64_t timeout_ns) {
   if (!error && finished == 0)
     return nullptr;
   running_ = false;
-  // A failure stays pending, to be raised wherever the result is used. Only a captured event is invalid to wait for.
-  pending_ = error != nullptr && dlf_error_code(error) != DLF_ERROR_INVALID_ARGUMENT;
-  if (std::vector<MemoryRef> ended = std::exchange(operands_, {}); !ended.empty()) {
+  // A failure stays pending, to be raised wherever the result is used.
+  pending_ = pending_ && error != nullptr;
+  if (std::shared_ptr<Operands> ended = std::move(operands_)) {
     WithoutGil released; // freeing may wait
-    ended.clear();
+    ended.reset();
   }
   return error;
 }
 
 bool Event::wait(std::optional<double> seconds) {
   Deadline deadline(seconds, signal_interval);
-  do
-    check(poll(deadline.slice_ns()));
-  while (running_ && deadline.goes_on());
+  do {
+    dlf_error *error = poll(deadline.slice_ns());
+    // A bad index has spoiled nothing, so once it has been reported, the destination may be used again.
+    pending_ = pending_ && dlf_error_code(error) != DLF_ERROR_INVALID_ARGUMENT;
+    check(error);
+  } while (running_ && deadline.goes_on());
   return !running_;
 }
 
 void Event::order(Stream stream) {
   if (!stream.is_none())
     check(without_gil([&] { return dlf_event_order(event_.get(), stream.handle()); }));
+  follower_ = stream;
+}
+
+void Event::precede(std::optional<Stream> stream) {
+  // Asking first keeps work that has finished from being ordered into a capture, which would refuse it.
+  if (pending_ && !wait(stream ? std::optional(0.0) : std::nullopt))
+    order(*stream);
 }
 
 void bind_event(nb::module_ &module) {
@@ -92,8 +101,7 @@ void bind_event(nb::module_ &module) {
       .attr("callbacks")
       .attr("append")(nb::cpp_function([](const nb::str &phase, const nb::dict &info) {
         constexpr int oldest_generation = 2;
-        if (!in_flight().empty() && phase.equal(nb::str("start")) &&
-            nb::cast<int>(info["generation"]) == oldest_generation)
+        if (phase.equal(nb::str("start")) && nb::cast<int>(info["generation"]) == oldest_generation)
           Event::collect(SIZE_MAX);
       }));
 }

@@ -1,35 +1,57 @@
 // dlferry.Event, which keeps a transfer's tensors alive until its work has ended.
 #pragma once
-#include "memory.hpp"
 #include "names.hpp"
+#include "operands.hpp"
 
+#include <deque>
 #include <optional>
 
 namespace dlf::python {
 
+using EventRef = std::shared_ptr<Event>;
+
+// The GIL guards it. Once its work has ended it holds no Python object, so any thread may destroy it.
 class Event {
 public:
-  // Takes over `event`. The Event lives on while its work runs, whether or not the caller keeps it.
-  static nb::object track(dlf_event *event, Stream stream, std::vector<MemoryRef> operands);
+  // `device` is the one whose stream that is.
+  Event(dlf_event *event, Stream stream, DLDevice device, std::shared_ptr<Operands> operands);
+  // Keeps the event alive while its work runs, whether or not the caller does.
+  static void track(const EventRef &event, Stream source_stream);
   // Frees the operands of transfers that have ended, giving up after `patience` that have not.
   static void collect(size_t patience = 2);
+  // Those whose work may be running, and which `chosen` picks. That function must not call Python.
+  template <class Predicate> static std::vector<EventRef> running(const Predicate &chosen) {
+    std::vector<EventRef> found;
+    for (const EventRef &event : in_flight())
+      if (event->running_ && chosen(*event))
+        found.push_back(event);
+    return found;
+  }
 
   // Whether the work finished in time. It can be interrupted.
   bool wait(std::optional<double> seconds = std::nullopt);
   void order(Stream stream);
-  // False once the work is known to have finished, or to be part of a graph, where the capture orders it.
-  bool pending() const { return pending_; }
+  // Unless the work has finished, orders it before later work on `stream`, or without one, waits for it.
+  void precede(std::optional<Stream> stream);
+  // Whether later work on a side stream is known to see the transfer finished.
+  bool precedes(Stream stream) const { return stream.is_side_stream() && (stream == stream_ || stream == follower_); }
+  // Whether it may still write to any of these bytes.
+  bool writes(ByteRange bytes) { return running_ && operands_->writes(bytes); }
   Stream stream() const { return stream_; }
+  DLDevice device() const { return device_; }
 
 private:
-  Event(dlf_event *event, Stream stream, std::vector<MemoryRef> operands);
+  static std::deque<EventRef> &in_flight();
   // The error, if any, is the caller's.
   dlf_error *poll(int64_t timeout_ns);
 
   std::unique_ptr<dlf_event, decltype(&dlf_event_release)> event_;
-  Stream stream_;
-  std::vector<MemoryRef> operands_;
-  bool running_ = true, pending_ = true;
+  Stream stream_, follower_; // the second is the last that was ordered after it
+  DLDevice device_;
+  std::shared_ptr<Operands> operands_;
+  bool running_ = true;
+  // False once the work is known to have finished, or to be part of a graph, where the capture orders it.
+  bool pending_ = true;
 };
 
 void bind_event(nb::module_ &module);

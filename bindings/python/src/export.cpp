@@ -7,6 +7,17 @@ namespace {
 
 constexpr uint64_t flags_lost_in_legacy = DLPACK_FLAG_BITMASK_READ_ONLY | DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED;
 
+// A consumer's deleter, which runs on any thread, with or without the GIL.
+void release_share(void *user) {
+  std::unique_ptr<MemoryRef> share(static_cast<MemoryRef *>(user));
+  if (!release_may_wait(*share) || Py_IsInitialized() == 0 || !PyGILState_GetThisThreadState())
+    return;
+  // The stable ABI cannot ask whether this thread holds the GIL, so it is taken in order to be given up.
+  nb::gil_scoped_acquire held;
+  WithoutGil released;
+  share.reset();
+}
+
 // A tensor for the consumer to own, which holds a share of the memory.
 TensorPtr lend(const MemoryRef &memory, DLDevice label, bool copied) {
   DLTensor view = memory->view();
@@ -15,9 +26,8 @@ TensorPtr lend(const MemoryRef &memory, DLDevice label, bool copied) {
   uint64_t flags =
       (memory->tensor->flags & ~DLPACK_FLAG_BITMASK_IS_COPIED) | (copied ? DLPACK_FLAG_BITMASK_IS_COPIED : 0);
   auto held = std::make_unique<MemoryRef>(memory);
-  auto release = [](void *user) { std::unique_ptr<MemoryRef> dropped(static_cast<MemoryRef *>(user)); };
   dlf_tensor *tensor = nullptr;
-  check(dlf_tensor_wrap(&view, flags, release, held.get(), &tensor));
+  check(dlf_tensor_wrap(&view, flags, release_share, held.get(), &tensor));
   std::ignore = held.release();
   return TensorPtr(tensor);
 }
@@ -80,6 +90,8 @@ ContextRef open_for_export(DLDevice label) {
 
 } // namespace
 
+void lend_to_any_stream(Memory &memory) { check(dlf_tensor_record_stream(memory.root().tensor.get(), DLF_STREAM_ANY)); }
+
 nb::object export_capsule(const Tensor &tensor, nb::handle stream, nb::handle max_version, nb::handle dl_device,
                           std::optional<bool> copy) {
   DLDevice own = tensor.memory->view().device;
@@ -87,8 +99,7 @@ nb::object export_capsule(const Tensor &tensor, nb::handle stream, nb::handle ma
   std::optional<Stream> consumer = consumer_stream(stream, label);
   bool versioned = !max_version.is_none() && integer_of(max_version[0], "max_version") >= DLPACK_MAJOR_VERSION;
 
-  bool reachable = (label.device_type == own.device_type && label.device_id == own.device_id) ||
-                   (label.device_type == kDLCPU && own.device_type == kDLCUDAHost);
+  bool reachable = same_device(label, own) || (label.device_type == kDLCPU && own.device_type == kDLCUDAHost);
   bool expressible = versioned || (tensor.memory->tensor->flags & flags_lost_in_legacy) == 0;
   if (copy == false && !reachable)
     throw nb::buffer_error("copy is False, but dl_device is not the tensor's device");
@@ -100,12 +111,12 @@ nb::object export_capsule(const Tensor &tensor, nb::handle stream, nb::handle ma
   if (copied) {
     ContextRef context = open_for_export(label);
     tensor.settle(std::nullopt);
-    // The new block belongs to the consumer's stream, which may therefore drop it with work still queued.
     dlf_options options{.struct_size = sizeof(options), .stream = consumer.value_or(Stream{}).handle()};
-    memory = clone_to(memory, context.get(), options);
+    memory = clone_to(memory->tensor.get(), context.get(), options);
   } else {
     tensor.settle(consumer);
   }
+  lend_to_any_stream(*memory);
   TensorPtr lent = lend(memory, label, copied);
   return versioned ? encapsulate(lent.release()) : legacy_capsule(std::move(lent));
 }

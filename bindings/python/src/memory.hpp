@@ -11,6 +11,8 @@ struct ReleaseTensor {
 };
 using TensorPtr = std::unique_ptr<dlf_tensor, ReleaseTensor>;
 
+class Event;
+
 // The last owner may be a consumer's deleter, so this is destroyed on any thread, with or without the GIL.
 struct Memory {
   // Whatever must outlive the tensor: the streams given to record_stream, or the numbers of a list.
@@ -19,6 +21,11 @@ struct Memory {
   std::shared_ptr<Memory> base;
   TensorPtr tensor;
 
+  // These two are set only in the root, so that all views share them. The GIL guards them.
+  std::shared_ptr<Event> written; // the last non-blocking write
+  std::shared_ptr<void> origin;   // the other library's object, if that library has to hear of each transfer
+
+  Memory &root() { return base ? *base : *this; }
   const DLTensor &view() const { return tensor->dl_tensor; }
   uintptr_t address() const { return reinterpret_cast<uintptr_t>(view().data) + view().byte_offset; }
 };
@@ -29,6 +36,11 @@ inline MemoryRef share(TensorPtr tensor, const MemoryRef &base = nullptr) {
   memory->base = base && base->base ? base->base : base;
   memory->tensor = std::move(tensor);
   return memory;
+}
+
+// Whether dropping this share frees memory of a device, which may wait for that device's work.
+inline bool release_may_wait(const MemoryRef &memory) {
+  return memory.use_count() == 1 && memory->root().view().device.device_type != kDLCPU;
 }
 
 // A tensor that owns nothing.

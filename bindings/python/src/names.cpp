@@ -71,16 +71,17 @@ nb::object number_of_stream(nb::handle stream, const char *name) {
 } // namespace
 
 DLDataType dtype_of(nb::handle dtype) {
-  // NumPy takes microseconds to name a type. There are few types, and the table is never freed.
-  static PyObject *names = nb::dict().release().ptr();
-  bool is_name = nb::isinstance<nb::str>(dtype);
-  nb::object name = nb::borrow(is_name ? dtype : nb::handle(PyDict_GetItem(names, dtype.ptr())));
-  if (!name.is_valid()) {
-    name = name_of_type(dtype);
-    nb::handle{names}[dtype] = name;
-  }
   DLDataType parsed{};
-  check(dlf_dtype_parse(text_of(name, "dtype").c_str(), &parsed));
+  if (nb::isinstance<nb::str>(dtype)) {
+    check(dlf_dtype_parse(text_of(dtype, "dtype").c_str(), &parsed));
+    return parsed;
+  }
+  // NumPy takes microseconds to name a type. There are few types, and the table is never freed.
+  static PyObject *known = nb::dict().release().ptr();
+  if (nb::handle bits = PyDict_GetItem(known, dtype.ptr()); bits.is_valid())
+    return std::bit_cast<DLDataType>(nb::cast<uint32_t>(bits));
+  parsed = dtype_of(name_of_type(dtype));
+  nb::handle{known}[dtype] = std::bit_cast<uint32_t>(parsed);
   return parsed;
 }
 
@@ -99,6 +100,11 @@ nb::str name_of(DLDevice device) {
 
 Stream stream_of(nb::handle stream, const char *name) {
   return {stream.is_none() ? 0 : integer_of(number_of_stream(stream, name), name, -1)};
+}
+
+bool is_capturing(Stream stream) {
+  return stream.is_side_stream() &&
+         nb::module_::import_("dlferry._driver").attr("is_capturing")(stream.number).is(Py_True);
 }
 
 void bind_names(nb::module_ &module) {

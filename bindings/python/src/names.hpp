@@ -17,6 +17,13 @@ inline bool is_plugin(int64_t device_type) {
   return device_type != kDLCPU && device_type != kDLCUDA && device_type != kDLCUDAHost && device_type != kDLCUDAManaged;
 }
 
+// The array API says what a stream is for these alone.
+inline bool has_streams(int64_t device_type) {
+  return device_type == kDLCUDA || device_type == kDLCUDAManaged || device_type == kDLROCM;
+}
+
+inline bool same_device(DLDevice a, DLDevice b) { return a.device_type == b.device_type && a.device_id == b.device_id; }
+
 // A CUstream, numbered as in the array API, or a plugin's stream.
 struct Stream {
   intptr_t number = 0;
@@ -25,6 +32,8 @@ struct Stream {
   bool is_legacy() const { return number == 0 || number == 1; }
   // The tensors are ready, and nothing is to be ordered.
   bool is_none() const { return number == -1; }
+  // Neither of those two.
+  bool is_side_stream() const { return !is_legacy() && !is_none(); }
   void *handle() const { return std::bit_cast<void *>(number); }
   // The first device that is not host memory owns it.
   void offer_to(int64_t type) {
@@ -39,6 +48,8 @@ struct Stream {
 };
 // None is the legacy default stream.
 Stream stream_of(nb::handle stream, const char *name);
+// Whether a graph is being captured on a CUDA stream.
+bool is_capturing(Stream stream);
 
 void bind_names(nb::module_ &module);
 

@@ -1,10 +1,12 @@
-// One transfer as Python asks for it: its options, and the tensors that it holds while it runs.
+// One transfer as Python asks for it: its options, its tensors, and the work that it has to follow.
 #pragma once
 #include "context.hpp"
+#include "library_streams.hpp"
 #include "tensor.hpp"
 
 namespace dlf::python {
 
+// A call takes its tensors, asks for options(), calls the library, and then calls finish().
 class Request {
 public:
   // `keywords` are the options that every transfer takes.
@@ -14,37 +16,56 @@ public:
 
   // For a result that the library allocates. It comes before the source, as a destination does.
   void destination(dlf_context *context);
-  // Each takes one argument, ready for the stream that will order it. The request keeps it alive.
-  MemoryRef source(nb::handle object, const char *name);
-  const dlf_tensor *destination(nb::handle object, const char *name);
+  // Each takes one argument, or one `item` of it. The request keeps it alive.
+  const dlf_tensor *destination(nb::handle object, const char *name, ptrdiff_t item = -1);
+  const dlf_tensor *source(nb::handle object, const char *name, ptrdiff_t item = -1);
   // None gives NULL.
   const dlf_tensor *index(nb::handle object, const char *name);
-  void keep(MemoryRef memory) { operands_.push_back(std::move(memory)); }
 
   // Once every tensor is taken: completes the options for a source with `ndim` axes, from which negative axes count
-  // back.
+  // back, and orders the transfer after the work on its tensors.
   dlf_options &options(int32_t ndim);
+  // The same for a transfer that will not run, so it waits for nothing.
+  dlf_options &describe(int32_t ndim);
   // Stands in for `ndim` where the source has yet to arrive: `axes` names each of its axes.
-  int32_t axis_count() const { return axes_ ? static_cast<int32_t>(axes_->size()) : 0; }
+  int32_t axis_count() const;
   dlf_event **done() { return non_blocking_ ? &done_ : nullptr; }
+
+  // The source of a call that has no other tensor but its factors, for a result to share.
+  MemoryRef share_source();
+  void result(MemoryRef memory) { operands_.all.push_back({Role::destination, std::move(memory)}); }
   // After the library's call has succeeded: the transfer's Event, or None if it was blocking.
   nb::object finish();
 
 private:
-  MemoryRef take(nb::handle object, Stream &stream, const char *name);
+  // A function of a producer's row, and the tensor to call it with.
+  struct Callback {
+    nb::object function, tensor;
+  };
+
+  const dlf_tensor *take(nb::handle object, Role role, Name name);
+  // Notes what the library of `object` needs. Says whether the tensor is ordered by that library's current stream.
+  bool involve(nb::handle object, const ProducerRef &producer, const dlf_tensor *tensor, Role role);
   const dlf_tensor *factor(nb::handle object, const char *name);
-  Stream &source_stream() { return (options_.flags & DLF_SOURCE_STREAM) != 0 ? source_stream_ : stream_; }
+  std::optional<Stream> &given_stream(Role role) {
+    return role == Role::source && source_stream_ ? source_stream_ : stream_;
+  }
+  void follow_writes();
 
   dlf_options options_{.struct_size = sizeof(dlf_options)};
   bool non_blocking_;
-  Stream stream_, source_stream_;
+  std::optional<Stream> stream_, source_stream_; // as the caller gave them
   std::optional<std::vector<int32_t>> axes_;
   ContextRef run_on_;
   nb::handle scale_ = Py_None, bias_ = Py_None;
-  // Tensors that were being written. They are waited for once it is known whose the streams are.
-  std::vector<std::pair<nb::object, const Stream *>> unsettled_;
-  std::vector<MemoryRef> operands_;
-  std::vector<nb::object> written_; // the destinations that are Tensors
+
+  Operands operands_;
+  bool has_written_operand_ = false; // some Tensor has had a non-blocking write
+  nb::object origin_;                // of the last source, if its library has to hear of each transfer
+  LibraryStreams library_streams_;
+  std::vector<Callback> waits_, after_writes_;
+
+  LibraryStreams::Choice chosen_;
   dlf_event *done_ = nullptr;
 };
 

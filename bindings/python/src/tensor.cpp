@@ -1,8 +1,10 @@
 #include "tensor.hpp"
 
 #include "context.hpp"
+#include "pickling.hpp"
 
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/shared_ptr.h>
 
 #include <span>
 
@@ -24,25 +26,8 @@ Tensor empty(nb::handle shape, nb::handle dtype, nb::handle device) {
   return Tensor(share(TensorPtr(tensor)));
 }
 
-nb::tuple shape_of(const Tensor &self) {
-  nb::list shape;
-  for (int64_t extent : std::span(self.memory->view().shape, self.memory->view().ndim))
-    shape.append(extent);
-  return nb::tuple(shape);
-}
-
-// A reference that any thread may drop, even after the interpreter has gone.
-std::shared_ptr<void> keep(nb::handle object) {
-  return {object.inc_ref().ptr(), [](PyObject *kept) {
-            if (!nb::is_alive())
-              return;
-            nb::gil_scoped_acquire gil;
-            nb::handle(kept).dec_ref();
-          }};
-}
-
 void record_stream(const Tensor &self, nb::handle stream) {
-  Memory &owner = self.memory->base ? *self.memory->base : *self.memory;
+  Memory &owner = self.memory->root();
   void *handle = stream_of(stream, "stream").handle();
   check(without_gil([&] { return dlf_tensor_record_stream(owner.tensor.get(), handle); }));
   // CuPy destroys a stream with its object, and a recorded stream must outlive the tensor.
@@ -54,30 +39,47 @@ void record_stream(const Tensor &self, nb::handle stream) {
   owner.kept.push_back(keep(stream));
 }
 
-// Without it, numpy.asarray would wrap the Tensor as one object.
-nb::object as_numpy(nb::handle self, nb::handle dtype, nb::handle copy) {
-  nb::module_ numpy = nb::module_::import_("numpy");
-  return numpy.attr("asarray")(numpy.attr("from_dlpack")(self), "dtype"_a = dtype, "copy"_a = copy);
+// For the interfaces that hand out only an address. Gives whether the tensor is read-only.
+bool lend(const Tensor &self) {
+  self.settle(std::nullopt);
+  lend_to_any_stream(*self.memory);
+  return (self.memory->tensor->flags & DLPACK_FLAG_BITMASK_READ_ONLY) != 0;
 }
+
+nb::object consumers() { return nb::module_::import_("dlferry._consumers"); }
 
 } // namespace
 
 Tensor::~Tensor() {
-  // Freeing CUDA memory may wait. Otherwise the GIL is kept, since winning it back can take milliseconds.
-  if (memory.use_count() != 1 || (memory->view().device.device_type == kDLCPU && !memory->base))
+  // Otherwise the GIL is kept, since winning it back can take milliseconds.
+  if (!release_may_wait(memory))
     return;
   WithoutGil released;
   memory.reset();
 }
 
 void Tensor::settle(std::optional<Stream> stream) const {
-  if (written.is_none())
-    return;
-  nb::object held = written; // another thread may write the tensor meanwhile
-  auto &event = nb::cast<Event &>(held);
-  // Asking first keeps work that has finished from being ordered into a capture, which would refuse it.
-  if (event.pending() && !event.wait(stream ? std::optional(0.0) : std::nullopt))
-    event.order(*stream);
+  // A copy of the pointer, since another thread may write the tensor meanwhile.
+  const EventRef last = memory->root().written;
+  if (last)
+    last->precede(stream);
+  const ByteRange bytes = bytes_of(memory->view());
+  for (const EventRef &event : Event::running([&](Event &other) {
+         return &other != last.get() && !(stream && other.precedes(*stream)) && other.writes(bytes);
+       }))
+    event->precede(stream);
+}
+
+Tensor *as_tensor(nb::handle object) {
+  static const nb::handle type = nb::type<Tensor>();
+  return object.type().is(type) && nb::inst_ready(object) ? nb::inst_ptr<Tensor>(object) : nullptr;
+}
+
+nb::tuple shape_of(const Tensor &self) {
+  nb::list shape;
+  for (int64_t extent : std::span(self.memory->view().shape, self.memory->view().ndim))
+    shape.append(extent);
+  return nb::tuple(shape);
 }
 
 MemoryRef move_to(const MemoryRef &source, dlf_context *to, const dlf_options &options) {
@@ -91,25 +93,26 @@ MemoryRef move_to(const MemoryRef &source, dlf_context *to, const dlf_options &o
   return share(std::move(moved), shared ? source : nullptr);
 }
 
-MemoryRef clone_to(const MemoryRef &source, dlf_context *to, const dlf_options &options, dlf_event **done) {
+MemoryRef clone_to(const dlf_tensor *source, dlf_context *to, const dlf_options &options, dlf_event **done) {
   dlf_tensor *tensor = nullptr;
-  check(without_gil([&] { return dlf_clone(&tensor, source->tensor.get(), to, &options, done); }));
+  check(without_gil([&] { return dlf_clone(&tensor, source, to, &options, done); }));
   return share(TensorPtr(tensor));
 }
 
 void bind_tensor(nb::module_ &module) {
-  nb::class_<Tensor>(module, "Tensor", nb::is_final(), nb::is_weak_referenceable(),
-                     "A dense row-major tensor. Any library's from_dlpack takes it without a copy.")
-      .def_prop_ro("shape", shape_of)
+  nb::class_<Tensor> tensor(module, "Tensor", nb::is_final(), nb::is_weak_referenceable(),
+                            "A dense row-major tensor. Any library's from_dlpack takes it without a copy.");
+  bind_pickling(tensor);
+  tensor.def_prop_ro("shape", shape_of)
       .def_prop_ro("dtype", [](const Tensor &self) { return name_of(self.memory->view().dtype); })
       .def_prop_ro("device", [](const Tensor &self) { return name_of(self.memory->view().device); })
       .def_prop_ro(
           "address", [](const Tensor &self) { return self.memory->address(); }, "Where the first element lies.")
       .def_prop_ro(
-          "event", [](const Tensor &self) { return self.written; },
+          "event", [](const Tensor &self) { return self.memory->root().written; },
           "The Event of the last non-blocking transfer into this tensor, or None.")
       .def("record_stream", record_stream, "stream"_a,
-           "Lets the tensor be dropped while work on `stream` still uses it, as PyTorch's method does.")
+           "Lets the tensor be dropped while work on `stream` still uses its address. from_dlpack needs no such call.")
       .def("__dlpack__", export_capsule, nb::kw_only(), "stream"_a = nb::none(), "max_version"_a = nb::none(),
            "dl_device"_a = nb::none(), "copy"_a = nb::none())
       .def("__dlpack_device__",
@@ -117,7 +120,16 @@ void bind_tensor(nb::module_ &module) {
              DLDevice device = self.memory->view().device;
              return nb::make_tuple(static_cast<int32_t>(device.device_type), device.device_id);
            })
-      .def("__array__", as_numpy, "dtype"_a = nb::none(), "copy"_a = nb::none())
+      .def(
+          "__array__",
+          [](nb::handle_t<Tensor> self, nb::handle dtype, nb::handle copy) {
+            return consumers().attr("to_numpy")(self, dtype, copy);
+          },
+          "dtype"_a = nb::none(), "copy"_a = nb::none())
+      .def("__jax_array__", [](nb::handle_t<Tensor> self) { return consumers().attr("to_jax")(self); })
+      .def_prop_ro("__cuda_array_interface__",
+                   [](nb::handle_t<Tensor> self) { return consumers().attr("cuda_array_interface")(self); })
+      .def("_lend", lend)
       .def("__repr__", [](const Tensor &self) {
         const DLTensor &view = self.memory->view();
         return nb::str("<dlferry.Tensor: {} {} on {}>")

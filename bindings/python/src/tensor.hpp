@@ -6,22 +6,27 @@
 namespace dlf::python {
 
 struct Tensor {
-  explicit Tensor(MemoryRef memory, nb::object written = nb::none())
-      : memory(std::move(memory)), written(std::move(written)) {}
+  explicit Tensor(MemoryRef memory) : memory(std::move(memory)) {}
   Tensor(Tensor &&) = default;
   ~Tensor();
 
-  // Orders the last non-blocking write before later work on `stream`, or without one, waits for it.
+  // Orders the non-blocking writes to its memory before later work on `stream`, or without one, waits for them.
   void settle(std::optional<Stream> stream) const;
 
   MemoryRef memory;
-  nb::object written; // the Event of the last non-blocking write, or None
 };
+
+// NULL for any other object.
+Tensor *as_tensor(nb::handle object);
+nb::tuple shape_of(const Tensor &self);
 
 // Both have finished on return, unless `done` is given. The first shares `source` where it needs no change.
 MemoryRef move_to(const MemoryRef &source, dlf_context *to, const dlf_options &options);
-MemoryRef clone_to(const MemoryRef &source, dlf_context *to, const dlf_options &options, dlf_event **done = nullptr);
+MemoryRef clone_to(const dlf_tensor *source, dlf_context *to, const dlf_options &options, dlf_event **done = nullptr);
 
+// Before another library gets the memory. That library may use it on any stream, drop it with that work still queued,
+// and destroy the stream first, and it tells us of none of these.
+void lend_to_any_stream(Memory &memory);
 // Tensor.__dlpack__.
 nb::object export_capsule(const Tensor &tensor, nb::handle stream, nb::handle max_version, nb::handle dl_device,
                           std::optional<bool> copy);

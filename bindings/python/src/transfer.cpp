@@ -1,6 +1,5 @@
 #include "transfer.hpp"
 
-#include "borrow.hpp"
 #include "request.hpp"
 
 #include <array>
@@ -15,18 +14,16 @@ Tensor to(nb::handle x, nb::handle device, nb::handle dtype, bool copy, bool non
   ContextRef context = context_of(device);
   Request request(keywords, non_blocking);
   request.destination(context.get());
-  MemoryRef source = request.source(x, "x");
-  dlf_options &options = request.options(source->view().ndim);
+  const dlf_tensor *source = request.source(x, "x");
+  dlf_options &options = request.options(source->dl_tensor.ndim);
   if (!dtype.is_none())
     options.dtype = dtype_of(dtype);
-  if (!copy && !non_blocking) {
-    MemoryRef result = move_to(source, context.get(), options);
-    // A move that copies nothing need not have waited for the last write.
-    return Tensor(result, result->base && nb::isinstance<Tensor>(x) ? nb::cast<Tensor &>(x).written : nb::none());
-  }
+  if (!copy && !non_blocking)
+    return Tensor(move_to(request.share_source(), context.get(), options));
   MemoryRef result = clone_to(source, context.get(), options, request.done());
-  request.keep(result);
-  return Tensor(result, request.finish());
+  request.result(result);
+  request.finish();
+  return Tensor(result);
 }
 
 // Host copies up to this size keep the GIL: they take microseconds, and winning it back can take milliseconds.
@@ -42,44 +39,26 @@ bool is_brief(const DLTensor &view) {
   return elements <= brief_elements;
 }
 
-// A copy with no options and no earlier write to follow needs no Request, which would double the time of a small one.
-bool copy_plainly(nb::handle dst, nb::handle src) {
-  auto own = [](nb::handle object) {
-    static const nb::handle type = nb::type<Tensor>();
-    return object.type().is(type) ? nb::inst_ptr<Tensor>(object) : nullptr;
-  };
-  const Tensor *own_dst = own(dst), *own_src = own(src);
-  if ((own_dst && !own_dst->written.is_none()) || (own_src && !own_src->written.is_none()))
-    return false;
-  Event::collect();
-  TensorPtr lent_dst = own_dst ? nullptr : borrow(dst, {}, "dst"),
-            lent_src = own_src ? nullptr : borrow(src, {}, "src");
-  const dlf_tensor *to = (own_dst ? own_dst->memory->tensor : lent_dst).get();
-  const dlf_tensor *from = (own_src ? own_src->memory->tensor : lent_src).get();
-  auto call = [&] { return dlf_copy(to, from, nullptr, nullptr); };
-  check(from->dl_tensor.device.device_type == kDLCPU && is_brief(to->dl_tensor) ? call() : without_gil(call));
-  return true;
-}
-
 nb::object copy(nb::handle dst, nb::handle src, bool non_blocking, const nb::kwargs &keywords) {
-  if (!non_blocking && keywords.empty() && copy_plainly(dst, src))
-    return nb::none();
   Request request(keywords, non_blocking);
   const dlf_tensor *to = request.destination(dst, "dst");
-  const dlf_tensor *from = request.source(src, "src")->tensor.get();
+  const dlf_tensor *from = request.source(src, "src");
   const dlf_options &options = request.options(from->dl_tensor.ndim);
-  check(without_gil([&] { return dlf_copy(to, from, &options, request.done()); }));
+  auto call = [&] { return dlf_copy(to, from, &options, request.done()); };
+  bool may_wait =
+      options.stream || (options.flags & DLF_SOURCE_STREAM) != 0 || options.run_on || options.scale || options.bias;
+  check(!may_wait && is_brief(from->dl_tensor) && is_brief(to->dl_tensor) ? call() : without_gil(call));
   return request.finish();
 }
 
 nb::object copy_batch(nb::handle dsts, nb::handle srcs, bool non_blocking, const nb::kwargs &keywords) {
   Request request(keywords, non_blocking);
   std::vector<const dlf_tensor *> to, from;
-  auto item_name = [](const char *list, size_t index) { return list + ('[' + std::to_string(index) + ']'); };
   for (nb::handle dst : in_order(dsts, "dsts", "a sequence of tensors"))
-    to.push_back(request.destination(dst, item_name("dsts", to.size()).c_str()));
+    to.push_back(request.destination(dst, "dsts", std::ssize(to)));
+  from.reserve(to.size());
   for (nb::handle src : in_order(srcs, "srcs", "a sequence of tensors"))
-    from.push_back(request.source(src, item_name("srcs", from.size()).c_str())->tensor.get());
+    from.push_back(request.source(src, "srcs", std::ssize(from)));
   if (to.size() != from.size())
     invalid("dsts has {} tensors and srcs has {}; they must pair up", to.size(), from.size());
   const dlf_options &options = request.options(from.empty() ? 0 : from.front()->dl_tensor.ndim);
@@ -91,7 +70,7 @@ nb::object copy_indexed(nb::handle dst, nb::handle src, nb::handle dst_index, nb
                         const nb::kwargs &keywords) {
   Request request(keywords, non_blocking);
   const dlf_tensor *to = request.destination(dst, "dst");
-  const dlf_tensor *from = request.source(src, "src")->tensor.get();
+  const dlf_tensor *from = request.source(src, "src");
   const dlf_tensor *to_index = request.index(dst_index, "dst_index");
   const dlf_tensor *from_index = request.index(src_index, "src_index");
   const dlf_options &options = request.options(from->dl_tensor.ndim);
@@ -102,8 +81,8 @@ nb::object copy_indexed(nb::handle dst, nb::handle src, nb::handle dst_index, nb
 nb::str explain(nb::handle dst, nb::handle src, const nb::kwargs &keywords) {
   Request request(keywords, false);
   const dlf_tensor *to = request.destination(dst, "dst");
-  const dlf_tensor *from = request.source(src, "src")->tensor.get();
-  const dlf_options &options = request.options(from->dl_tensor.ndim);
+  const dlf_tensor *from = request.source(src, "src");
+  const dlf_options &options = request.describe(from->dl_tensor.ndim);
   std::array<char, 4096> text{};
   check(without_gil([&] { return dlf_explain(to, from, &options, text.data(), text.size()); }));
   return nb::str(text.data());
@@ -126,11 +105,11 @@ scale, bias: result = source * scale + bias, in float32. Numbers, lists or float
 saturate: overflow gives the largest finite value, and integers clamp.
 round: floats become integers by rounding to nearest even, not by truncating.
 run_on: the context, such as a partition, that runs the kernels.
-stream: orders the transfer. None is the legacy default stream, and -1 says that the tensors are ready.
+stream: orders the transfer. None is the current stream of each tensor's library, and -1 says that they are ready.
 source_stream: orders the source, where that needs a stream of its own.)");
   module.def("copy_batch", copy_batch, "dsts"_a, "srcs"_a, nb::kw_only(), "non_blocking"_a = false, "options"_a,
-             "Copies each of `srcs` into its partner in `dsts`, in no order, with the options of copy().\n\n"
-             "All pairs are checked before any is written. No destination may overlap another pair.");
+             "Copies each of `srcs` into its partner in `dsts`, with the options of copy().\n\n"
+             "The result is as if every source had been read first. Destinations that share a byte are refused.");
   module.def("copy_indexed", copy_indexed, "dst"_a.none(), "src"_a.none(), nb::kw_only(), "dst_index"_a = nb::none(),
              "src_index"_a = nb::none(), "non_blocking"_a = false, "options"_a,
              "dst[dst_index[i]] = src[src_index[i]], with the options of copy().\n\n"

@@ -123,7 +123,7 @@ Connection connect(const nb::str &host, nb::handle port, const nb::str &token, T
 void send(const Connection &self, nb::handle x, nb::handle dtype, Timeout timeout, const nb::kwargs &keywords) {
   auto connection = self.retain();
   Request request(keywords, false);
-  const dlf_tensor *source = request.source(x, "x")->tensor.get();
+  const dlf_tensor *source = request.source(x, "x");
   dlf_options &options = request.options(source->dl_tensor.ndim);
   if (!dtype.is_none())
     options.dtype = dtype_of(dtype);
@@ -152,6 +152,7 @@ void receive_into(const Connection &self, nb::handle dst, Timeout timeout, const
   const dlf_options &options = request.options(request.axis_count());
   meet(timeout, signal_interval,
        [&](int64_t slice) { return ucx().receive_into(connection.get(), to, &options, slice); });
+  request.finish();
 }
 
 template <class Class> nb::class_<Class> bind_endpoint(nb::module_ &module, const char *name, const char *doc) {

@@ -71,3 +71,15 @@ def gate(cuda, streams):
     watchdog.cancel()
     made.open()
     cuda("cuCtxSynchronize")
+
+
+@pytest.fixture
+def torch():
+    return pytest.importorskip("torch")
+
+
+@pytest.fixture
+def jax():
+    module = pytest.importorskip("jax")
+    with module.default_device(module.devices("cpu")[0]):
+        yield module

@@ -1,6 +1,8 @@
 """What the tests need of the CUDA driver, real or stand-in, through ctypes."""
 
 import ctypes
+import threading
+from contextlib import contextmanager
 from ctypes import byref, c_char_p, c_int, c_int64, c_size_t, c_uint64, c_void_p
 
 import dlferry
@@ -41,6 +43,32 @@ class Driver:
         size = c_size_t(4 * np.prod(src.shape))
         self("cuMemcpyAsync", c_uint64(dst.address), c_uint64(src.address), size, c_void_p(stream))
 
+    def order(self, first, then):
+        """Makes later work on `then` wait for what is queued on `first`."""
+        no_timing = 2
+        event = c_void_p(self.make("cuEventCreate", no_timing))
+        self("cuEventRecord", event, c_void_p(first))
+        self("cuStreamWaitEvent", c_void_p(then), event, 0)
+        self("cuEventDestroy", event)
+
+    @contextmanager
+    def capture(self, stream):
+        """Gives a function that, after the block, runs the captured graph once."""
+        graph = c_void_p()
+
+        def replay():
+            runnable = c_void_p(self.make("cuGraphInstantiateWithFlags", graph, c_uint64(0)))
+            self("cuGraphLaunch", runnable, c_void_p(stream))
+            self("cuStreamSynchronize", c_void_p(stream))
+            self("cuGraphExecDestroy", runnable)
+            self("cuGraphDestroy", graph)
+
+        self("cuStreamBeginCapture", c_void_p(stream), 0)
+        try:
+            yield replay
+        finally:
+            self("cuStreamEndCapture", c_void_p(stream), byref(graph))
+
     def fail(self, function, result):
         self.library.standin_fail(c_char_p(function.encode()), c_int64(1), result, 0)
 
@@ -63,6 +91,18 @@ class Gate:
 
     def open(self):
         self.flag[0] = 1
+
+    def open_soon(self):
+        """For a call that is to wait behind the gate."""
+        threading.Timer(0.02, self.open).start()
+
+
+def filled(value, device="cuda"):
+    return dlferry.to(np.full((4, 8), value, np.int32), device)
+
+
+def holds(tensor, value):
+    return (on_host(tensor) == value).all()
 
 
 def on_host(tensor):

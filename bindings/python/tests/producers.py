@@ -81,13 +81,13 @@ def with_exchange_table(current_stream):
 
     @ctypes.PYFUNCTYPE(c_int32, py_object, POINTER(c_void_p))
     def export(array, result):
-        capsule = array.tensor.__dlpack__(max_version=(1, 3))
+        capsule = array.tensor.__dlpack__(stream=-1, max_version=(1, 3))
         result[0] = ctypes.addressof(inside(capsule))
         return rename_capsule(capsule, b"used_dltensor_versioned")
 
     @ctypes.PYFUNCTYPE(c_int32, c_int32, c_int32, POINTER(c_void_p))
     def stream(device_type, device_id, result):
-        result[0] = current_stream
+        result[0] = current_stream() if callable(current_stream) else current_stream
         return 0
 
     def address(function):

@@ -148,6 +148,7 @@ def test_an_adopted_array_shares_its_memory(cuda):
         (lambda: Array("HALF", 4).write(np.zeros(1), origin=(0, 0, 0, 0)), InvalidArgumentError, "origin"),
         (lambda: Array("HALF", 4).write(np.zeros(1), origin=(-1,)), InvalidArgumentError, "origin"),
         (lambda: Array("HALF", 4).texture(filter="cubic"), InvalidArgumentError, "linear"),
+        (lambda: Array("HALF", 4).texture(address="wrap"), InvalidArgumentError, "needs normalized_coordinates"),
         (lambda: Array("HALF", 4).texture(address=["wrap"] * 4), InvalidArgumentError, "x, y and z"),
     ],
 )

@@ -109,7 +109,7 @@ def test_the_exchange_table_is_used_only_where_no_stream_needs_ordering(streams)
     src = exchanging(dlferry.to(np.arange(4), "cuda"))
     for stream in (a, -1, b, None):
         assert on_host(dlferry.to(src, "cpu", stream=stream)).tolist() == [0, 1, 2, 3]
-    assert src.streams == [b, 1]
+    assert src.streams == [b]
 
 
 def test_each_of_many_types_is_exported_by_its_own_table(streams):

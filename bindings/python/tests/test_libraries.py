@@ -1,21 +1,10 @@
 """Real NumPy, PyTorch, JAX and CuPy, in both directions."""
 
 import dlferry
+import ml_dtypes
 import numpy as np
 import pytest
-from driver import on_host
-
-
-@pytest.fixture
-def torch():
-    return pytest.importorskip("torch")
-
-
-@pytest.fixture
-def jax():
-    module = pytest.importorskip("jax")
-    with module.default_device(module.devices("cpu")[0]):
-        yield module
+from driver import filled, on_host
 
 
 def test_numpy_shares_a_result():
@@ -29,6 +18,39 @@ def test_numpy_takes_a_result_wherever_it_takes_an_array():
     tensor = dlferry.to(np.int8([1, 2, 3]), "cpu")
     assert np.asarray(tensor).ctypes.data == tensor.address != np.array(tensor).ctypes.data
     np.testing.assert_array_equal(np.asarray(tensor, np.float32), np.float32([1, 2, 3]), strict=True)
+
+
+@pytest.mark.parametrize("name", ["bfloat16", "float8_e4m3fn", "float4_e2m1fn", "int4"])
+def test_numpy_takes_a_result_in_a_type_of_ml_dtypes(name):
+    expected = np.array([[1, 2, 3], [4, 6, 0]], getattr(ml_dtypes, name))
+    tensor = dlferry.to(expected.astype(np.float32), "cpu", dtype=name)
+    np.testing.assert_array_equal(np.asarray(tensor), expected, strict=True)
+    if name.startswith(("float4", "int4")):
+        with pytest.raises(ValueError, match="copy is False"):
+            np.asarray(tensor, copy=False)
+    else:
+        assert np.asarray(tensor, copy=False).ctypes.data == tensor.address
+
+
+def test_a_gpu_result_has_the_cuda_array_interface_once_it_is_written(streams, gate):
+    src = filled(7)
+    gate.hold(streams[0])
+    tensor = dlferry.to(src, "cuda", stream=streams[0], non_blocking=True)
+    gate.open_soon()
+    expected = {"shape": (4, 8), "typestr": "<i4", "data": (tensor.address, False), "strides": None, "stream": None}
+    assert tensor.__cuda_array_interface__ == expected | {"version": 3}
+    assert tensor.event.done
+    for other in filled(7, "cpu"), dlferry.empty(1, "bfloat16", "cuda"):
+        assert not hasattr(other, "__cuda_array_interface__")
+
+
+@pytest.mark.parametrize("memory", ["cpu", "cuda_host"], indirect=True)
+@pytest.mark.parametrize("name", ["float32", "bfloat16", "int4"])
+def test_jax_takes_a_result_wherever_it_takes_an_array_and_never_sees_it_change(jax, memory, name):
+    tensor = dlferry.to(np.int8([1, 2, 3]), memory, dtype=name)
+    array = jax.numpy.asarray(tensor)
+    dlferry.copy(tensor, np.zeros(3))
+    assert (array.dtype.name, array.tolist()) == (name, [1, 2, 3])
 
 
 @pytest.mark.parametrize("memory", ["cuda:1"], indirect=True)
@@ -103,6 +125,27 @@ def test_pytorch_on_a_gpu_is_ordered_with_its_side_stream(real_gpu, torch):
         result = torch.from_dlpack(tensor)
         assert result.data_ptr() == tensor.address
         assert result.eq(7).all().item()
+
+
+def test_pytorch_on_a_gpu_orders_a_transfer_by_its_current_stream(real_gpu, torch):
+    if not torch.cuda.is_available():
+        pytest.skip("this PyTorch has no CUDA")
+    with torch.cuda.stream(torch.cuda.Stream()):
+        x, pinned = torch.full((512, 512), 7.0, device="cuda"), torch.zeros(512, 512).pin_memory()
+        torch.cuda._sleep(100_000_000)
+        pinned.copy_(x, non_blocking=True)
+        assert (on_host(pinned) == 7).all()
+        dst = torch.empty_like(x)
+        torch.cuda._sleep(100_000_000)
+        dlferry.copy(dst, x, non_blocking=True)
+        x += 1
+        assert dst.eq(7).all().item()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        dlferry.copy(dst, x, non_blocking=True)
+    x += 1
+    graph.replay()
+    assert dst.eq(9).all().item()
 
 
 def test_cupy_arrays_cross_and_come_back(real_gpu):

@@ -91,6 +91,37 @@ def test_exit_is_clean_with_daemon_threads_in_a_transfer():
     """)
 
 
+DAEMONS = {
+    "in a legacy deleter": "dlferry.to(Producer(0, None), 'cpu', non_blocking=True)",
+    "in an alias's deleter": "dlferry.to(np.ones(8), 'cpu')",
+    "in __dlpack__": "dlferry.copy(np.ones(8), Producer(0.001, (1, 0)))",
+    "in an iterator": "dlferry.copy_batch([np.ones(8)], (time.sleep(0.001) or np.ones(8) for _ in 'x'))",
+}
+
+
+@pytest.mark.parametrize("call", DAEMONS)
+def test_exit_is_clean_with_daemon_threads_in_pythons_hands(call):
+    run_program(f"""if True:
+        import sys, threading, time, numpy as np, dlferry
+        class Slow:
+            def __del__(self, sleep=time.sleep):
+                sleep(0.05)  # lets the threads come back while the interpreter exits
+        sys.modules["slow"] = Slow()
+        class Producer:
+            def __init__(self, seconds, version):
+                self.seconds, self.version = seconds, version
+            def __dlpack__(self, **options):
+                time.sleep(self.seconds)
+                return np.ones(8).__dlpack__(max_version=self.version)
+        def loop():
+            while True:
+                {DAEMONS[call]}
+        for _ in range(4):
+            threading.Thread(target=loop, daemon=True).start()
+        time.sleep(0.05)
+    """)
+
+
 def test_the_package_needs_no_numpy():
     run_program("""if True:
         import sys

@@ -1,6 +1,6 @@
+import copy
 import gc
 import signal
-import threading
 import weakref
 from ctypes import byref, c_uint64, c_void_p
 from types import SimpleNamespace
@@ -8,16 +8,7 @@ from types import SimpleNamespace
 import dlferry
 import numpy as np
 import pytest
-from driver import Gate, on_host
-
-
-def filled(value, device="cuda"):
-    return dlferry.to(np.full((4, 8), value, np.int32), device)
-
-
-def holds(tensor, value):
-    return (on_host(tensor) == value).all()
-
+from driver import Gate, filled, holds, on_host
 
 STREAM_FORMS = {
     "integer": lambda handle: handle,
@@ -112,8 +103,51 @@ def test_the_host_reads_a_pinned_result_only_once_it_is_written(streams, gate, r
     dst, src = filled(0, "cuda_host"), filled(7)
     gate.hold(streams[0])
     dlferry.copy(dst, src, stream=streams[0], non_blocking=True)
-    threading.Timer(0.02, gate.open).start()
+    gate.open_soon()
     assert (read(dst) == 7).all()
+
+
+ALIASES = {
+    "a Tensor of a Tensor": lambda tensor: (tensor, dlferry.to(tensor, "cpu")),
+    "the Tensor behind one": lambda tensor: (dlferry.to(tensor, "cpu"), tensor),
+    "a Tensor of a view": lambda tensor: (tensor, dlferry.to(np.from_dlpack(tensor)[1:], "cpu")),
+    "a Tensor of the destination": lambda tensor: (view := np.from_dlpack(tensor), dlferry.to(view, "cpu")),
+}
+
+
+@pytest.mark.parametrize("read", [np.from_dlpack, np.asarray, on_host, lambda t: np.asarray(copy.deepcopy(t))])
+@pytest.mark.parametrize("alias", ALIASES)
+def test_every_alias_follows_the_last_write(streams, gate, alias, read):
+    (dst, other), src = ALIASES[alias](filled(0, "cuda_host")), filled(7)
+    gate.hold(streams[0])
+    dlferry.copy(dst, src, stream=streams[0], non_blocking=True)
+    gate.open_soon()
+    assert (read(other) == 7).all()
+
+
+def test_an_alias_has_the_event_of_the_last_write(cuda):
+    tensor = filled(0, "cuda_host")
+    alias = dlferry.to(tensor, "cpu")
+    assert dlferry.copy(tensor, filled(7), non_blocking=True) is alias.event
+
+
+def test_a_transfer_follows_a_write_to_another_librarys_view_but_none_beside_it(streams, gate):
+    view, src, seen = np.from_dlpack(filled(0, "cuda_host")), dlferry.to(np.int32([7] * 8), "cuda"), np.ones(8)
+    gate.hold(streams[0])
+    event = dlferry.copy_batch([view[0], view[2]], [src, src], stream=streams[0], non_blocking=True)
+    dlferry.copy(seen, view[1])
+    assert not event.done
+    gate.open_soon()
+    dlferry.copy(seen, view[2, ::-1])
+    assert (seen == 7).all()
+
+
+def test_explaining_waits_for_nothing(streams, gate):
+    dst, src = filled(0, "cuda_host"), filled(7)
+    gate.hold(streams[0])
+    event = dlferry.copy(dst, src, stream=streams[0], non_blocking=True)
+    dlferry.explain(src, dst)
+    assert not event.done
 
 
 def test_a_tensor_carries_its_order_to_another_stream(streams, gate):
@@ -187,7 +221,7 @@ def test_a_captured_indexed_copy_is_replayed_with_new_indexes(cuda, streams):
 def test_a_blocked_transfer_lets_other_threads_run(streams, gate):
     dst = filled(0)
     gate.hold(streams[0])
-    threading.Timer(0.02, gate.open).start()
+    gate.open_soon()
     dlferry.copy(dst, np.full((4, 8), 7), stream=streams[0])
     assert gate.flag[0] == 1
     assert holds(dst, 7)
