@@ -19,7 +19,9 @@ import torch
 import torch.distributed as gloo
 from dlferry import ucx
 
-TRANSPORTS = {"shared memory": "sm", "TCP on loopback": "tcp"}
+# UCX_TLS for dlferry, and for ucx_perftest. With "self", UCX reaches no other process, so dlferry uses its own socket,
+# as it does by default between machines that have no RDMA.
+TRANSPORTS = {"shared memory": ("all", "sm"), "TCP on loopback": ("self", "tcp")}
 # What is sent, dlferry's peer for it, and the ratio to reach.
 TARGETS = [("dense", "ucx_perftest", 0.85), ("transposed", "gloo", 2.0)]
 TIMEOUT = 120
@@ -47,7 +49,7 @@ def join_gloo(setup: Setup, rank: int) -> None:
 def sender(setup: Setup, orders: Connection) -> None:
     join_gloo(setup, 1)
     tensor = square(setup.edge)
-    for transports in TRANSPORTS.values():
+    for transports, _ in TRANSPORTS.values():
         os.environ["UCX_TLS"] = transports
         with ucx.connect("127.0.0.1", setup.port, token=setup.token, timeout=TIMEOUT) as peer:
             ways: dict[str, Callable[[], object]] = {
@@ -74,23 +76,25 @@ def bytes_per_second(setup: Setup, receive: Callable[[Any], object], result: Any
     return float((setup.count - 1) * result.nbytes / seconds)
 
 
-def perftest(size: int, count: int) -> float:
+def perftest(size: int, count: int, transports: str) -> float:
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     command = ["ucx_perftest", "-t", "tag_bw", "-s", str(size), "-n", str(count), "-w", "2", "-f", "-p", str(port)]
+    # With UCX's default segments it would be far slower on TCP.
+    env = os.environ | {"UCX_TLS": transports, "UCX_TCP_TX_SEG_SIZE": "512k", "UCX_TCP_RX_SEG_SIZE": "512k"}
     # It says that it listens only if its output is not buffered.
-    with subprocess.Popen(["stdbuf", "-oL", *command], stdout=subprocess.PIPE, text=True) as server:
+    with subprocess.Popen(["stdbuf", "-oL", *command], stdout=subprocess.PIPE, text=True, env=env) as server:
         try:
             assert server.stdout
             next(line for line in server.stdout if "Waiting for connection" in line)
-            report = subprocess.check_output([*command, "127.0.0.1"], text=True, timeout=TIMEOUT)
+            report = subprocess.check_output([*command, "127.0.0.1"], text=True, timeout=TIMEOUT, env=env)
         finally:
             server.kill()
     # Iterations, three latencies, and then the average and the overall bandwidth in MiB/s.
     return float(report.splitlines()[-1].split()[5]) * 2**20
 
 
-def measure(setup: Setup, peer: ucx.Connection, orders: Connection, rounds: int) -> dict[str, float]:
+def measure(setup: Setup, peer: ucx.Connection, orders: Connection, rounds: int, transports: str) -> dict[str, float]:
     tensor, result = square(setup.edge), square(setup.edge)
     ways: dict[str, tuple[Callable[[Any], object], Any]] = {
         "dense": (peer.receive_into, tensor),
@@ -99,7 +103,7 @@ def measure(setup: Setup, peer: ucx.Connection, orders: Connection, rounds: int)
     }
     speeds: dict[str, list[float]] = {way: [] for way in ("ucx_perftest", *ways)}
     for _ in range(rounds):
-        speeds["ucx_perftest"].append(perftest(tensor.nbytes, setup.count))
+        speeds["ucx_perftest"].append(perftest(tensor.nbytes, setup.count, transports))
         for way, (receive, expected) in ways.items():
             orders.send(way)
             speeds[way].append(bytes_per_second(setup, receive, result, expected))
@@ -108,8 +112,6 @@ def measure(setup: Setup, peer: ucx.Connection, orders: Connection, rounds: int)
 
 
 def run(edge: int, count: int, rounds: int) -> list[dict[str, Any]]:
-    # dlferry chooses these segments by itself. ucx_perftest gets them too, or it would be far slower on TCP.
-    os.environ.update(UCX_TCP_TX_SEG_SIZE="512k", UCX_TCP_RX_SEG_SIZE="512k")
     os.environ.update(UCX_NET_DEVICES="lo", GLOO_SOCKET_IFNAME="lo", UCX_WARN_INVALID_CONFIG="n")
     token = secrets.token_hex()
     rows = []
@@ -119,10 +121,10 @@ def run(edge: int, count: int, rounds: int) -> list[dict[str, Any]]:
         process = multiprocessing.get_context("spawn").Process(target=sender, args=(setup, theirs), daemon=True)
         process.start()
         join_gloo(setup, 0)
-        for name, transports in TRANSPORTS.items():
+        for name, (transports, for_perftest) in TRANSPORTS.items():
             os.environ["UCX_TLS"] = transports
             with listener.accept(timeout=TIMEOUT) as peer:
-                speeds = measure(setup, peer, orders, rounds)
+                speeds = measure(setup, peer, orders, rounds, for_perftest)
             rows += [
                 {
                     "way": name,

@@ -1,22 +1,27 @@
 # libdlferry-ucx. It sees only dlferry's public headers.
-ucx = dependency('ucx', version: '>= 1.22', required: get_option('ucx'))
-if not ucx.found()
+# src/process.hpp has the same oldest version, for the UCX that is loaded at run time.
+ucx = dependency('ucx', version: '>= 1.16', required: get_option('ucx'))
+sodium = dependency('libsodium', version: '>= 1.0.18', required: get_option('ucx'))
+if not ucx.found() or not sodium.found()
   subdir_done()
 endif
 
 ucx_private_headers = include_directories('src')
 ucx_internals = static_library(
   'dlferry-ucx-internals',
-  'src/api.cpp', 'src/channel.cpp', 'src/chunks.cpp', 'src/connection.cpp', 'src/error.cpp', 'src/link.cpp',
-  'src/meeting.cpp', 'src/operand.cpp', 'src/pipeline.cpp', 'src/process.cpp', 'src/socket.cpp', 'src/wire.cpp',
-  include_directories: public_headers, dependencies: ucx.partial_dependency(includes: true, compile_args: true),
+  'src/api.cpp', 'src/channel.cpp', 'src/chunks.cpp', 'src/connection.cpp', 'src/error.cpp', 'src/handshake.cpp',
+  'src/key_exchange.cpp', 'src/listener.cpp', 'src/operand.cpp', 'src/pipeline.cpp', 'src/process.cpp',
+  'src/socket.cpp', 'src/socket_transport.cpp', 'src/ucx_config.cpp', 'src/ucx_transport.cpp', 'src/wire.cpp',
+  include_directories: public_headers,
+  dependencies: [ucx.partial_dependency(includes: true, compile_args: true),
+                 sodium.partial_dependency(includes: true, compile_args: true)],
   gnu_symbol_visibility: 'hidden', pic: true)
 
 ucx_version_script = files('dlferry-ucx.map')
 ucx_library = shared_library(
   'dlferry-ucx',
   link_whole: ucx_internals,
-  dependencies: [dlferry_dep, ucx, threads],
+  dependencies: [dlferry_dep, ucx, sodium, threads],
   link_args: [library_link_args, '-Wl,--version-script=' + ucx_version_script[0].full_path()],
   link_depends: ucx_version_script,
   version: meson.project_version(),

@@ -1,20 +1,21 @@
-/* Moves tensors between processes and machines. These functions are in libdlferry-ucx, a separate library on UCX, which
- * chooses between shared memory, CUDA IPC, RDMA and TCP. Traffic is not encrypted.
+/* Moves tensors between processes and machines. These functions are in libdlferry-ucx, a separate library. UCX carries
+ * the tensors over shared memory, CUDA IPC or RDMA, and otherwise the connection's own TCP socket does. Traffic is not
+ * encrypted.
  *
  * Work happens only inside these calls, so each needs its counterpart on the other side: a connect needs an accept, and
  * a send needs a receive, in another thread or process. Nothing is buffered.
  *
  * `timeout_ns` limits the wait for that counterpart: negative waits for ever, and zero polls. If it passes, the error
  * is DLF_ERROR_TIMEOUT, nothing has happened, and the call may be made again, so a caller can wait in slices (of 50 ms,
- * say, or 1 s for a connect). Once both sides have met, the call runs to its end however long that takes, unless the
- * peer is silent for `silence_ns`.
+ * say, or 1 s for a connect). A peer whose process was stopped while it waited counts as absent. Once both sides have
+ * agreed on a tensor, the call runs to its end however long that takes, unless the peer is silent for `silence_ns`.
  *
  * DLF_ERROR_DISCONNECTED is final: every later call on that listener or connection gives it too. Its native code is 0
  * only after a close, by this side or, between tensors, by the peer; otherwise it is an errno, or a negative
  * ucs_status_t. Other errors leave the connection usable, unless they stop a tensor part of the way.
  *
- * Any function may be called from any thread. Calls on one listener or connection take turns, and the wait for a turn
- * counts against the timeout: to send and receive at the same time, make two connections.
+ * Any function may be called from any thread. Calls on one listener or connection run one at a time, and the wait for
+ * another call counts against the timeout: to send and receive at the same time, make two connections.
  * Every function here is in version 0.1 unless its comment names a later one. */
 #pragma once
 #include <dlferry/dlferry.h>
@@ -36,10 +37,11 @@ typedef struct dlf_ucx_limits {
   int64_t silence_ns;
 } dlf_ucx_limits;
 
-/* ---- Meeting a peer ----
+/* ---- Connecting ----
  *
  * `host` is a name or an IPv4 or IPv6 address, and NULL is 127.0.0.1. No timeout covers the lookup of a name.
- * `token` is a secret of 1 to 255 bytes that both sides know. */
+ * `token` is a secret of 1 to 255 bytes. Each side proves to the other that it knows the token, which is never sent.
+ * If the UCX that was loaded is too old, a listen or a connect gives DLF_ERROR_UNAVAILABLE. */
 
 /* `port` 0 takes a free one. An address that cannot be bound is DLF_ERROR_UNAVAILABLE. */
 DLF_API dlf_error *dlf_ucx_listen(const char *host, int32_t port, const char *token, const dlf_ucx_limits *limits,
@@ -47,10 +49,12 @@ DLF_API dlf_error *dlf_ucx_listen(const char *host, int32_t port, const char *to
 /* The port that is bound, or 0 for NULL. */
 DLF_API int32_t dlf_ucx_listener_port(const dlf_ucx_listener *listener);
 /* Waits for a peer that has the token. Any other is turned away, and the wait goes on. The connection does not depend
- * on the listener. */
+ * on the listener. A handshake that is unfinished at the timeout goes on in the next accept. If the process is too near
+ * its limit on descriptors or memory, that peer is refused, the error is DLF_ERROR_UNAVAILABLE or
+ * DLF_ERROR_OUT_OF_MEMORY, and the listener can still be used. */
 DLF_API dlf_error *dlf_ucx_accept(dlf_ucx_listener *listener, int64_t timeout_ns, dlf_ucx_connection **connection);
-/* Where nothing listens it gives DLF_ERROR_UNAVAILABLE at once. A wrong token is DLF_ERROR_INVALID_ARGUMENT, and a
- * listener that cannot speak this version DLF_ERROR_UNSUPPORTED. */
+/* Where nothing listens it gives DLF_ERROR_UNAVAILABLE at once. A listener that does not prove the same token is
+ * DLF_ERROR_INVALID_ARGUMENT, and one with another version of the protocol DLF_ERROR_UNSUPPORTED. */
 DLF_API dlf_error *dlf_ucx_connect(const char *host, int32_t port, const char *token, const dlf_ucx_limits *limits,
                                    int64_t timeout_ns, dlf_ucx_connection **connection);
 
@@ -71,7 +75,7 @@ DLF_API dlf_error *dlf_ucx_send(dlf_ucx_connection *connection, const dlf_tensor
 DLF_API dlf_error *dlf_ucx_receive(dlf_ucx_connection *connection, dlf_tensor **result, dlf_context *to,
                                    const dlf_options *options, int64_t timeout_ns);
 /* Receives the next tensor into `dst`, with its own strides and type, as dlf_copy would. `max_bytes` does not apply.
- * A failure part of the way leaves the elements of `dst` unspecified. */
+ * If it fails in the middle of the tensor, some of the elements have been written. None is written after it returns. */
 DLF_API dlf_error *dlf_ucx_receive_into(dlf_ucx_connection *connection, const dlf_tensor *dst,
                                         const dlf_options *options, int64_t timeout_ns);
 

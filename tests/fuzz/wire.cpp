@@ -12,7 +12,7 @@ namespace fuzz {
 namespace {
 
 Message draw_message(Input &input) {
-  Message message{input.one_in(2) ? Kind::offer : static_cast<Kind>(input.between(0, 12)), input.any<uint32_t>()};
+  Message message{input.one_in(2) ? Kind::offer : static_cast<Kind>(input.between(0, 17)), input.any<uint32_t>()};
   const bool offer = message.kind == Kind::offer;
   if (offer || message.kind == Kind::accept) {
     message.shape.resize(input.one_in(8) ? input.between(0, 66) : input.between(0, 4));
@@ -20,13 +20,17 @@ Message draw_message(Input &input) {
       extent = input.one_in(8) ? input.edge() : message.shape.size() > 4 ? input.between(1, 2) : input.between(0, 5000);
   } else if (input.one_in(2)) {
     message.number = input.edge();
+    for (Bytes32 *field : {&message.nonce, &message.public_key, &message.proof})
+      field->fill(input.any<uint8_t>());
+  }
+  if (!offer && input.one_in(2)) {
     message.bytes.assign(input.one_in(2) ? input.edge() & 0x1ffff : input.between(0, 420), input.any<char>());
   }
   if (offer) {
     message.dtype = draw_any_dtype(input);
-    message.grains.resize(message.shape.size() + (message.dtype.lanes > 1));
-    for (int64_t &grain : message.grains)
-      grain = input.pick({1, 1, 2, 4, 8});
+    message.alignments.resize(message.shape.size() + (message.dtype.lanes > 1));
+    for (int64_t &alignment : message.alignments)
+      alignment = input.pick({1, 1, 2, 4, 8});
   }
   return message;
 }
@@ -41,26 +45,26 @@ void spoil(Input &input, std::vector<uint8_t> &bytes) {
     *at = input.any<uint8_t>();
 }
 
-void check_cut(Input &input, const Message &offer) {
+void check_chunks(Input &input, const Message &offer) {
   Shape shape = offer.shape;
   if (offer.dtype.lanes > 1)
     shape.push_back(offer.dtype.lanes);
-  Shape chunk = chunk_shape(shape, offer.grains, offer.dtype.bits, 1 << 20);
-  if (!may_cut(shape, offer.grains, offer.dtype.bits, chunk))
-    return require(std::ranges::max(offer.grains) > 1);
-  // The receiver chooses the chunk, so the sender must judge any.
+  Shape chunk = chunk_shape(shape, offer.alignments, offer.dtype.bits, 1 << 20);
+  if (!is_valid_chunk(shape, offer.alignments, offer.dtype.bits, chunk))
+    return require(std::ranges::max(offer.alignments) > 1);
+  // The receiver chooses the chunk, so the sender must check any.
   if (!chunk.empty() && input.one_in(2))
     chunk[input.index(chunk.size())] = std::max<int64_t>(input.edge(), 1);
-  if (!may_cut(shape, offer.grains, offer.dtype.bits, chunk))
+  if (!is_valid_chunk(shape, offer.alignments, offer.dtype.bits, chunk))
     return;
   const Chunks chunks(shape, chunk);
   require((chunks.count() == 0) == (std::ranges::count(shape, 0) > 0));
   if (chunks.count() == 0)
     return;
-  const Box last = chunks[chunks.count() - 1];
-  require(last.bytes(offer.dtype.bits) > 0 && chunks[0].bytes(offer.dtype.bits) <= most_chunk_bytes);
+  const Region last = chunks[chunks.count() - 1];
+  require(last.bytes(offer.dtype.bits) > 0 && chunks[0].bytes(offer.dtype.bits) <= max_chunk_bytes);
   for (size_t i = 0; i < shape.size(); i++)
-    require(last.origin[i] + last.shape[i] == shape[i] && last.origin[i] % offer.grains[i] == 0);
+    require(last.origin[i] + last.shape[i] == shape[i] && last.origin[i] % offer.alignments[i] == 0);
 }
 
 } // namespace
@@ -84,8 +88,10 @@ bool try_input(Input &input) {
   const std::span own(bytes.data(), parsed->size);
   require(std::ranges::equal(encode(parsed->message), own));
   require(!parse(own.first(own.size() - 1)) && !parse(own.first(input.index(std::min<size_t>(own.size(), 1024)))));
+  if (parsed->message.kind == Kind::chunk)
+    require(parsed->size == header_bytes && parsed->message.number <= max_chunk_bytes);
   if (parsed->message.kind == Kind::offer)
-    check_cut(input, parsed->message);
+    check_chunks(input, parsed->message);
   return true;
 }
 

@@ -1,5 +1,5 @@
 // The exported functions: they check arguments and catch exceptions.
-#include "meeting.hpp"
+#include "listener.hpp"
 
 #include <dlferry/cuda.h>
 #include <dlferry/ucx.h>
@@ -24,7 +24,7 @@ template <class Body> dlf_error *guarded(const Body &body) noexcept {
   }
 }
 
-// A caller's struct of any version, as one of ours: fields that it lacks are zero.
+// Reads a struct from a caller that was built against any version. Fields that it lacks are zero.
 template <class T> T read_struct(const T *caller, size_t first_size, std::string_view name) {
   constexpr size_t largest = 4096;
   T ours{};
@@ -57,19 +57,19 @@ dlf_options read_options(const dlf_options *options) {
   if (given.scale || given.bias)
     throw Error(DLF_ERROR_UNSUPPORTED, "options.scale and options.bias do not work on a connection; apply them with "
                                        "dlf_copy before sending or after receiving");
-  // dlferry judges the rest, on a tensor with no elements and as many axes as they name.
+  // libdlferry checks the other options, in a copy of an empty tensor that has as many axes as they name.
   Shape zeros(std::clamp(given.axis_count, 1, 64));
   const dlf_tensor empty{.version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION},
                          .dl_tensor = {.device = {kDLCPU, 0},
                                        .ndim = static_cast<int32_t>(zeros.size()),
                                        .dtype = {kDLUInt, 8, 1},
                                        .shape = zeros.data()}};
-  const dlf_options judged{.struct_size = sizeof judged,
-                           .flags = given.flags,
-                           .axis_count = given.axis_count,
-                           .axes = given.axes,
-                           .source_stream = given.flags & DLF_SOURCE_STREAM ? nullptr : given.source_stream};
-  must(dlf_copy(&empty, &empty, &judged, nullptr));
+  const dlf_options to_check{.struct_size = sizeof to_check,
+                             .flags = given.flags,
+                             .axis_count = given.axis_count,
+                             .axes = given.axes,
+                             .source_stream = given.flags & DLF_SOURCE_STREAM ? nullptr : given.source_stream};
+  must(dlf_copy(&empty, &empty, &to_check, nullptr));
   std::array<char, 32> name{};
   if (given.dtype.code || given.dtype.bits || given.dtype.lanes)
     must(dlf_dtype_name(&given.dtype, name.data(), name.size()), "options.");
@@ -93,22 +93,23 @@ dlf_context *runner_for(dlf_context *to, const dlf_options &options) {
   return options.run_on || mechanism == DLF_CUDA_PARTITION_NONE ? options.run_on : to;
 }
 
-Endpoint read_endpoint(const char *host, int32_t port, int32_t least_port) {
-  if (port < least_port || port > UINT16_MAX)
-    invalid("port is ", port, "; it must be from ", least_port, " to ", UINT16_MAX);
+Endpoint read_endpoint(const char *host, int32_t port, int32_t min_port) {
+  if (port < min_port || port > UINT16_MAX)
+    invalid("port is ", port, "; it must be from ", min_port, " to ", UINT16_MAX);
   if (host && !*host)
     invalid("host is empty; give a name or an address, or NULL for 127.0.0.1");
   return {host ? host : "127.0.0.1", static_cast<uint16_t>(port)};
 }
 
 std::string read_token(const char *token) {
-  const size_t size = strnlen(&required(token, "token"), longest_token + 1);
-  if (size == 0 || size > longest_token)
-    invalid("token is ", size ? "too long" : "empty", "; it must have 1 to ", longest_token, " bytes");
+  constexpr size_t max_token_bytes = 255;
+  const size_t size = strnlen(&required(token, "token"), max_token_bytes + 1);
+  if (size == 0 || size > max_token_bytes)
+    invalid("token is ", size ? "too long" : "empty", "; it must have 1 to ", max_token_bytes, " bytes");
   return {token, size};
 }
 
-// The handles are these objects under other names.
+// The opaque handles of the C API point to these objects.
 Listener *unwrap(dlf_ucx_listener *listener) { return reinterpret_cast<Listener *>(listener); }
 Connection *unwrap(dlf_ucx_connection *connection) { return reinterpret_cast<Connection *>(connection); }
 
@@ -120,6 +121,7 @@ dlf_error *dlf_ucx_listen(const char *host, int32_t port, const char *token, con
                           dlf_ucx_listener **listener) {
   return guarded([&] {
     dlf_ucx_listener *&result = cleared(listener, "listener");
+    require_supported_ucx_version();
     auto made = std::make_unique<Listener>(read_endpoint(host, port, 0), read_token(token), read_limits(limits));
     result = reinterpret_cast<dlf_ucx_listener *>(made.release());
   });
@@ -141,7 +143,10 @@ dlf_error *dlf_ucx_connect(const char *host, int32_t port, const char *token, co
                            int64_t timeout_ns, dlf_ucx_connection **connection) {
   return guarded([&] {
     dlf_ucx_connection *&result = cleared(connection, "connection");
-    auto made = connect(read_endpoint(host, port, 1), read_token(token), read_limits(limits), after(timeout_ns));
+    const Limits checked = read_limits(limits);
+    auto made = std::make_unique<Connection>(
+        client_handshake(read_endpoint(host, port, 1), read_token(token), checked.silence_ns, after(timeout_ns)),
+        checked);
     result = reinterpret_cast<dlf_ucx_connection *>(made.release());
   });
 }

@@ -1,39 +1,63 @@
-// Messages over the socket on which two peers met. No element of a tensor travels here. It lets a stranger be turned
-// away before UCX reads a byte of it, and its end shows at once that a peer has died, which shared memory does not.
+// Reads and writes messages on the TCP socket that joins two peers. The socket carries the handshake and the agreement
+// on each tensor, and also the chunks when UCX does not. Its end shows at once that the peer has died, which shared
+// memory does not.
 #pragma once
+#include "error.hpp"
 #include "socket.hpp"
 #include "wire.hpp"
 
+#include <atomic>
+
 namespace dlf::ucx {
+
+// In the middle of a tensor, a wait polls for this long before it sleeps. Sleeping between TCP's segments cost a tenth
+// of the speed on loopback with two cores, and polling for 1 or 3 ms gained no more.
+constexpr int64_t busy_poll_ns = 250'000;
 
 class Channel {
 public:
-  explicit Channel(Socket socket) : socket_(std::move(socket)) {}
+  // `silence_ns` limits each wait for the peer in the middle of a message or a tensor.
+  Channel(Socket socket, int64_t silence_ns) : socket_(std::move(socket)), silence_ns_(silence_ns) {}
 
   const Socket &socket() const { return socket_; }
-  // The next message, if all of it is here. Throws once the peer has gone.
+  Deadline silence_deadline() const { return after(silence_ns_); }
+
+  // Returns the next message if all of it has arrived. Throws once the peer has gone.
   std::optional<Message> poll();
-  // A peer that has gone is no error here: what it said last is still to be read.
-  void write(const Message &message, Deadline deadline);
+  // Waits for the next message in the middle of a tensor.
+  Message read();
+  // Reads the body of the chunk whose header was the last message.
+  void read_body(std::span<uint8_t> body);
+  // A peer that has gone is no error here, because its last messages are still to be read.
+  void write(const Message &message);
+  // Throws if the peer has gone.
+  void write_chunk(uint32_t serial, std::span<const uint8_t> body);
+
   // Whether the socket has one of `events` or has ended, or `other` is readable, before the deadline.
   bool await(short events, Deadline deadline, int other = -1) const;
-  // Throws if the socket has ended. Unread messages do not hide that.
+  // Throws if the socket has ended, even if messages are still unread.
   void require_open() const;
-  // From now on a wait throws once that socket is shut down. NULL ends this.
-  void depend_on(const Socket *listener) { listener_ = listener ? listener->descriptor() : -1; }
-  // Writes what the socket takes at once, and ends it.
-  void write_last(const Message &message) const { write_last(encode(message)); }
-  // Safe while another thread is in any of the others.
-  void say_goodbye() const noexcept { write_last(encode_header(Kind::bye, 0, 0)); }
+
+  // Both write what the socket takes without waiting, and shut it down.
+  void refuse(const Error &reason) const;
+  // Safe while another thread is in any other method.
+  void say_goodbye() noexcept;
 
 private:
-  void write_last(std::span<const uint8_t> bytes) const noexcept;
+  size_t receive_some(std::span<uint8_t> bytes) const;
+  bool send_all(std::span<const uint8_t> header, std::span<const uint8_t> body) const;
+  void await_progress(short events) const;
 
   Socket socket_;
+  int64_t silence_ns_;
   std::vector<uint8_t> unread_;
-  int listener_ = -1;
+  // Set while a chunk is being written, and for good by say_goodbye: a bye inside a chunk would be read as elements.
+  std::atomic<bool> writing_ = false;
 };
 
+// Throws unless the message is of this kind.
+Message require_kind(Message message, Kind kind);
+[[noreturn]] void fail_unexpected();
 [[noreturn]] void fail_gone();
 [[noreturn]] void fail_silent();
 

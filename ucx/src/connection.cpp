@@ -1,16 +1,17 @@
 #include "connection.hpp"
 
 #include <algorithm>
+#include <cstdio>
 
 namespace dlf::ucx {
 namespace {
 
-// Not tuned: a millisecond of copying, against microseconds for each message, and small enough to stay in a cache.
-constexpr int64_t wanted_chunk_bytes = int64_t{2} << 20;
-constexpr int64_t most_patience_ns = 256 * least_patience_ns;
+// Not tuned. It takes a millisecond to copy, against microseconds for each message, and is small enough for a cache.
+constexpr int64_t target_chunk_bytes = int64_t{2} << 20;
+constexpr int64_t max_reply_wait_ns = 256 * min_reply_wait_ns;
 
-// An error after which the two sides are still in step.
-struct Harmless : Error {
+// An error after which the connection can still be used.
+struct Recoverable : Error {
   using Error::Error;
 };
 
@@ -26,12 +27,12 @@ struct Harmless : Error {
   }
 }
 
-Shape chunk_for(const Operand &dst, const Shape &their_grains) {
-  Shape grains = dst.grains();
-  std::ranges::transform(grains, their_grains, grains.begin(), std::ranges::max);
+Shape chunk_for(const Operand &dst, const Shape &their_alignments) {
+  Shape alignments = dst.alignments();
+  std::ranges::transform(alignments, their_alignments, alignments.begin(), std::ranges::max);
   const int bits = dst.wire().dtype.bits;
-  Shape chunk = chunk_shape(dst.shape(), grains, bits, wanted_chunk_bytes);
-  if (!may_cut(dst.shape(), grains, bits, chunk))
+  Shape chunk = chunk_shape(dst.shape(), alignments, bits, target_chunk_bytes);
+  if (!is_valid_chunk(dst.shape(), alignments, bits, chunk))
     throw Error(DLF_ERROR_UNSUPPORTED, "so many of its axes step by part of a byte that it cannot be cut into chunks; "
                                        "give it fewer axes, or a type of whole bytes");
   return chunk;
@@ -39,143 +40,174 @@ Shape chunk_for(const Operand &dst, const Shape &their_grains) {
 
 } // namespace
 
-Connection::Connection(Channel channel, const Limits &limits)
-    : limits_(limits), channel_(std::move(channel)),
-      pipeline_(std::make_unique<Pipeline>(channel_, limits.silence_ns)) {
-  channel_.depend_on(nullptr);
+Connection::Connection(Session &&session, const Limits &limits)
+    : limits_(limits), channel_(std::move(session.channel)) {
+  if (session.ucx)
+    pipeline_.emplace(std::move(session.ucx));
+  else
+    use_socket();
 }
 
-Connection::~Connection() {
-  close();
-  // Its sockets and shared memory are still the parent's.
-  if (turns_.inherited())
-    std::ignore = pipeline_.release(); // NOLINT(bugprone-unused-return-value)
+void Connection::use_socket() {
+  pipeline_.emplace(make_socket_transport(*channel_));
+  if (logs())
+    std::fputs("dlferry: UCX cannot reach the peer, so tensors go over the connection's TCP socket\n", stderr);
 }
 
 void Connection::close() noexcept {
-  if (turns_.close())
-    channel_.say_goodbye();
+  if (lock_.close())
+    channel_->say_goodbye();
 }
 
-template <class Body> void Connection::in_turn(Deadline deadline, const Body &body) {
-  const Turns::Turn turn = turns_.take(deadline);
+template <class Body> void Connection::run_locked(Deadline deadline, const Body &body) {
+  const CallLock::Guard guard = lock_.lock(deadline);
   if (failure_)
     fail_after(failure_);
   try {
     body();
-  } catch (const Harmless &) {
+  } catch (const Recoverable &) {
     throw;
   } catch (...) {
     failure_ = std::current_exception();
-    channel_.socket().shut_down();
+    channel_->socket().shut_down();
     pipeline_.reset();
-    turns_.require_open();
+    lock_.require_open();
     throw;
   }
 }
 
-// The next message, other than those that may come at any time between tensors.
+// Called when a reply came after we had stopped waiting for it. With a fixed wait, calls with short timeouts would
+// never get a tensor to or from a distant peer.
+void Connection::lengthen_reply_wait() { reply_wait_ns_ = std::min(2 * reply_wait_ns_, max_reply_wait_ns); }
+
+// Handles the messages that may arrive at any time between tensors, and returns the first other one.
 std::optional<Message> Connection::poll() {
-  while (std::optional<Message> message = channel_.poll()) {
+  while (std::optional<Message> message = channel_->poll()) {
     const Kind kind = message->kind;
+    const bool replies_to_offer = kind == Kind::query || kind == Kind::accept || kind == Kind::refuse;
     if (kind == Kind::bye)
       throw Error(DLF_ERROR_DISCONNECTED, "the peer has closed the connection");
-    if (kind == Kind::offer)
-      their_offer_ = std::move(message);
-    else if (kind == Kind::withdraw && their_offer_)
-      their_offer_.reset();
-    else if ((kind == Kind::accept || kind == Kind::refuse) && !(offering_ && message->serial == serial_))
-      // The peer was there, and we gave up too soon. Short timeouts would otherwise never get a tensor to a far peer.
-      patience_ns_ = std::min(2 * patience_ns_, most_patience_ns);
+    if (kind == Kind::address && message->bytes.empty())
+      use_socket();
+    else if (kind == Kind::offer)
+      incoming_ = Incoming{std::move(*message)};
+    else if (kind == Kind::renew && incoming_)
+      incoming_->state = Incoming::State::renewed;
+    else if (kind == Kind::withdraw && incoming_)
+      incoming_.reset();
+    else if (replies_to_offer && !(offering_ && message->serial == serial_))
+      lengthen_reply_wait();
     else
       return message;
   }
   return std::nullopt;
 }
 
-void Connection::write(const Message &message) { channel_.write(message, after(limits_.silence_ns)); }
-
-// Returns the peer's answer, which it has been told that we heard.
+// Returns the peer's "accept" or "refuse", after confirming it.
 Message Connection::offer(const Operand &src, Deadline deadline) {
   const char *const late = "the peer did not receive within the timeout";
-  // Withdrawn offers pile up while the peer is away. A socket is writable only with room for many more.
-  if (!channel_.await(POLLOUT, deadline))
-    throw Harmless(DLF_ERROR_TIMEOUT, late);
-  write({Kind::offer, ++serial_, src.wire().dtype, src.wire().shape, src.grains()});
+  // Withdrawn offers pile up while the peer is not receiving. A socket is writable only with room for many more.
+  if (!channel_->await(POLLOUT, deadline))
+    throw Recoverable(DLF_ERROR_TIMEOUT, late);
+  Message request{Kind::offer, ++serial_, src.wire().dtype, src.wire().shape, src.alignments()};
   offering_ = true;
-  const Deadline offered = Clock::now();
-  std::optional<Message> answer = poll();
-  while (!answer && channel_.await(POLLIN, std::max(deadline, offered + std::chrono::nanoseconds(patience_ns_))))
-    answer = poll();
+  std::optional<Message> reply;
+  do {
+    channel_->write(request);
+    request = {Kind::renew, serial_};
+    const Deadline limit = std::max(deadline, after(reply_wait_ns_));
+    while (!(reply = poll()) && channel_->await(POLLIN, limit)) {
+    }
+  } while (reply && reply->kind == Kind::query);
   offering_ = false;
-  if (answer && answer->kind != Kind::accept && answer->kind != Kind::refuse)
-    fail_protocol("a message out of turn");
-  write({answer ? Kind::confirm : Kind::withdraw, serial_});
-  if (!answer)
-    throw Harmless(DLF_ERROR_TIMEOUT, late);
-  patience_ns_ = std::max(patience_ns_ / 2, least_patience_ns);
-  return std::move(*answer);
+  if (reply && reply->kind != Kind::accept && reply->kind != Kind::refuse)
+    fail_unexpected();
+  channel_->write({reply ? Kind::confirm : Kind::withdraw, serial_});
+  if (!reply)
+    throw Recoverable(DLF_ERROR_TIMEOUT, late);
+  reply_wait_ns_ = std::max(reply_wait_ns_ / 2, min_reply_wait_ns);
+  return std::move(*reply);
 }
 
 void Connection::send(const Operand &src, Deadline deadline) {
-  in_turn(deadline, [&] {
-    const Message answer = offer(src, deadline);
-    if (answer.kind == Kind::refuse)
-      throw Harmless(DLF_ERROR_INVALID_ARGUMENT, "the peer refused the tensor: " + printable(answer.bytes));
-    if (!may_cut(src.shape(), src.grains(), src.wire().dtype.bits, answer.shape))
+  run_locked(deadline, [&] {
+    const Message reply = offer(src, deadline);
+    if (reply.kind == Kind::refuse)
+      throw Recoverable(DLF_ERROR_INVALID_ARGUMENT, "the peer refused the tensor: " + printable(reply.bytes));
+    if (!is_valid_chunk(src.shape(), src.alignments(), src.wire().dtype.bits, reply.shape))
       fail_protocol("a chunk shape that does not fit the tensor");
-    pipeline_->send(src, Chunks(src.shape(), answer.shape));
-    write({Kind::sent, serial_});
-    pipeline_->link().expect(Kind::done);
+    pipeline_->send(*channel_, serial_, src, Chunks(src.shape(), reply.shape));
   });
 }
 
-Message Connection::await_offer(Deadline deadline) {
-  do {
-    if (poll())
-      fail_protocol("a message out of turn");
-    if (their_offer_)
-      return *std::exchange(their_offer_, std::nullopt);
-  } while (channel_.await(POLLIN, deadline));
-  throw Harmless(DLF_ERROR_TIMEOUT, "the peer did not send within the timeout");
+// Reads what arrived before this receive began. An offer or a renewal among it may be of any age.
+void Connection::read_waiting_messages() {
+  if (poll())
+    fail_unexpected();
+  if (!incoming_ || incoming_->state == Incoming::State::queried)
+    return;
+  if (incoming_->state == Incoming::State::renewed)
+    lengthen_reply_wait();
+  incoming_->state = Incoming::State::stale;
 }
 
-// Whether the sender heard the answer, rather than withdrew its offer.
+// Returns an offer whose sender has just shown that it is running.
+Message Connection::await_offer(Deadline deadline) {
+  for (;;) {
+    if (incoming_ && incoming_->state == Incoming::State::stale) {
+      channel_->write({Kind::query, incoming_->offer.serial});
+      incoming_->state = Incoming::State::queried;
+      deadline = std::max(deadline, after(reply_wait_ns_));
+    }
+    if (incoming_ && incoming_->state != Incoming::State::queried)
+      return std::exchange(incoming_, std::nullopt)->offer;
+    if (!channel_->await(POLLIN, deadline))
+      throw Recoverable(DLF_ERROR_TIMEOUT, "the peer did not send within the timeout");
+    if (poll())
+      fail_unexpected();
+  }
+}
+
+// Sends an "accept" or a "refuse". Returns true if the sender confirms it, and false if it withdraws its offer.
 bool Connection::answer(const Message &message) {
-  write(message);
-  const Deadline deadline = after(limits_.silence_ns);
+  channel_->write(message);
+  const Deadline deadline = channel_->silence_deadline();
   std::optional<Message> reply;
   while (!(reply = poll()))
-    if (!channel_.await(POLLIN, deadline))
+    if (!channel_->await(POLLIN, deadline))
       fail_silent();
-  if (reply->kind != Kind::confirm && reply->kind != Kind::withdraw)
-    fail_protocol("a message out of turn");
-  return reply->kind == Kind::confirm;
+  if (reply->kind == Kind::withdraw) {
+    // The sender's next offer may already be in the channel's buffer, where it would not wake a wait.
+    if (poll())
+      fail_unexpected();
+    return false;
+  }
+  if (reply->kind != Kind::confirm)
+    fail_unexpected();
+  reply_wait_ns_ = std::max(reply_wait_ns_ / 2, min_reply_wait_ns);
+  return true;
 }
 
 void Connection::receive(const std::function<Operand(const Description &)> &destination, Deadline deadline) {
-  in_turn(deadline, [&] {
+  run_locked(deadline, [&] {
+    read_waiting_messages();
     for (;;) {
       const Message offer = await_offer(deadline);
       std::optional<Operand> dst;
       Shape chunk;
       try {
         dst = destination({offer.dtype, offer.shape});
-        chunk = chunk_for(*dst, offer.grains);
+        chunk = chunk_for(*dst, offer.alignments);
       } catch (const Error &error) {
         if (answer({.kind = Kind::refuse,
                     .serial = offer.serial,
                     .number = static_cast<uint64_t>(error.code),
                     .bytes = printable(error.what())}))
-          throw Harmless(error.code, text("refused the tensor that was sent: ", error.what()), error.native);
+          throw Recoverable(error.code, text("refused the tensor that was sent: ", error.what()), error.native);
         continue;
       }
-      if (!answer({.kind = Kind::accept, .serial = offer.serial, .shape = chunk}))
-        continue;
-      pipeline_->receive(*dst, Chunks(dst->shape(), chunk));
-      pipeline_->link().expect(Kind::sent);
-      write({Kind::done, offer.serial});
-      return;
+      if (answer({.kind = Kind::accept, .serial = offer.serial, .shape = chunk}))
+        return pipeline_->receive(*channel_, offer.serial, *dst, Chunks(dst->shape(), chunk));
     }
   });
 }

@@ -44,7 +44,7 @@ template <class T> T &required(T *pointer, std::string_view name) {
 [[noreturn]] void fail_protocol(std::string_view what_it_sent);
 // Throws and releases an error of dlferry's, if there is one.
 void must(dlf_error *error, std::string_view prefix = "");
-// Someone else's text as it may stand in a message: cut short, and with '?' for all but printable ASCII.
+// Makes untrusted text safe for a message: truncates it, and replaces all but printable ASCII with '?'.
 std::string printable(std::string_view foreign);
 
 } // namespace dlf::ucx

@@ -75,6 +75,7 @@ Operand::Operand(const dlf_tensor &tensor, const dlf_options &options)
     : tensor_(tensor), options_(options), wire_{tensor.dl_tensor.dtype} {
   options_.dtype = {};
   options_.axis_count = 0;
+  options_.axes = nullptr;
   const DLTensor &view = tensor.dl_tensor;
   const bool padded = view.dtype.bits < 8 && (tensor.flags & DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED);
   stored_bits_ = padded ? 8 : view.dtype.bits;
@@ -130,6 +131,7 @@ Operand Operand::destination(const dlf_tensor &dst, const dlf_options &options, 
 void await_destination(const dlf_tensor *dst, const dlf_options &options) {
   dlf_options unpermuted = options;
   unpermuted.axis_count = 0;
+  unpermuted.axes = nullptr;
   check_copy(dst, dst, unpermuted);
   Operand(*dst, options).await_streams();
 }
@@ -142,44 +144,44 @@ void Operand::await_streams() const {
   pack({Shape(shape_.size(), 0), Shape(shape_.size(), 1)}, scalar.data());
 }
 
-Shape Operand::grains() const {
-  Shape grains;
+Shape Operand::alignments() const {
+  Shape alignments;
   for (const int64_t stride : strides_)
-    grains.push_back(8 / std::gcd(8, stride % 8 * stored_bits_));
-  return grains;
+    alignments.push_back(8 / std::gcd(8, stride % 8 * stored_bits_));
+  return alignments;
 }
 
-int64_t Operand::offset_of(const Box &box) const {
-  const int64_t scalars = std::inner_product(box.origin.begin(), box.origin.end(), strides_.begin(), int64_t{0});
+int64_t Operand::offset_of(const Region &region) const {
+  const int64_t scalars = std::inner_product(region.origin.begin(), region.origin.end(), strides_.begin(), int64_t{0});
   return static_cast<int64_t>(tensor_.dl_tensor.byte_offset) + scalars * stored_bits_ / 8;
 }
 
-void *Operand::run_of(const Box &box) const {
+void *Operand::dense_address(const Region &region) const {
   const DLDataType dtype = tensor_.dl_tensor.dtype;
   // The rest of a last byte is not the tensor's.
   if (dtype.code != wire_.dtype.code || dtype.bits != wire_.dtype.bits || stored_bits_ != dtype.bits ||
-      box.bits(dtype.bits) % 8 != 0)
+      region.bits(dtype.bits) % 8 != 0)
     return nullptr;
   int64_t dense = 1;
-  for (size_t i = shape_.size(); i-- > 0; dense *= box.shape[i])
-    if (box.shape[i] != 1 && strides_[i] != dense)
+  for (size_t i = shape_.size(); i-- > 0; dense *= region.shape[i])
+    if (region.shape[i] != 1 && strides_[i] != dense)
       return nullptr;
-  return reinterpret_cast<void *>(reinterpret_cast<uintptr_t>(tensor_.dl_tensor.data) + offset_of(box));
+  return reinterpret_cast<void *>(reinterpret_cast<uintptr_t>(tensor_.dl_tensor.data) + offset_of(region));
 }
 
-void Operand::copy(const Box &box, void *slot, bool to_slot) const {
+void Operand::copy(const Region &region, void *slot, bool to_slot) const {
   // Without axes of length 1, even 64 axes and their lanes fit a tensor.
   Shape shape, strides;
   for (size_t i = 0; i < shape_.size(); i++)
-    if (box.shape[i] != 1) {
-      shape.push_back(box.shape[i]);
+    if (region.shape[i] != 1) {
+      shape.push_back(region.shape[i]);
       strides.push_back(strides_[i]);
     }
   // The rest of the struct stays, since it tells dlferry whose memory this is.
   dlf_tensor part = tensor_;
   const DLTensor &whole = tensor_.dl_tensor;
   // `data` may be a handle, but then no element lies before it.
-  const int64_t offset = offset_of(box), before = std::min<int64_t>(offset, 0);
+  const int64_t offset = offset_of(region), before = std::min<int64_t>(offset, 0);
   part.dl_tensor = view_of(reinterpret_cast<void *>(reinterpret_cast<uintptr_t>(whole.data) + before), whole.device,
                            {whole.dtype.code, whole.dtype.bits, 1}, shape, strides.data())
                        .dl_tensor;
@@ -188,13 +190,13 @@ void Operand::copy(const Box &box, void *slot, bool to_slot) const {
   must(to_slot ? dlf_copy(&dense, &part, &options_, nullptr) : dlf_copy(&part, &dense, &options_, nullptr));
 }
 
-void Operand::pack(const Box &box, void *slot) const {
+void Operand::pack(const Region &region, void *slot) const {
   // Spare bits would hold what was last sent.
-  static_cast<uint8_t *>(slot)[box.bytes(wire_.dtype.bits) - 1] = 0;
-  copy(box, slot, true);
+  static_cast<uint8_t *>(slot)[region.bytes(wire_.dtype.bits) - 1] = 0;
+  copy(region, slot, true);
 }
 
-void Operand::unpack(const Box &box, void *slot) const { copy(box, slot, false); }
+void Operand::unpack(const Region &region, void *slot) const { copy(region, slot, false); }
 
 Tensor allocate(dlf_context *to, const dlf_options &options, const Description &sent, uint64_t max_bytes) {
   const Description wanted = converted(sent, options);

@@ -30,20 +30,20 @@ public:
   const Description &wire() const { return wire_; }
   // With the lanes as one more axis.
   const Shape &shape() const { return shape_; }
-  Shape grains() const;
+  Shape alignments() const;
   DLDeviceType device_type() const { return tensor_.dl_tensor.device.device_type; }
 
-  // The box's address if its bytes there are just those on the wire, and otherwise NULL.
-  void *run_of(const Box &box) const;
-  // To and from host memory that holds the box as it is on the wire.
-  void pack(const Box &box, void *slot) const;
-  void unpack(const Box &box, void *slot) const;
+  // The region's address if its bytes there are just those on the wire, and otherwise NULL.
+  void *dense_address(const Region &region) const;
+  // To and from host memory that holds the region as it is on the wire.
+  void pack(const Region &region, void *slot) const;
+  void unpack(const Region &region, void *slot) const;
 
 private:
   Operand(const dlf_tensor &tensor, const dlf_options &options);
   friend void await_destination(const dlf_tensor *dst, const dlf_options &options);
-  int64_t offset_of(const Box &box) const;
-  void copy(const Box &box, void *slot, bool to_slot) const;
+  int64_t offset_of(const Region &region) const;
+  void copy(const Region &region, void *slot, bool to_slot) const;
   void await_streams() const;
 
   dlf_tensor tensor_;

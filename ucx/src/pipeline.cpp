@@ -4,14 +4,15 @@
 
 namespace dlf::ucx {
 
-std::optional<Link::Run> Pipeline::in_place(const Operand &operand, const Box &box) const {
-  const auto memory = link_->memory_type(operand.device_type());
-  void *const data = memory ? operand.run_of(box) : nullptr;
-  return data ? std::optional(Link::Run{data, box.bytes(operand.wire().dtype.bits), *memory}) : std::nullopt;
+std::optional<Buffer> Pipeline::in_place(const Operand &operand, const Region &region) const {
+  void *const data = transport_->reaches(operand.device_type()) ? operand.dense_address(region) : nullptr;
+  if (!data)
+    return std::nullopt;
+  return Buffer{data, region.bytes(operand.wire().dtype.bits), operand.device_type()};
 }
 
-Link::Run Pipeline::slot(int64_t chunk, int64_t bytes) {
-  Tensor &slot = slots_[chunk % slot_count];
+Buffer Pipeline::slot(int64_t chunk, int64_t bytes) {
+  Tensor &slot = slots_[chunk % slot_count()];
   if (!slot || slot->dl_tensor.shape[0] < bytes) {
     slot.reset();
     slot = allocate_slot(bytes);
@@ -19,38 +20,42 @@ Link::Run Pipeline::slot(int64_t chunk, int64_t bytes) {
   return {slot->dl_tensor.data, bytes};
 }
 
-void Pipeline::send(const Operand &src, const Chunks &chunks) {
+void Pipeline::send(Channel &channel, uint32_t serial, const Operand &src, const Chunks &chunks) {
   int64_t finished = 0;
   const auto finish_before = [&](int64_t chunk) {
     for (; finished < chunk; finished++)
-      link_->finish(finished % Link::tracks);
+      transport_->finish(finished);
   };
   for (int64_t i = 0; i < chunks.count(); i++) {
-    const Box box = chunks[i];
-    std::optional<Link::Run> run = in_place(src, box);
-    finish_before(i + 1 - (run ? int64_t{Link::tracks} : slot_count));
-    if (!run) {
-      run = slot(i, box.bytes(src.wire().dtype.bits));
-      src.pack(box, run->data);
+    const Region region = chunks[i];
+    std::optional<Buffer> buffer = in_place(src, region);
+    finish_before(i + 1 - (buffer ? transport_->queue_depth() : slot_count()));
+    if (!buffer) {
+      buffer = slot(i, region.bytes(src.wire().dtype.bits));
+      src.pack(region, buffer->data);
     }
-    link_->send(i % Link::tracks, *run);
+    transport_->start_send(serial, i, *buffer);
   }
   finish_before(chunks.count());
+  channel.write({Kind::sent, serial});
+  require_kind(transport_->read_message(), Kind::done);
 }
 
-void Pipeline::receive(const Operand &dst, const Chunks &chunks) {
+void Pipeline::receive(Channel &channel, uint32_t serial, const Operand &dst, const Chunks &chunks) {
   for (int64_t i = 0, started = 0; i < chunks.count(); i++) {
-    for (; started < std::min<int64_t>(chunks.count(), i + Link::tracks); started++) {
-      const Box box = chunks[started];
-      const std::optional<Link::Run> run = in_place(dst, box);
-      if (!run && started >= i + slot_count)
+    for (; started < std::min(chunks.count(), i + transport_->queue_depth()); started++) {
+      const Region region = chunks[started];
+      const std::optional<Buffer> buffer = in_place(dst, region);
+      if (!buffer && started >= i + slot_count())
         break;
-      link_->receive(started % Link::tracks, run ? *run : slot(started, box.bytes(dst.wire().dtype.bits)));
+      transport_->start_receive(serial, started, buffer ? *buffer : slot(started, region.bytes(dst.wire().dtype.bits)));
     }
-    link_->finish(i % Link::tracks);
-    if (const Box box = chunks[i]; !in_place(dst, box))
-      dst.unpack(box, slots_[i % slot_count]->dl_tensor.data);
+    transport_->finish(i);
+    if (const Region region = chunks[i]; !in_place(dst, region))
+      dst.unpack(region, slots_[i % slot_count()]->dl_tensor.data);
   }
+  require_kind(transport_->read_message(), Kind::sent);
+  channel.write({Kind::done, serial});
 }
 
 } // namespace dlf::ucx

@@ -1,28 +1,30 @@
-// Moves a tensor's chunks over a link. While one is packed or unpacked, the others are under way.
+// Moves a tensor's chunks over a transport. A chunk that is not dense in the tensor, or is in memory that the transport
+// cannot reach, is staged through a slot of host memory. While one chunk is packed or unpacked, others are in flight.
 #pragma once
-#include "link.hpp"
 #include "operand.hpp"
+#include "transport.hpp"
 
 namespace dlf::ucx {
 
 class Pipeline {
 public:
-  Pipeline(Channel &channel, int64_t silence_ns) : link_(Link::make(channel, silence_ns)) {}
+  explicit Pipeline(std::unique_ptr<Transport> transport) : transport_(std::move(transport)) {}
 
-  Link &link() { return *link_; }
-  // If either throws, runs may still be under way, and the pipeline must be destroyed before the tensor is let go.
-  void send(const Operand &src, const Chunks &chunks);
-  void receive(const Operand &dst, const Chunks &chunks);
+  // Both include the closing exchange of "sent" and "done". If either throws, chunks may still be in flight, so the
+  // pipeline must be destroyed before the tensor goes back to the caller.
+  void send(Channel &channel, uint32_t serial, const Operand &src, const Chunks &chunks);
+  void receive(Channel &channel, uint32_t serial, const Operand &dst, const Chunks &chunks);
 
 private:
-  static constexpr int64_t slot_count = 4;
+  static constexpr int64_t max_slots = 4;
 
-  std::optional<Link::Run> in_place(const Operand &operand, const Box &box) const;
-  Link::Run slot(int64_t chunk, int64_t bytes);
+  int64_t slot_count() const { return std::min(max_slots, transport_->queue_depth()); }
+  std::optional<Buffer> in_place(const Operand &operand, const Region &region) const;
+  Buffer slot(int64_t chunk, int64_t bytes);
 
-  // Kept for the next tensor. They outlive the link, which may be using them.
-  std::array<Tensor, slot_count> slots_;
-  std::unique_ptr<Link> link_;
+  // Kept for the next tensor. They are destroyed after the transport, which may still be using them.
+  std::array<Tensor, max_slots> slots_;
+  std::unique_ptr<Transport> transport_;
 };
 
 } // namespace dlf::ucx

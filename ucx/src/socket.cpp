@@ -4,15 +4,20 @@
 
 #include <algorithm>
 #include <memory>
+#include <mutex>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <pthread.h>
 #include <unistd.h>
 
 namespace dlf::ucx {
 namespace {
 
 constexpr int socket_flags = SOCK_NONBLOCK | SOCK_CLOEXEC;
+
+constinit std::mutex sockets_mutex;
+constinit Socket *first_socket = nullptr;
 
 std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> resolve(const Endpoint &endpoint) {
   const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
@@ -28,8 +33,8 @@ bool enable(int descriptor, int level, int option) {
   return setsockopt(descriptor, level, option, &on, sizeof on) == 0;
 }
 
-// Messages are small, and each is waited for. Keepalive ends an endless wait for a machine that is gone. An accepted
-// socket inherits both.
+// The peer waits for each small message, so Nagle's algorithm is off. Keepalive ends a wait for a machine that has
+// vanished. An accepted socket inherits both options.
 bool tune(int descriptor) {
   return descriptor >= 0 && enable(descriptor, IPPROTO_TCP, TCP_NODELAY) &&
          enable(descriptor, SOL_SOCKET, SO_KEEPALIVE);
@@ -105,7 +110,28 @@ Socket Socket::connect(const Endpoint &endpoint, Deadline deadline) {
   fail_with_errno(DLF_ERROR_UNAVAILABLE, failure, "cannot connect to " + endpoint.name());
 }
 
+Socket::Socket(int descriptor) noexcept : descriptor_(descriptor) {
+  const std::lock_guard lock(sockets_mutex);
+  next_ = std::exchange(first_socket, this);
+  if (next_)
+    next_->previous_ = this;
+}
+
+void Socket::close_all_in_forked_children() {
+  const auto in_child = [] {
+    for (Socket *socket = first_socket; socket; socket = socket->next_)
+      if (socket->descriptor_ >= 0)
+        close(std::exchange(socket->descriptor_, -1));
+    sockets_mutex.unlock();
+  };
+  pthread_atfork([] { sockets_mutex.lock(); }, [] { sockets_mutex.unlock(); }, in_child);
+}
+
 Socket::~Socket() {
+  const std::lock_guard lock(sockets_mutex);
+  (previous_ ? previous_->next_ : first_socket) = next_;
+  if (next_)
+    next_->previous_ = previous_;
   if (descriptor_ >= 0)
     close(descriptor_);
 }
@@ -113,7 +139,7 @@ Socket::~Socket() {
 std::optional<Socket> Socket::accept() const {
   if (const int accepted = accept4(descriptor_, nullptr, nullptr, socket_flags); accepted >= 0)
     return Socket(accepted);
-  // Any other error is that of one caller, which has gone.
+  // Any other error concerns one client, which has gone.
   if (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS)
     fail_with_errno(DLF_ERROR_UNAVAILABLE, errno, "cannot accept a connection");
   return std::nullopt;

@@ -13,7 +13,7 @@ using Clock = std::chrono::steady_clock;
 using Deadline = Clock::time_point;
 constexpr Deadline never = Deadline::max();
 
-// Negative is never.
+// A negative span gives `never`.
 Deadline after(int64_t nanoseconds);
 // Whether any of `watched` is ready before the deadline. It looks at least once, and a signal does not end the wait.
 bool await(std::span<pollfd> watched, Deadline deadline);
@@ -22,30 +22,34 @@ struct Endpoint {
   std::string host;
   uint16_t port;
 
-  // For a message.
+  // For error messages.
   std::string name() const;
 };
 
+// A forked child closes its copy of every socket at once. Otherwise it would keep a listener's port bound, and hide its
+// parent's death from the peer.
 class Socket {
 public:
   static Socket listen(const Endpoint &endpoint);
   static Socket connect(const Endpoint &endpoint, Deadline deadline);
-  Socket(Socket &&other) noexcept : descriptor_(std::exchange(other.descriptor_, -1)) {}
+  Socket(Socket &&other) noexcept : Socket(std::exchange(other.descriptor_, -1)) {}
   ~Socket();
 
-  // Nothing if no one is calling.
+  // Returns nothing if no client is waiting.
   std::optional<Socket> accept() const;
   int descriptor() const { return descriptor_; }
-  // Of this end.
+  // Both describe the local address.
   uint16_t port() const;
   bool is_loopback() const;
   // The peer sees the end, and every wait on this socket returns.
   void shut_down() const noexcept;
 
 private:
-  explicit Socket(int descriptor) : descriptor_(descriptor) {}
+  explicit Socket(int descriptor) noexcept;
+  [[gnu::constructor]] static void close_all_in_forked_children();
 
   int descriptor_;
+  Socket *previous_ = nullptr, *next_ = nullptr; // in the list of all sockets
 };
 
 } // namespace dlf::ucx

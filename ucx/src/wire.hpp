@@ -1,4 +1,4 @@
-// The messages that two peers exchange, as docs/ucx.md lays them out. Pure.
+// Encodes and parses the messages that two peers exchange, as docs/ucx.md lays them out. Does no I/O.
 #pragma once
 #include <dlpack/dlpack.h>
 
@@ -11,21 +11,51 @@
 namespace dlf::ucx {
 
 using Shape = std::vector<int64_t>;
+using Bytes32 = std::array<uint8_t, 32>;
 
-constexpr uint16_t wire_version = 1;
-constexpr size_t header_bytes = 16, longest_token = 255, longest_reason = 400, longest_address = 65536;
+constexpr uint16_t wire_version = 2;
+constexpr size_t header_bytes = 16, max_reason_bytes = 400, max_address_bytes = 65536;
+// Four slots of this size, and dlferry's own staging, stay below 256 MiB.
+constexpr int64_t max_chunk_bytes = int64_t{32} << 20;
 
-enum class Kind : uint16_t { hello = 1, admit, address, offer, withdraw, accept, refuse, confirm, sent, done, bye };
+enum class Kind : uint16_t {
+  // The handshake.
+  hello = 1,
+  challenge,
+  response,
+  admit,
+  address,
+  // A transfer.
+  offer,
+  withdraw,
+  query,
+  renew,
+  accept,
+  confirm,
+  chunk,
+  sent,
+  done,
+  // Either.
+  refuse,
+  bye,
+};
 
-// Each kind has only the fields that name it.
+// The bits of Message::number in a response and an admit. A peer ignores bits that it does not know, so a later release
+// can announce new kinds of message here.
+constexpr uint64_t feature_ucx_tcp_only = 1; // this side lets UCX use no transport but TCP
+
+// A field is used only by the kinds that its comment names.
 struct Message {
   Kind kind;
-  uint32_t serial = 0; // of the offer that it is about
-  DLDataType dtype{};  // offer
-  Shape shape{};       // offer: the tensor's; accept: a chunk's
-  Shape grains{};      // offer: see Chunks
-  uint64_t number = 0; // address: the tag to send with; refuse: a DLF_ERROR_*
-  std::string bytes{}; // hello: the token; address: a UCX worker's; refuse: the reason
+  uint32_t serial = 0;  // every message about an offer: that offer's number
+  DLDataType dtype{};   // offer
+  Shape shape{};        // offer: of the tensor; accept: of a chunk
+  Shape alignments{};   // offer: see chunks.hpp
+  uint64_t number = 0;  // response, admit: features; address: a UCX tag; refuse: a DLF_ERROR_*; chunk: the body's size
+  Bytes32 nonce{};      // hello
+  Bytes32 public_key{}; // hello, challenge
+  Bytes32 proof{};      // challenge, response
+  std::string bytes{};  // address: of a UCX worker, or empty to do without UCX; refuse: the reason
 };
 
 struct Parsed {
@@ -33,8 +63,10 @@ struct Parsed {
   size_t size;
 };
 
-// The message that `bytes` start with, or nothing if more are needed to tell. Throws an Error as soon as they cannot be
-// one: DLF_ERROR_UNSUPPORTED for another version, and otherwise DLF_ERROR_DISCONNECTED.
+// Returns the message that `bytes` start with, or nothing if it is incomplete. Throws as soon as they cannot be a valid
+// message: DLF_ERROR_UNSUPPORTED for another version, and otherwise DLF_ERROR_DISCONNECTED.
+//
+// Parsing and encoding a chunk cover only its header. Its body goes straight between the socket and the tensor.
 std::optional<Parsed> parse(std::span<const uint8_t> bytes);
 
 std::vector<uint8_t> encode(const Message &message);

@@ -97,14 +97,14 @@ void operator delete(void *block) noexcept {
 void operator delete(void *block, size_t) noexcept { operator delete(block); }
 
 TEST_CASE("A send or receive that runs out of memory says so and leaks nothing", "[faults]") {
-  const Setting lightest("UCX_TLS", "tcp");
+  const Setting lightest("UCX_TLS", over_socket);
   fail_each_step([](Fault fault) { return transfer_under(fault, true, false); });
   fail_each_step([](Fault fault) { return transfer_under(fault, false, false); });
   fail_each_step([](Fault fault) { return transfer_under(fault, false, true); });
 }
 
 TEST_CASE("A listen, accept or connect that runs out of memory says so and leaks nothing", "[faults]") {
-  const Setting lightest("UCX_TLS", "tcp");
+  const Setting lightest("UCX_TLS", over_socket);
   fail_each_step([](Fault fault) {
     dlf_ucx_listener *listener = nullptr;
     const int32_t code = code_under(fault, [&] { return dlf_ucx_listen(nullptr, 0, token, nullptr, &listener); });

@@ -181,11 +181,11 @@ TEST_CASE("Closing ends the calls of other threads and of the peer") {
 }
 
 TEST_CASE("Either side may close while chunks are being copied") {
-  const Setting only("UCX_TLS", GENERATE("sm", "tcp"));
+  const Setting only("UCX_TLS", GENERATE(over_shared_memory, over_socket, over_ucx_tcp));
   const DLDataType type = dtype("uint8");
   const int64_t size = 32 << 20;
   const Context cpu = open_context("cpu");
-  for (int round = 0; round < 24; round++) {
+  for (int round = 0; round < 16; round++) {
     const Pair pair;
     std::atomic<bool> flowing = false;
     // The tensor is freed as soon as a call has failed.
@@ -205,7 +205,7 @@ TEST_CASE("Either side may close while chunks are being copied") {
     });
     while (!flowing)
       usleep(100);
-    usleep(500 + 100 * round);
+    usleep(500 + 150 * round);
     dlf_ucx_connection_close((round % 2 ? pair.accepted : pair.connected).get());
     CHECK(sending.result() == disconnected());
     CHECK(receiving.result() == disconnected());

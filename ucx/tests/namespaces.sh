@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Runs a test program in one network namespace and its peers in another, with only a cable between them. Both are made
-# inside a third that has its own mounts, so nothing of them is seen outside or left behind.
+# inside a third that has its own mounts, so nothing of them is seen outside or left behind. The peers also get
+# an IPC namespace of their own, so that UCX takes them for another machine.
 set -euo pipefail
 
 if [[ ${1:-} != --inside ]]; then
@@ -16,6 +17,7 @@ ip netns add far
 ip link add cable netns near type veth peer name cable netns far
 ip -netns near address add 192.0.2.1/24 dev cable
 ip -netns far address add 192.0.2.2/24 dev cable
+ip -netns near link set lo up
 ip -netns near link set cable up
 ip -netns far link set cable up
 # UCX takes only devices that are running, which the kernel notes up to a second later.

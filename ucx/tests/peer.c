@@ -1,7 +1,11 @@
-/* The other process of a test: peer ROLE PORT [HOST]. It connects, and then by its role:
+/* The other process of a test: peer ROLE PORT [HOST]. The roles are:
  *
- *   echo                      sends back each tensor, until the connection is closed
- *   {die,stop}-{sending,receiving}   is killed or stopped half-way through 16 MiB of uint8 */
+ *   echo                             connects, and sends back each tensor until the connection is closed
+ *   echo-after-refusals              the same, but connects again whenever the listener lacks the resources
+ *   many                             makes connections and keeps them open, also after a refusal, until it is killed
+ *   pause-connecting                 echo, but stopped by SIGSTOP while it waits in its connect
+ *   pause-offering                   connects, and is stopped while it waits to send the int8 scalar 42
+ *   {die,stop}-{sending,receiving}   connects, and is killed or stopped half-way through 16 MiB of uint8 */
 #include <dlferry/ucx.h>
 
 #include <signal.h>
@@ -9,6 +13,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 static void must(dlf_error *error) {
   if (error) {
@@ -32,11 +37,11 @@ static void echo(dlf_ucx_connection *connection) {
   dlf_context_release(cpu);
 }
 
-static volatile sig_atomic_t fate;
+static volatile sig_atomic_t signal_to_raise = SIGSTOP;
 
-static void meet_fate(int fault) {
-  (void)fault;
-  raise(fate);
+static void raise_instead(int caught) {
+  (void)caught;
+  raise(signal_to_raise);
 }
 
 /* The tensor has gaps, so that this process itself touches its elements, and its second half faults. */
@@ -44,23 +49,54 @@ static void fail_half_way(dlf_ucx_connection *connection, int sends) {
   int64_t count = 16 << 20, stride = 2;
   char *data = mmap(NULL, 2 * count, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   mprotect(data + count, count, PROT_NONE);
-  signal(SIGSEGV, meet_fate);
+  signal(SIGSEGV, raise_instead);
   const dlf_tensor tensor = {.version = {DLPACK_MAJOR_VERSION, 0},
                              .dl_tensor = {data, {kDLCPU, 0}, 1, {kDLUInt, 8, 1}, &count, &stride, 0}};
   must(sends ? dlf_ucx_send(connection, &tensor, NULL, -1) : dlf_ucx_receive_into(connection, &tensor, NULL, -1));
 }
 
+static void stop_soon(void) {
+  signal(SIGALRM, raise_instead);
+  ualarm(300000, 0);
+}
+
+static void pause_offering(dlf_ucx_connection *connection) {
+  int8_t value = 42;
+  const dlf_tensor scalar = {.version = {DLPACK_MAJOR_VERSION, 0},
+                             .dl_tensor = {&value, {kDLCPU, 0}, 0, {kDLInt, 8, 1}, NULL, NULL, 0}};
+  stop_soon();
+  must(dlf_ucx_send(connection, &scalar, NULL, -1));
+}
+
+static dlf_ucx_connection *connect_to(const char *host, const char *port, int retries) {
+  const dlf_ucx_limits limits = {.struct_size = sizeof limits, .silence_ns = -1};
+  dlf_ucx_connection *connection;
+  dlf_error *error;
+  while ((error = dlf_ucx_connect(host, (int32_t)strtol(port, NULL, 10), "secret", &limits, -1, &connection)) &&
+         retries && !strstr(dlf_error_message(error), "cannot connect"))
+    dlf_error_release(error);
+  must(error);
+  return connection;
+}
+
 int main(int count, char **words) {
   if (count < 3)
     return 2;
-  const dlf_ucx_limits limits = {.struct_size = sizeof limits, .silence_ns = -1};
-  dlf_ucx_connection *connection;
-  must(dlf_ucx_connect(words[3], (int32_t)strtol(words[2], NULL, 10), "secret", &limits, -1, &connection));
-  fate = strstr(words[1], "die") ? SIGKILL : SIGSTOP;
-  if (strcmp(words[1], "echo") == 0)
-    echo(connection);
+  const char *role = words[1], *port = words[2], *host = words[3];
+  if (strcmp(role, "many") == 0)
+    for (;;)
+      connect_to(host, port, 1);
+  if (strcmp(role, "pause-connecting") == 0)
+    stop_soon();
+  dlf_ucx_connection *connection = connect_to(host, port, strcmp(role, "echo-after-refusals") == 0);
+  if (strstr(role, "die"))
+    signal_to_raise = SIGKILL;
+  if (strcmp(role, "pause-offering") == 0)
+    pause_offering(connection);
+  else if (strstr(role, "-sending") || strstr(role, "-receiving"))
+    fail_half_way(connection, strstr(role, "sending") != NULL);
   else
-    fail_half_way(connection, strstr(words[1], "sending") != NULL);
+    echo(connection);
   dlf_ucx_connection_release(connection);
   return 0;
 }

@@ -41,6 +41,20 @@ Outcome receive(const Connection &connection, const Operand &dst, int64_t timeou
   return outcome(dlf_ucx_receive_into(connection.get(), dst.get(), nullptr, timeout));
 }
 
+Outcome try_connect(int32_t port, const char *shown_token, int64_t timeout) {
+  auto *connection = stale<dlf_ucx_connection>();
+  const Outcome result = outcome(dlf_ucx_connect(nullptr, port, shown_token, &patient, timeout, &connection));
+  dlf_ucx_connection_release(connection);
+  return result;
+}
+
+Outcome try_accept(const Listener &listener, int64_t timeout) {
+  auto *connection = stale<dlf_ucx_connection>();
+  const Outcome result = outcome(dlf_ucx_accept(listener.get(), timeout, &connection));
+  dlf_ucx_connection_release(connection);
+  return result;
+}
+
 Meanwhile::Meanwhile(std::function<Outcome()> call)
     : thread_([this, call = std::move(call)] {
         try {
@@ -78,7 +92,7 @@ Peer::Peer(const Listener &listener, const char *role) {
   const std::string port = std::to_string(dlf_ucx_listener_port(listener.get()));
   std::vector<const char *> words{std::getenv("DLFERRY_TEST_PEER"), role, port.c_str(), host(), nullptr};
   if (const char *space = std::getenv("DLFERRY_TEST_PEER_NAMESPACE"))
-    words.insert(words.begin(), {"ip", "netns", "exec", space});
+    words.insert(words.begin(), {"ip", "netns", "exec", space, "unshare", "--ipc"});
   if (!words[0] || posix_spawnp(&process_, words[0], nullptr, nullptr, const_cast<char **>(words.data()), environ))
     throw std::runtime_error("cannot start the program that DLFERRY_TEST_PEER names");
 }
@@ -96,9 +110,21 @@ int Peer::wait() {
   return WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status);
 }
 
-Setting::Setting(const char *name, const char *value) : name_(name) { setenv(name, value, 1); }
+void Peer::wait_until_stopped() const {
+  int status = 0;
+  if (waitpid(process_, &status, WUNTRACED) != process_ || !WIFSTOPPED(status))
+    throw std::runtime_error("the peer ended instead of stopping");
+}
 
-Setting::~Setting() { unsetenv(name_); }
+void Peer::resume() const { kill(process_, SIGCONT); }
+
+Setting::Setting(const char *name, const char *value) : name_(name) {
+  if (const char *before = std::getenv(name))
+    before_ = before;
+  setenv(name, value, 1);
+}
+
+Setting::~Setting() { before_ ? setenv(name_, before_->c_str(), 1) : unsetenv(name_); }
 
 std::string holdings() {
   int descriptors = 0, shared = 0;

@@ -6,6 +6,7 @@
 #include <dlferry/ucx.h>
 
 #include <functional>
+#include <optional>
 #include <sys/types.h>
 #include <thread>
 
@@ -32,6 +33,13 @@ Connection accept(const Listener &listener);
 Connection connect(const Listener &listener);
 Outcome send(const Connection &connection, const Operand &src, int64_t timeout = patiently);
 Outcome receive(const Connection &connection, const Operand &dst, int64_t timeout = patiently);
+
+// Both release the connection that they make.
+Outcome try_connect(int32_t port, const char *shown_token, int64_t timeout = patiently);
+Outcome try_accept(const Listener &listener, int64_t timeout);
+
+// Values of UCX_TLS. With the first, UCX reaches no peer, so the socket carries the chunks.
+constexpr const char *over_socket = "self", *over_shared_memory = "sm", *over_ucx_tcp = "tcp";
 
 // A call on another thread.
 class Meanwhile {
@@ -64,6 +72,8 @@ public:
   ~Peer();
   // Its exit status, or the signal that ended it, negated.
   int wait();
+  void wait_until_stopped() const;
+  void resume() const;
 
 private:
   pid_t process_ = 0;
@@ -78,6 +88,7 @@ public:
 
 private:
   const char *name_;
+  std::optional<std::string> before_;
 };
 
 // The open descriptors and shared mappings of this process, as text.

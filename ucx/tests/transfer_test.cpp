@@ -3,6 +3,7 @@
 #include "support/generator.hpp"
 
 #include <catch2/catch_test_macros.hpp>
+#include <catch2/generators/catch_generators.hpp>
 
 #include <csignal>
 #include <fstream>
@@ -39,16 +40,16 @@ std::string round_trip(Generator &random, const Connection &peer, const Transfer
 void check_many_chunks(const Connection &peer, Memory memory) {
   const Shape shape{1201, 1103};
   const Layout rows = dense(dtype("int64"), shape), columns = strided(dtype("int64"), shape, {1, -shape[0]});
-  const Operand first(memory, rows), turned(memory, columns), last(memory, rows);
+  const Operand first(memory, rows), transposed(memory, columns), last(memory, rows);
   last.set_bytes(first.bytes());
   REQUIRE(send(peer, first) == success);
-  REQUIRE(receive(peer, turned) == success);
+  REQUIRE(receive(peer, transposed) == success);
   const Operand copied(Memory::pageable, rows);
   copied.set_bytes(first.bytes());
-  must(dlf_copy(copied.get(), turned.get(), nullptr, nullptr));
+  must(dlf_copy(copied.get(), transposed.get(), nullptr, nullptr));
   CHECK((copied.bytes() == first.bytes()));
   must(dlf_copy(last.get(), Operand(Memory::pageable, strided(rows.dtype, shape, {0, 0})).get(), nullptr, nullptr));
-  REQUIRE(send(peer, turned) == success);
+  REQUIRE(send(peer, transposed) == success);
   REQUIRE(receive(peer, last) == success);
   CHECK((last.bytes() == first.bytes()));
 }
@@ -76,7 +77,7 @@ void check_failing_peer(const char *transports, const std::string &role) {
   const bool dies = role.starts_with("die");
   const Setting only("UCX_TLS", transports);
   const Listener listener =
-      listen({.struct_size = sizeof patient, .silence_ns = dies ? patiently : 4000 * millisecond});
+      listen({.struct_size = sizeof patient, .silence_ns = dies ? patiently : 3000 * millisecond});
   const auto serve = [&] {
     const Peer process(listener, "echo");
     const Connection peer = accept(listener);
@@ -110,7 +111,25 @@ TEST_CASE("Random tensors cross shared memory where processes may not read each 
   check_random_tensors("posix", {Memory::pageable}, 100);
 }
 
-TEST_CASE("Random tensors cross TCP", "[network]") { check_random_tensors("tcp", {Memory::pageable}, 400); }
+TEST_CASE("Random tensors cross the socket") { check_random_tensors(over_socket, {Memory::pageable}, 400); }
+
+TEST_CASE("Random tensors cross with the default settings", "[network]") {
+  check_random_tensors("all", {Memory::pageable}, 200);
+}
+
+TEST_CASE("Random tensors cross UCX's TCP", "[network]") {
+  check_random_tensors(over_ucx_tcp, {Memory::pageable}, 200);
+}
+
+TEST_CASE("Peers that allow UCX different transports still exchange tensors") {
+  const auto [ours, theirs] =
+      GENERATE(std::pair{"all", "tcp"}, std::pair{"tcp", "all"}, std::pair{"sm,tcp", "tcp"}, std::pair{"all", "self"});
+  const Listener listener = listen();
+  const Setting for_them("UCX_TLS", theirs);
+  const Peer process(listener, "echo");
+  const Setting for_us("UCX_TLS", ours);
+  check_many_chunks(accept(listener), Memory::pageable);
+}
 
 TEST_CASE("Peers with different TCP segment sizes do not overrun each other's buffers") {
   const Setting only("UCX_TLS", "tcp");
@@ -128,12 +147,14 @@ TEST_CASE("Peers with different TCP segment sizes do not overrun each other's bu
 
 TEST_CASE("Random tensors go from and to every kind of CUDA memory", "[cuda]") {
   SKIP_WITHOUT_GPU();
-  check_random_tensors("all", memories(), 200);
+  check_random_tensors(GENERATE("all", over_socket), memories(), 120);
 }
 
 TEST_CASE("A peer that is killed in the middle of a tensor gives an error over TCP", "[network]") {
-  check_failing_peer("tcp", "die-sending");
-  check_failing_peer("tcp", "die-receiving");
+  for (const char *transports : {over_socket, over_ucx_tcp}) {
+    check_failing_peer(transports, "die-sending");
+    check_failing_peer(transports, "die-receiving");
+  }
 }
 
 TEST_CASE("A peer that is killed in the middle of a tensor gives an error over shared memory") {
@@ -143,7 +164,8 @@ TEST_CASE("A peer that is killed in the middle of a tensor gives an error over s
 
 TEST_CASE("A peer that falls silent in the middle of a tensor is given up") {
   check_failing_peer("sm", "stop-receiving");
-  check_failing_peer("tcp", "stop-sending");
+  check_failing_peer(over_socket, "stop-sending");
+  check_failing_peer(over_socket, "stop-receiving");
 }
 
 TEST_CASE("A tensor above 256 MiB is packed and unpacked in less", "[huge]") {

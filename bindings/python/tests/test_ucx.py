@@ -45,7 +45,7 @@ def assert_usable(pair, other):
     sent.result()
 
 
-def test_a_tensor_is_turned_and_converted_on_either_side(pair, other, memory, other_memory):
+def test_a_tensor_is_transposed_and_converted_on_either_side(pair, other, memory, other_memory):
     near, far = pair
     sent = other(near.send, dlferry.to(X, memory), dtype="int16", axes=(1, 0, -1), timeout=PATIENCE)
     received = far.receive(other_memory, dtype=np.float32, axes=(-1, 0, 1), timeout=PATIENCE)
@@ -150,9 +150,11 @@ def test_a_refused_tensor_fails_on_both_sides_and_the_next_follows(pair, other, 
     assert_usable(pair, other)
 
 
-def test_an_accept_that_times_out_says_why_a_caller_was_turned_away(listener):
-    with pytest.raises(TimeoutError):
-        ucx.connect(HOST, listener.port, token="a guess", timeout=0)
+def test_an_accept_that_times_out_says_why_a_client_was_turned_away(listener, other):
+    guess = other(ucx.connect, HOST, listener.port, token="a guess", timeout=PATIENCE)
+    while not guess.done():
+        with pytest.raises(TimeoutError):
+            listener.accept(timeout=0.05)
     with pytest.raises(TimeoutError, match="turned away: the token is wrong"):
         listener.accept(timeout=0.25)
 

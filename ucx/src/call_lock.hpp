@@ -1,4 +1,5 @@
-// Who may use a listener or a connection: one thread at a time, of the process that made it, until it is closed.
+// Guards a listener or a connection. One thread at a time may use it, only in the process that made it, and only until
+// it is closed.
 #pragma once
 #include "error.hpp"
 #include "socket.hpp"
@@ -9,34 +10,36 @@
 
 namespace dlf::ucx {
 
-class Turns {
+class CallLock {
 public:
-  using Turn = std::unique_lock<std::timed_mutex>;
+  using Guard = std::unique_lock<std::timed_mutex>;
 
-  explicit Turns(const char *noun) : noun_(noun) {}
+  // `noun` names the guarded object in error messages.
+  explicit CallLock(const char *noun) : noun_(noun) {}
 
-  Turn take(Deadline deadline) {
+  Guard lock(Deadline deadline) {
     if (inherited())
       throw Error(DLF_ERROR_DISCONNECTED, text("the ", noun_, " belongs to the process that forked this one"), EBADF);
     require_open();
-    Turn turn = deadline == never ? Turn(mutex_) : Turn(mutex_, deadline);
+    Guard guard = deadline == never ? Guard(mutex_) : Guard(mutex_, deadline);
     require_open();
-    if (!turn)
+    if (!guard)
       throw Error(DLF_ERROR_TIMEOUT, text("another thread used the ", noun_, " for all of the timeout"));
-    return turn;
+    return guard;
   }
-  Turn try_take() noexcept { return {mutex_, std::try_to_lock}; }
+  Guard try_lock() noexcept { return {mutex_, std::try_to_lock}; }
 
   void require_open() const {
     if (closed_)
       throw Error(DLF_ERROR_DISCONNECTED, text("the ", noun_, " has been closed"));
   }
-  // Whether this call closed it. A forked child shares the sockets with its parent, and so never does.
+  // Returns whether this call closed the object. In a forked child it never does, since the object is the parent's.
   bool close() noexcept { return !inherited() && !closed_.exchange(true); }
   bool closed() const noexcept { return closed_; }
-  bool inherited() const noexcept { return getpid() != process_; }
 
 private:
+  bool inherited() const noexcept { return getpid() != process_; }
+
   const char *noun_;
   pid_t process_ = getpid();
   std::timed_mutex mutex_;
