@@ -4,6 +4,7 @@
 #include "backends/cuda/kernels/plan_general.hpp"
 #include "backends/cuda/kernels/plan_tuned.hpp"
 #include "backends/cuda/kernels/table.hpp"
+#include "plan/shared_bytes.hpp"
 
 #include <algorithm>
 #include <array>
@@ -139,7 +140,7 @@ public:
 
   void add(const Job &job) {
     const int64_t work = work_of(job);
-    if (job.indexed() || shares_bytes(job) || work > most_elements / 2)
+    if (job.indexed() || may_share_bytes(job, SharedWith::anything) || work > most_elements / 2)
       launch_alone(job, launch_);
     else if (const int64_t bytes = job.flat_bytes())
       add_piece(job, bytes);

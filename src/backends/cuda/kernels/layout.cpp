@@ -1,5 +1,7 @@
 #include "backends/cuda/kernels/layout.hpp"
 
+#include "plan/merge.hpp"
+
 #include <algorithm>
 
 namespace dlf::cuda {
@@ -12,13 +14,9 @@ bool is_contiguous(const SliceAxis &axis) { return axis.dst == 1 && axis.src == 
 // Axes that only a factor kept apart are merged.
 SliceAxes axes_of(const Job &job) {
   SliceAxes axes;
-  for (const Axis &axis : std::span(job.nest).first(job.nest.size() - job.indexed())) {
-    if (!axes.empty() && axis.dst == axes.back().dst * axes.back().extent &&
-        axis.src == axes.back().src * axes.back().extent)
-      axes.back().extent *= axis.extent;
-    else
-      axes.push_back({axis.extent, axis.dst, axis.src, 0});
-  }
+  for (const Axis &axis : std::span(job.nest).first(job.nest.size() - job.indexed()))
+    axes.push_back({axis.extent, axis.dst, axis.src, 0});
+  merge_axes<&SliceAxis::dst, &SliceAxis::src>(axes);
   return axes;
 }
 

@@ -1,6 +1,7 @@
 #include "backends/cuda/kernels/plan_general.hpp"
 
 #include "backends/cuda/kernels/table.hpp"
+#include "plan/shared_bytes.hpp"
 
 #include <numeric>
 
@@ -21,20 +22,10 @@ size_t task_bytes(const Job &job) {
 
 } // namespace
 
-bool shares_bytes(const Job &job) {
-  const Element &to = job.conversion.to;
-  if (!to.packed())
-    return false;
-  int64_t steps = job.nest[0].extent;
-  for (size_t k = 1; k < job.nest.size(); k++)
-    steps |= job.nest[k].dst;
-  return job.nest[0].dst != 1 || job.dst.bit() != 0 || (steps & 7) * to.bits % 8 != 0;
-}
-
 void GeneralLaunches::run_alone(const Job &job, Launcher launch) {
   GeneralLaunches launches(launch);
   launches.add(job);
-  if (!job.indexed() || !shares_bytes(job))
+  if (!job.indexed() || !may_share_bytes(job, SharedWith::anything))
     return launches.flush();
   const int step = std::gcd(job.conversion.to.bits, 8);
   for (int start_bit = job.dst.bit() % step; start_bit < General::start_bit_period; start_bit += step)

@@ -6,9 +6,6 @@
 
 namespace dlf::cuda {
 
-// Whether a byte of the destination also holds bits of something else, such as another job or slice.
-bool shares_bytes(const Job &job);
-
 class GeneralLaunches {
 public:
   explicit GeneralLaunches(Launcher launch) : launch_(launch), payload_(parameter_) {}
