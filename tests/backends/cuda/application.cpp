@@ -178,6 +178,7 @@ void await_blocked_threads(int64_t count) {
 }
 
 Graph::Graph(const Stream &stream, const std::function<void()> &work) {
+  pinned(); // its first use registers memory, which a capture does not allow
   const auto in_context = [&](auto call) {
     const Current current(stream.context_);
     return call();
