@@ -12,6 +12,9 @@ typedef int hipMemcpyKind;
 typedef int hipStreamCaptureMode;
 typedef struct ihipStream_t *hipStream_t;
 typedef struct ihipEvent_t *hipEvent_t;
+typedef struct hipMemLocation {
+  int type, id;
+} hipMemLocation;
 
 enum {
   hipSuccess = 0,
@@ -34,6 +37,7 @@ enum {
 };
 enum { hipMemcpyDefault = 4, hipStreamNonBlocking = 1, hipEventDisableTiming = 2, hipHostMallocPortable = 1 };
 enum { hipStreamCaptureModeGlobal = 0, hipStreamCaptureModeRelaxed = 2 };
+enum { hipMemLocationTypeDevice = 1, hipMemAccessFlagsProtReadWrite = 3 };
 
 const char *hipGetErrorName(hipError_t error);
 hipError_t hipGetLastError(void);
@@ -47,6 +51,7 @@ hipError_t hipFree(void *data);
 hipError_t hipHostMalloc(void **data, size_t bytes, unsigned flags);
 hipError_t hipHostFree(void *data);
 hipError_t hipMemGetAddressRange(void **base, size_t *bytes, void *data);
+hipError_t hipMemGetAccess(unsigned long long *flags, const hipMemLocation *location, void *data);
 hipError_t hipMemcpyAsync(void *dst, const void *src, size_t bytes, hipMemcpyKind kind, hipStream_t stream);
 hipError_t hipMemcpy2DAsync(void *dst, size_t dst_pitch, const void *src, size_t src_pitch, size_t bytes, size_t rows,
                             hipMemcpyKind kind, hipStream_t stream);

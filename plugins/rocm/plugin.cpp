@@ -2,10 +2,12 @@
 #include "rocm/hip.h"
 #include "table.hpp"
 
+#include <algorithm>
 #include <cstring>
 #include <dlfcn.h>
 #include <optional>
 #include <unistd.h>
+#include <utility>
 
 namespace dlf::plugins {
 namespace {
@@ -120,6 +122,25 @@ struct Destroy {
 std::byte *at(void *data, uint64_t offset) { return static_cast<std::byte *>(data) + offset; }
 hipStream_t stream_of(void *on) { return static_cast<hipStream_t>(on); }
 
+// An allocation, or one piece from hipMemMap. Older releases of HIP refuse a copy that leaves its piece.
+struct Range {
+  std::byte *begin, *end;
+};
+
+Range range_at(std::byte *address) {
+  void *base = nullptr;
+  size_t size = 0;
+  const hipError_t error = forgotten(HIP(hipMemGetAddressRange)(&base, &size, address));
+  // Releases differ in their answer to an address that they do not know.
+  if (code_of(error) == DLF_ERROR_DEVICE_LOST)
+    require(error, "hipMemGetAddressRange");
+  if (error != hipSuccess || address >= at(base, size))
+    throw Failure(DLF_ERROR_INVALID_ARGUMENT, "the tensor does not lie in memory that HIP allocated", error);
+  return {at(base, 0), at(base, size)};
+}
+
+uint64_t bytes_left_at(std::byte *address) { return range_at(address).end - address; }
+
 // What the two kinds of memory share. The default stream is HIP's null stream.
 class Gpu : public Identity {
 public:
@@ -168,27 +189,29 @@ public:
 
   void check(void *data, uint64_t offset, uint64_t bytes) {
     const Current current(index);
-    void *base = nullptr;
-    size_t size = 0;
-    const hipError_t error = forgotten(HIP(hipMemGetAddressRange)(&base, &size, at(data, offset)));
-    // Releases differ in their answer to an address that they do not know.
-    if (error != hipSuccess && code_of(error) != DLF_ERROR_DEVICE_LOST)
-      throw Failure(DLF_ERROR_INVALID_ARGUMENT, "the tensor does not start in memory that HIP allocated", error);
-    require(error, "hipMemGetAddressRange");
-    require_within(at(data, offset) - at(base, 0), bytes, size);
+    std::byte *first = at(data, offset);
+    const Range range = range_at(first);
+    std::byte *end = range.end;
+    // An application maps pieces one after another on purpose. Any other neighbour is somebody else's allocation.
+    while (std::cmp_less(end - first, bytes) && is_mapped_piece(end - 1) && is_mapped_piece(end))
+      end = range_at(end).end;
+    require_within(first - range.begin, bytes, end - range.begin);
   }
 
   void read(void *data, const Rows &rows, std::byte *host) {
-    move(host, rows.bytes, at(data, rows.offset), rows.pitch, rows);
+    move(host, rows.bytes, at(data, rows.offset), rows.pitch, at(data, rows.offset), rows);
   }
 
   void write(void *data, const Rows &rows, const std::byte *host) {
-    move(at(data, rows.offset), rows.pitch, host, rows.bytes, rows);
+    move(at(data, rows.offset), rows.pitch, host, rows.bytes, at(data, rows.offset), rows);
   }
 
   void copy(void *on, void *dst, uint64_t to, void *src, uint64_t from, uint64_t bytes) {
     const Current current(index);
-    REQUIRE(hipMemcpyAsync, at(dst, to), at(src, from), bytes, hipMemcpyDefault, stream_of(on));
+    for (uint64_t done = 0, part = 0; done < bytes; done += part) {
+      part = std::min({bytes - done, bytes_left_at(at(dst, to + done)), bytes_left_at(at(src, from + done))});
+      REQUIRE(hipMemcpyAsync, at(dst, to + done), at(src, from + done), part, hipMemcpyDefault, stream_of(on));
+    }
   }
 
   Event record(void *on) {
@@ -215,15 +238,31 @@ public:
   }
 
 private:
-  void move(std::byte *dst, uint64_t dst_pitch, const std::byte *src, uint64_t src_pitch, const Rows &rows) {
+  bool is_mapped_piece(void *address) const {
+    const hipMemLocation device{hipMemLocationTypeDevice, index};
+    unsigned long long access = 0;
+    return forgotten(HIP(hipMemGetAccess)(&access, &device, address)) == hipSuccess && access != 0;
+  }
+
+  // `on_device` is whichever of `dst` and `src` is the device's side.
+  void move(std::byte *dst, uint64_t dst_pitch, const std::byte *src, uint64_t src_pitch, std::byte *on_device,
+            const Rows &rows) {
     const Current current(index);
-    // A pitch may be at most hipDeviceAttributeMaxPitch, which is an int.
-    const uint64_t together = rows.pitch <= INT32_MAX ? rows.count : 1;
-    for (uint64_t row = 0; row < rows.count; row += together, dst += dst_pitch, src += src_pitch) {
-      if (together == 1)
-        REQUIRE(hipMemcpyAsync, dst, src, rows.bytes, hipMemcpyDefault, own_.get());
-      else
-        REQUIRE(hipMemcpy2DAsync, dst, dst_pitch, src, src_pitch, rows.bytes, together, hipMemcpyDefault, own_.get());
+    for (uint64_t row = 0, column = 0; row < rows.count;) {
+      std::byte *to = dst + row * dst_pitch + column;
+      const std::byte *from = src + row * src_pitch + column;
+      const uint64_t left = bytes_left_at(on_device + row * rows.pitch + column);
+      // A pitch may be at most hipDeviceAttributeMaxPitch, which is an int.
+      if (column == 0 && row + 1 < rows.count && rows.pitch <= INT32_MAX && left >= rows.pitch + rows.bytes) {
+        const uint64_t together = std::min(rows.count - row, (left - rows.bytes) / rows.pitch + 1);
+        REQUIRE(hipMemcpy2DAsync, to, dst_pitch, from, src_pitch, rows.bytes, together, hipMemcpyDefault, own_.get());
+        row += together;
+      } else {
+        const uint64_t part = std::min(rows.bytes - column, left);
+        REQUIRE(hipMemcpyAsync, to, from, part, hipMemcpyDefault, own_.get());
+        column = (column + part) % rows.bytes;
+        row += column == 0;
+      }
       REQUIRE(hipStreamSynchronize, own_.get());
     }
   }

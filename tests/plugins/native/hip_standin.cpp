@@ -50,6 +50,7 @@ struct Allocation {
   size_t bytes;
   char *contents; // the allocation's own address, if it is pinned
   int device;
+  bool mapped = false; // by hipMemMap
 };
 
 struct Runtime {
@@ -173,6 +174,18 @@ void standin_hip_set_capturing(int capturing) {
   serve(__func__, [&] { runtime().capturing = capturing; });
 }
 
+void *standin_hip_adjacent(size_t count, size_t bytes, int mapped) {
+  void *data = nullptr;
+  serve(__func__, [&] {
+    allocate(&data, count * bytes, false);
+    const auto *start = static_cast<const char *>(data);
+    char *contents = runtime().allocations[start].contents;
+    for (size_t i = 0; i < count; i++)
+      runtime().allocations[start + i * bytes] = {bytes, contents + i * bytes, current, mapped != 0};
+  });
+  return data;
+}
+
 size_t standin_hip_live_objects() {
   const std::scoped_lock lock(runtime().mutex);
   return runtime().allocations.size() + runtime().streams.size() + runtime().events.size();
@@ -226,6 +239,14 @@ hipError_t hipMemGetAddressRange(void **base, size_t *bytes, void *data) {
     require(found, hipErrorNotFound);
     *base = const_cast<char *>(found->first);
     *bytes = found->second.bytes;
+  });
+}
+
+hipError_t hipMemGetAccess(unsigned long long *flags, const hipMemLocation *location, void *data) {
+  return serve(__func__, [&] {
+    const auto *found = allocation_at(data);
+    require(location->type == hipMemLocationTypeDevice && found && found->second.mapped, hipErrorInvalidValue);
+    *flags = location->id == found->second.device ? hipMemAccessFlagsProtReadWrite : 0;
   });
 }
 

@@ -149,6 +149,39 @@ TEST_CASE("rows may lie further apart than HIP's largest pitch") {
   CHECK(back == bytes);
 }
 
+TEST_CASE("a tensor may lie over pieces from hipMemMap, but not over two allocations") {
+  constexpr int64_t piece = 64 << 10, pieces = 3, offset = 1000, rows = 150;
+  Rocm application(0);
+  const auto adjacent = [&](bool mapped) {
+    auto *data = static_cast<char *>(standin_hip_adjacent(pieces, piece, mapped));
+    for (int64_t i = 0; i < pieces; i++)
+      application.buffers.emplace_back(data + i * piece);
+    return data;
+  };
+  char *first = adjacent(true), *second = adjacent(true);
+  // Pieces end inside a row, or with the longer pitch between two.
+  const auto [columns, pitch] = GENERATE(table<int64_t, int64_t>({{1000, 1000}, {1000, 1100}, {512, 1280}}));
+  CAPTURE(columns, pitch);
+  const Tensor written = application.view(first, offset, {rows, columns}, {pitch, 1});
+  const Tensor copied = application.view(second, 3 * offset, {rows, columns}, {pitch, 1});
+  Bytes bytes = pattern(rows * columns, 6), back(bytes.size());
+  must(dlf_copy(written.get(), host_view(bytes, {rows, columns}).get(), nullptr, nullptr));
+  CHECK(application.contents_of(first + offset + (rows - 1) * pitch, columns) ==
+        Bytes(bytes.end() - columns, bytes.end()));
+  must(dlf_copy(copied.get(), written.get(), nullptr, nullptr));
+  must(dlf_copy(host_view(back, {rows, columns}).get(), copied.get(), nullptr, nullptr));
+  CHECK(back == bytes);
+
+  Bytes two(2);
+  for (char *last_byte : {adjacent(false) + piece - 1, first + pieces * piece - 1}) {
+    // The mapping of the other pieces may happen to follow.
+    if (last_byte + 1 != second)
+      CHECK(outcome(dlf_copy(host_view(two).get(), application.view(last_byte, 0, {2}).get(), nullptr, nullptr)) ==
+            invalid_argument());
+  }
+  CHECK(hipGetLastError() == hipSuccess);
+}
+
 TEST_CASE("a failing call is reported with HIP's code, and leaks nothing") {
   const auto [function, error, code] = GENERATE(table<const char *, hipError_t, int32_t>({
       {"hipMalloc", hipErrorOutOfMemory, DLF_ERROR_OUT_OF_MEMORY},
