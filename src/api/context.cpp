@@ -15,7 +15,9 @@ namespace {
 constexpr size_t first_info_size = 40;
 
 std::unique_ptr<dlf_context> cuda_context(std::shared_ptr<Device> device, DLDeviceType type = kDLCUDA) {
-  const Memory memory = type == kDLCUDA ? Memory::device : type == kDLCUDAHost ? Memory::pinned : Memory::managed;
+  const Memory memory = type == kDLCUDA       ? Memory::device
+                        : type == kDLCUDAHost ? cuda::pinned_memory_of(*device)
+                                              : Memory::managed;
   const char *kind = type == kDLCUDA ? "" : type == kDLCUDAHost ? "pinned memory for " : "managed memory on ";
   // dlpack.h gives pinned and managed memory the index 0.
   const DLDevice label{type, type == kDLCUDA ? device->ordinal() : 0};

@@ -69,6 +69,11 @@ constexpr ArrayFormat formats[] = {
 
 } // namespace
 
+bool ArrayFormat::sampled_as_fractions() const {
+  const Format format = format_of(stored);
+  return kind == normalised || (kind == plain && format.family != Family::floating && format.bits < 32);
+}
+
 Type ArrayFormat::scaled() const {
   const Format format = format_of(stored);
   if (format.family == Family::signed_integer)

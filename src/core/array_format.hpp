@@ -27,7 +27,10 @@ struct ArrayFormat {
   int block_edge() const { return kind == compressed ? 4 : 1; }
   // Whether a float tensor can be had only from the texture unit.
   bool decoded() const { return kind == compressed || (kind == packed && !video); }
-  // The type that scales a normalised format's codes.
+  // Whether a texture reads each stored integer as a fraction of the largest one. It does so for plain integers of 8
+  // and 16 bits too, unless it has CU_TRSF_READ_AS_INTEGER.
+  bool sampled_as_fractions() const;
+  // The UNORM or SNORM type of those fractions.
   Type scaled() const;
   // The CUDA_ARRAY3D_* flags without which the driver refuses it.
   uint32_t needed_flags() const { return video ? 0x100 : 0; }

@@ -25,6 +25,9 @@ struct Place {
   uintptr_t base = 0;
   int64_t offset_bits = 0; // from `base`; a whole number of bytes unless the type is packed
   Memory memory = Memory::pageable;
+  // The tensor lies over several of CUDA's registrations or reservations. A kernel may cross from one into the next,
+  // but a call to a copy engine may not.
+  bool spans_ranges = false;
 
   uintptr_t address() const { return base + (offset_bits >> 3); }
   int bit() const { return static_cast<int>(offset_bits & 7); }

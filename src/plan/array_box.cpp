@@ -170,7 +170,7 @@ Box cells_of(const Box &texels, const ArrayFormat &format) {
 }
 
 uint32_t opaque_alpha(const ArrayFormat &format) {
-  const Format target = format_of(format.kind == ArrayFormat::normalised ? format.scaled() : format.stored);
+  const Format target = format_of(format.sampled_as_fractions() ? format.scaled() : format.stored);
   auto word = static_cast<uint32_t>(rules::encode(rules::decode(1, format_of(Type::uint8)), target, false, false));
   for (int bits = target.bits; bits < 32; bits *= 2)
     word |= word << bits;

@@ -52,7 +52,7 @@ struct ArrayBox {
 // The compressed blocks that hold these texels.
 Box cells_of(const Box &texels, const ArrayFormat &format);
 
-// As many stored values of 1 as fill 32 bits.
+// The stored value that a texture reads as 1, repeated to fill 32 bits.
 uint32_t opaque_alpha(const ArrayFormat &format);
 
 } // namespace dlf

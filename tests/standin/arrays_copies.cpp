@@ -41,7 +41,7 @@ struct Rows {
       require(says_host && address != 0 && !is_device_address(address) && !overlaps_allocation(address, span));
       return;
     }
-    require(span <= allocation->region.size - (address - allocation->region.address));
+    require(one_copy_covers(*allocation, address, span));
     if (allocation->kind == Allocation::Kind::device && (says_host || allocation->ordinal != context.ordinal))
       misuse(CUDA_ERROR_INVALID_VALUE, "an array's copy takes device memory for the host's, or for its own GPU's");
   }

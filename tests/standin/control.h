@@ -7,7 +7,10 @@
  *   STANDIN_GPUS            1; each is an H100 with 132 SMs
  *   STANDIN_PEER_ACCESS     0; what cuDeviceCanAccessPeer says of two GPUs
  *   STANDIN_MPS             0; with 1, exec affinity works
- *   STANDIN_OTHER_POINTERS  unset; if set, the GPUs say that kernels cannot use the host's address of pinned memory
+ *   STANDIN_OTHER_POINTERS  0; with 1, as on WSL, kernels reach registered memory only at its device pointer, which is
+ *                           not the host's address
+ *   STANDIN_COPY_ON_FORK    1; with 0, as before Linux 5.9, a fork parts the parent from its registered private pages,
+ *                           and the GPU goes on with the old ones
  *   STANDIN_INIT_RESULT     0; what cuInit returns, such as 100 for no device
  *   STANDIN_MEMORY_MIB      4096; of each GPU
  *

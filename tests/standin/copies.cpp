@@ -15,7 +15,7 @@ constexpr size_t inline_upload = 64 << 10;
 struct Side {
   Side(uint64_t address, uint64_t size) : allocation(allocation_at(address)), address(address) {
     if (allocation)
-      require(size <= allocation->region.size - (address - allocation->region.address));
+      require(one_copy_covers(*allocation, address, size));
     else if (is_device_address(address))
       misuse(CUDA_ERROR_INVALID_VALUE, "a copy names device memory that is not allocated");
     else

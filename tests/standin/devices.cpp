@@ -37,7 +37,7 @@ int attribute(CUdevice_attribute which, CUdevice ordinal) {
   case CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED:
     return 1;
   case CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM:
-    return !std::getenv("STANDIN_OTHER_POINTERS");
+    return !machine().settings.other_pointers;
   case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR:
   case CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS:
   case CU_DEVICE_ATTRIBUTE_COMPUTE_MODE:

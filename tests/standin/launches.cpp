@@ -21,12 +21,14 @@ public:
   Reach(Context &context, uint64_t queued_at) : context_(context), queued_at_(queued_at) {}
 
   Region region(uint64_t address) override {
-    const std::shared_ptr<Allocation> found = allocation_at(address);
+    const std::shared_ptr<Allocation> found = allocation_at(address & ~device_pointer_offset);
     if (!found || found->serial > queued_at_)
       throw Fault(CUDA_ERROR_ILLEGAL_ADDRESS, "a kernel touches memory that is pageable, freed or unregistered");
     if (found->kind == Allocation::Kind::device && found->ordinal != context_.ordinal)
       throw Fault(CUDA_ERROR_ILLEGAL_ADDRESS, "a kernel touches another GPU's memory");
-    return found->region;
+    if ((address & device_pointer_offset) != kernel_offset(*found))
+      throw Fault(CUDA_ERROR_ILLEGAL_ADDRESS, "a kernel touches memory at another address than its device pointer");
+    return {found->region.address + kernel_offset(*found), found->region.size, found->region.bytes};
   }
 
   uint64_t surface_address(uint64_t surface, uint32_t x_bytes, uint32_t y) override {

@@ -31,6 +31,8 @@ Settings read_settings() {
           .init_result = setting("STANDIN_INIT_RESULT", 0),
           .peer_access = setting("STANDIN_PEER_ACCESS", 0) != 0,
           .mps = setting("STANDIN_MPS", 0) != 0,
+          .other_pointers = setting("STANDIN_OTHER_POINTERS", 0) != 0,
+          .copy_on_fork = setting("STANDIN_COPY_ON_FORK", 1) != 0,
           .memory = int64_t{setting("STANDIN_MEMORY_MIB", 4096)} << 20};
 }
 
@@ -63,7 +65,7 @@ CUresult planned_failure(std::string_view name) {
 Machine::Machine() : settings(read_settings()) {
   for (int i = 0; i < settings.gpus; ++i)
     devices.push_back({.primary_handle = new_handle<CUcontext>(), .limit = settings.memory});
-  pthread_atfork(nullptr, nullptr, [] { forked = initialised.load(); });
+  pthread_atfork(nullptr, settings.copy_on_fork ? nullptr : strand_private_pages, [] { forked = initialised.load(); });
 }
 
 Machine &machine() {

@@ -110,13 +110,17 @@ struct Allocation {
   struct Free {
     void operator()(std::byte *bytes) const;
   };
+  using Storage = std::unique_ptr<std::byte, Free>;
+  // NULL if the host has no room.
+  static Storage new_storage(uint64_t size);
+
   Kind kind;
   Region region;
   uint64_t serial;
   int ordinal;
-  const Context *owner; // NULL for pool memory
-  std::unique_ptr<std::byte, Free> storage;
-  bool freed = false;
+  const Context *owner; // NULL for memory from a pool or from cuMemMap
+  Storage storage;
+  bool freed = false, pooled = false;
 
   bool on_host() const { return kind == Kind::pinned || kind == Kind::registered; }
 };
@@ -131,7 +135,7 @@ struct Function {
 
 struct Settings {
   int driver_version, gpus, init_result;
-  bool peer_access, mps;
+  bool peer_access, mps, other_pointers, copy_on_fork;
   int64_t memory;
 };
 
@@ -252,12 +256,22 @@ std::shared_ptr<Context> current_context();
 // ---- memory.cpp ----
 // NULL if there is none.
 std::shared_ptr<Allocation> allocation_at(uint64_t address);
+// Whether one call to a copy engine may cover `size` bytes from `address`, which lies in the allocation.
+bool one_copy_covers(const Allocation &allocation, uint64_t address, uint64_t size);
+// What STANDIN_OTHER_POINTERS adds to the host's address of registered memory.
+constexpr uint64_t device_pointer_offset = uint64_t{1} << 56;
+// What a kernel must add to an address in this allocation.
+uint64_t kernel_offset(const Allocation &allocation);
 bool is_device_address(uint64_t address);
 bool overlaps_allocation(uint64_t address, uint64_t size);
 void free_memory_of(const Context &context);
 // Device memory for an array. Freeing it waits as cuMemFree does.
 std::shared_ptr<Allocation> allocate_for_array(uint64_t size, Context &context);
 void free_for_array(Allocation &allocation);
+
+// ---- fork.cpp ----
+// Runs in the parent after a fork, on a Linux that does not copy pinned pages for the child.
+void strand_private_pages();
 
 // ---- work.cpp ----
 std::shared_ptr<Work> add_work(Action action, const Frontier &after);

@@ -18,9 +18,13 @@ constexpr uint64_t alignment = 256; // all that cuMemAlloc promises
 constexpr uint64_t arena_size = uint64_t{4} << 30;
 constexpr uint64_t poisoned_bytes = 256 << 10; // so that a large allocation costs nothing until it is used
 
-uint64_t new_device_address(uint64_t size) {
+// Reservations and pool allocations whose size is a multiple of this lie end to end. Anything else has a gap behind it,
+// so that a kernel's access past its end is noticed.
+constexpr uint64_t granule = 2 << 20;
+
+uint64_t new_device_address(uint64_t size, bool gap = true) {
   Machine &state = machine();
-  const uint64_t span = (size + 2 * alignment - 1) / alignment * alignment; // with a gap behind it
+  const uint64_t span = (size + (gap ? 2 : 1) * alignment - 1) / alignment * alignment;
   if (state.arena_end - state.arena_next < span) {
     const uint64_t length = std::max(span, arena_size);
     void *start = mmap(nullptr, length, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -32,19 +36,30 @@ uint64_t new_device_address(uint64_t size) {
   return std::exchange(state.arena_next, state.arena_next + span);
 }
 
-// The start and size of each range from cuMemAddressReserve.
-std::map<uint64_t, uint64_t> &reservations() {
-  static auto *const ranges = std::make_unique<std::map<uint64_t, uint64_t>>().release();
+// A range from cuMemAddressReserve. The pieces that are mapped in it keep their bytes here.
+struct Reservation {
+  uint64_t start, size;
+  Allocation::Storage storage;
+};
+
+std::deque<Reservation> &reservations() {
+  static auto *const ranges = std::make_unique<std::deque<Reservation>>().release();
   return *ranges;
+}
+
+const Reservation *reservation_at(uint64_t address) {
+  for (const Reservation &reservation : reservations())
+    if (address - reservation.start < reservation.size)
+      return &reservation;
+  return nullptr;
 }
 
 // As recorded, that of memory from cuMemMap is its whole reservation.
 std::pair<uint64_t, uint64_t> range_of(const Allocation *allocation) {
   if (!allocation)
     return {};
-  for (const auto &[start, size] : reservations())
-    if (allocation->region.address - start < size)
-      return {start, size};
+  if (const Reservation *reservation = reservation_at(allocation->region.address))
+    return {reservation->start, reservation->size};
   return {allocation->region.address, allocation->region.size};
 }
 
@@ -68,17 +83,16 @@ Allocation &add(Kind kind, const Region &region, Context &context) {
   return *(machine().allocations[region.address] = allocation);
 }
 
-Allocation &allocate(Kind kind, uint64_t size, Context &context, uint64_t address = 0) {
+Allocation &allocate(Kind kind, uint64_t size, Context &context, bool gap = true) {
   const Device &gpu = device(context.ordinal);
   const int64_t room = kind == Kind::device ? std::max<int64_t>(gpu.limit - gpu.used, 0) : machine().settings.memory;
   require(size != 0);
   require(size <= static_cast<uint64_t>(room), CUDA_ERROR_OUT_OF_MEMORY);
-  std::unique_ptr<std::byte, Allocation::Free> storage(
-      static_cast<std::byte *>(operator new(size, page, std::nothrow)));
+  Allocation::Storage storage = Allocation::new_storage(size);
   require(storage != nullptr, CUDA_ERROR_OUT_OF_MEMORY);
   std::memset(storage.get(), 0xCD, std::min(size, poisoned_bytes));
-  if (!address)
-    address = kind == Kind::device ? new_device_address(size) : reinterpret_cast<uint64_t>(storage.get());
+  const uint64_t address =
+      kind == Kind::device ? new_device_address(size, gap) : reinterpret_cast<uint64_t>(storage.get());
   Allocation &allocation = add(kind, {address, size, storage.get()}, context);
   allocation.storage = std::move(storage);
   return allocation;
@@ -125,7 +139,9 @@ void read_attribute(CUpointer_attribute which, void *result, uint64_t address) {
   case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
     return give(found ? found->ordinal : CU_DEVICE_INVALID);
   case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
-    return give(CUdeviceptr{found ? address : 0});
+    return give(CUdeviceptr{found ? address + kernel_offset(*found) : 0});
+  case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE:
+    return give(reinterpret_cast<CUmemoryPool>(found && found->pooled ? &device(found->ordinal) : nullptr));
   case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
     return give(CUdeviceptr{range_of(found.get()).first});
   case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
@@ -143,6 +159,10 @@ namespace standin {
 
 void Allocation::Free::operator()(std::byte *bytes) const { operator delete(bytes, page); }
 
+Allocation::Storage Allocation::new_storage(uint64_t size) {
+  return Storage(static_cast<std::byte *>(operator new(size, page, std::nothrow)));
+}
+
 std::shared_ptr<Allocation> allocate_for_array(uint64_t size, Context &context) {
   return allocation_at(allocate(Kind::device, size, context).region.address);
 }
@@ -155,6 +175,24 @@ std::shared_ptr<Allocation> allocation_at(uint64_t address) {
     return nullptr;
   const auto &[start, allocation] = *std::prev(next);
   return address - start < allocation->region.size ? allocation : nullptr;
+}
+
+// As recorded, a copy may span the pieces of one reservation. It may not go on into another range.
+bool one_copy_covers(const Allocation &allocation, uint64_t address, uint64_t size) {
+  const auto [start, range_size] = range_of(&allocation);
+  if (size > range_size - (address - start))
+    return false;
+  for (uint64_t at = address; at < address + size;) {
+    const std::shared_ptr<Allocation> piece = allocation_at(at);
+    if (!piece)
+      return false;
+    at = piece->region.address + piece->region.size;
+  }
+  return true;
+}
+
+uint64_t kernel_offset(const Allocation &allocation) {
+  return allocation.kind == Kind::registered && machine().settings.other_pointers ? device_pointer_offset : 0;
 }
 
 bool is_device_address(uint64_t address) {
@@ -246,7 +284,7 @@ CUresult cuMemHostGetDevicePointer(CUdeviceptr *result, void *pointer, unsigned 
     current_context();
     const std::shared_ptr<Allocation> found = allocation_at(reinterpret_cast<uint64_t>(pointer));
     require(flags == 0 && found && found->on_host());
-    out(result) = reinterpret_cast<uint64_t>(pointer);
+    out(result) = reinterpret_cast<uint64_t>(pointer) + kernel_offset(*found);
   });
 }
 
@@ -259,8 +297,9 @@ CUresult cuMemAllocAsync(CUdeviceptr *result, size_t size, CUstream handle) {
     out(result) = 0;
     if (size == 0)
       return;
-    Allocation &allocation = allocate(Kind::device, size, *stream->context);
+    Allocation &allocation = allocate(Kind::device, size, *stream->context, size % granule != 0);
     allocation.owner = nullptr;
+    allocation.pooled = true;
     *result = allocation.region.address;
   });
 }
@@ -279,14 +318,21 @@ CUresult cuMemFreeAsync(CUdeviceptr address, CUstream handle) {
 }
 
 CUresult cuMemAddressReserve(CUdeviceptr *result, size_t size, size_t, CUdeviceptr, unsigned long long) {
-  return enter(__func__, [&] { reservations()[out(result) = new_device_address(size)] = size; });
+  return enter(__func__, [&] {
+    Allocation::Storage storage = Allocation::new_storage(size);
+    require(storage != nullptr, CUDA_ERROR_OUT_OF_MEMORY);
+    out(result) = new_device_address(size, size % granule != 0);
+    reservations().push_back({*result, size, std::move(storage)});
+  });
 }
 
 // Its handle is not modelled: each mapping is new memory on the current context's GPU, which that may use at once.
 CUresult cuMemMap(CUdeviceptr address, size_t size, size_t, CUmemGenericAllocationHandle, unsigned long long) {
   return enter(__func__, [&] {
-    require(is_device_address(address) && !overlaps_allocation(address, size));
-    allocate(Kind::device, size, *current_context(), address).owner = nullptr;
+    const Reservation *range = reservation_at(address);
+    require(range && size <= range->size - (address - range->start) && !overlaps_allocation(address, size));
+    const Region region{address, size, range->storage.get() + (address - range->start)};
+    add(Kind::device, region, *current_context()).owner = nullptr;
   });
 }
 

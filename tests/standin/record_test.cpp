@@ -134,6 +134,18 @@ TEST_CASE_METHOD(Bench, "memory is checked as recorded") {
   CHECK(cuMemFree(address) == CUDA_ERROR_INVALID_VALUE);
 }
 
+TEST_CASE_METHOD(Bench, "a copy may span the pieces of one reservation, but not two ranges") {
+  constexpr size_t piece = 2 << 20;
+  CUdeviceptr first = 0, second = 0;
+  OK(cuMemAddressReserve(&first, 2 * piece, 0, 0, 0));
+  OK(cuMemAddressReserve(&second, piece, 0, 0, 0));
+  REQUIRE(second == first + 2 * piece);
+  for (size_t i = 0; i < 3; i++)
+    OK(cuMemMap(first + i * piece, piece, 0, 0, 0));
+  OK(cuMemcpy(first + piece - 2, device, 4));
+  CHECK(cuMemcpy(second - 2, device, 4) == CUDA_ERROR_INVALID_VALUE);
+}
+
 TEST_CASE_METHOD(Bench, "the host cannot read device memory, and a forked child has no driver") {
   const auto read = [](CUdeviceptr address) {
     std::signal(SIGSEGV, [](int) { _exit(7); });

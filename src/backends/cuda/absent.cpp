@@ -21,6 +21,7 @@ std::shared_ptr<Array> create_array(Device &, const ArrayDesc &) { absent(); }
 std::shared_ptr<Array> adopt_array(Device &, void *) { absent(); }
 void fill_words(const Stream &, const Place &, uint32_t, int64_t) { absent(); }
 void require_usable(Device &) { absent(); }
+Memory pinned_memory_of(Device &) { absent(); }
 Stream find_stream(void *, Device *) { absent(); }
 void Locator::locate(View &) { absent(); }
 

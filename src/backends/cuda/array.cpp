@@ -64,6 +64,8 @@ public:
       return;
     context().free([textures = std::move(textures_), surface = surface_, owned = owned_, levels = desc_.levels,
                     plain = handle(), mipmapped = mipmapped()] {
+      if (surface || !textures.empty()) // which the application's queued kernels may use
+        try_to_wait_for_current_context();
       for (const auto &[sampling, texture] : textures)
         driver().TexObjectDestroy.raw(texture);
       if (surface)
@@ -159,7 +161,7 @@ public:
     const Place &place = memory.place;
     if (place.memory != Memory::pinned && !(on_gpu(place.memory) && place.owner->shares_memory_with(context())))
       return false;
-    return (place.address() | memory.row_bytes) % desc_.cell_bytes() == 0 &&
+    return !place.spans_ranges && (place.address() | memory.row_bytes) % desc_.cell_bytes() == 0 &&
            std::max(memory.row_bytes, memory.slice_rows) <=
                device_attribute(context().ordinal(), CU_DEVICE_ATTRIBUTE_MAX_PITCH);
   }

@@ -19,6 +19,10 @@ std::vector<std::shared_ptr<Device>> partition_by_affinity(int32_t ordinal, std:
 // Throws DEVICE_LOST if the context has been reset, or has faulted.
 void require_usable(Device &context);
 
+// What the context's pinned memory is to a transfer: pageable, if kernels cannot use the host's address of it, as on
+// WSL.
+Memory pinned_memory_of(Device &context);
+
 // A default stream is that of `context`, or with none, of the first GPU. Any other names its own.
 Stream find_stream(void *handle, Device *context);
 
@@ -34,6 +38,7 @@ private:
     uintptr_t begin, end;
     Device *owner;
     Memory memory;
+    bool spans_ranges;
   };
   static Allocation ask(uintptr_t first, uintptr_t last);
 

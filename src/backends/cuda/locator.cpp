@@ -1,3 +1,5 @@
+#include "backends/cuda/locator.hpp"
+
 #include "backends/cuda/backend.hpp"
 #include "backends/cuda/registry.hpp"
 #include "core/device_names.hpp"
@@ -12,6 +14,8 @@ struct Pointer {
   int ordinal = 0;
   CUdeviceptr start = 0;
   size_t size = 0;
+
+  uintptr_t end() const { return start + size; }
 };
 
 Pointer pointer_at(uintptr_t address) {
@@ -31,6 +35,30 @@ bool has_other_device_address(uintptr_t pinned) {
   void *value = &address;
   return driver().PointerGetAttributes.raw(1, &attribute, &value, pinned) == CUDA_SUCCESS && address &&
          address != pinned;
+}
+
+bool is_from_pool(uintptr_t address) {
+  CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE;
+  CUmemoryPool pool = nullptr;
+  void *value = static_cast<void *>(&pool);
+  driver().PointerGetAttributes(1, &attribute, &value, address);
+  return pool != nullptr;
+}
+
+// The range that starts where this one ends, if a tensor may go on there. An application joins registrations, and
+// reservations for cuMemMap, on purpose. Any other neighbour is somebody else's allocation.
+std::optional<Pointer> continuation_of(const Pointer &range) {
+  const bool on_host = range.type == CU_MEMORYTYPE_HOST;
+  if (range.managed || (!on_host && range.context))
+    return std::nullopt;
+  const uintptr_t boundary = range.end();
+  const Pointer next = pointer_at(boundary);
+  if (next.type != range.type || next.managed || next.end() <= boundary)
+    return std::nullopt;
+  const bool joined = on_host ? !has_other_device_address(boundary)
+                              : !next.context && next.ordinal == range.ordinal && pointer_at(boundary - 1).type != 0 &&
+                                    !is_from_pool(boundary - 1) && !is_from_pool(boundary);
+  return joined ? std::optional(next) : std::nullopt;
 }
 
 const char *memory_text(Memory memory) {
@@ -65,11 +93,19 @@ Locator::Allocation Locator::ask(uintptr_t first, uintptr_t last) {
     // Our kernels cannot reach it at the host's address, so it is staged like pageable memory.
     return {first, last + 1, &owner, Memory::pageable};
   }
-  const uintptr_t end = p.start + p.size;
+  Pointer range = p;
+  while (last >= range.end()) {
+    const std::optional<Pointer> next = continuation_of(range);
+    if (!next)
+      break;
+    range = *next;
+  }
+  const uintptr_t end = range.end();
+  const bool spans_ranges = end != p.end();
   // The range of cuMemMap memory is its reservation, of which the end need not be mapped.
   if (!p.context && last < end && (pointer_at(end - 1).type == 0 || pointer_at(last).type == 0))
-    return {first, pointer_at(last).type == 0 ? first + 1 : last + 1, &owner, memory};
-  return {p.start, end, &owner, memory};
+    return {first, pointer_at(last).type == 0 ? first + 1 : last + 1, &owner, memory, spans_ranges};
+  return {p.start, end, &owner, memory, spans_ranges};
 }
 
 void Locator::locate(View &view) {
@@ -101,6 +137,15 @@ void Locator::locate(View &view) {
   }
   view.place.owner = found.owner;
   view.place.memory = found.memory;
+  view.place.spans_ranges = found.spans_ranges;
+}
+
+int64_t bytes_in_one_range(const Place &place, int64_t offset, int64_t bytes) {
+  if (!place.spans_ranges)
+    return bytes;
+  const uintptr_t address = place.address() + offset, end = pointer_at(address).end();
+  // If the memory has gone since it was located, the copy reports that.
+  return end > address ? std::min(bytes, static_cast<int64_t>(end - address)) : bytes;
 }
 
 } // namespace dlf::cuda

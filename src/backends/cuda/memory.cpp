@@ -8,7 +8,6 @@
 #include <dlferry/dlferry.h>
 
 #include <bit>
-#include <sys/mman.h>
 
 namespace dlf::cuda {
 namespace {
@@ -93,7 +92,14 @@ std::vector<std::shared_ptr<Context>> contexts_on(std::optional<int32_t> only) {
 
 } // namespace
 
-void BlockCache::Unmap::operator()(void *pages) const { munmap(pages, bytes); }
+void try_to_wait_for_current_context() {
+  if (CUdeviceptr token = 0; driver().MemAlloc.raw(&token, 1) == CUDA_SUCCESS)
+    driver().MemFree.raw(token);
+}
+
+Memory pinned_memory_of(Device &context) {
+  return Context::of(&context).maps_pinned() ? Memory::pinned : Memory::pageable;
+}
 
 class BlockCache::CachedBlock final : public Block {
 public:
@@ -103,6 +109,8 @@ public:
     if (entry.empty() || forked())
       return;
     foreign_maker.reset();
+    if (const auto &pages = entry.front().pages)
+      pages->set_holds_tensor(false);
     entry.front().reusable = fence_recorded_streams();
     entry.front().any_stream = any_stream_;
     context_->memory().give_back(entry, is_slot_);
@@ -170,11 +178,16 @@ private:
 };
 
 std::unique_ptr<Block> BlockCache::allocate(Memory memory, int64_t bits, std::optional<Stream> maker) {
+  memory = on_host(memory) ? Memory::pinned : memory;
   const auto id = maker && memory == Memory::device ? std::optional(stream_id(*maker)) : std::nullopt;
   // Spare bits are cleared here and now, which takes a block that is idle.
   const bool has_spare_bits = bits % 8 != 0;
   auto block =
       take(blocks_, {.memory = memory, .bytes = (bits + 7) / 8, .stream_id = has_spare_bits ? std::nullopt : id});
+  if (const auto &pages = block->entry.front().pages) {
+    pages->set_holds_tensor(true);
+    block->place.memory = pinned_memory_of(context_);
+  }
   if (has_spare_bits)
     clear_byte(block->place, bits / 8);
   block->entry.front().stream_id = id;
@@ -245,10 +258,7 @@ void BlockCache::create(Entry &entry) {
   } else if (entry.memory == Memory::managed) {
     function = driver().MemAllocManaged.name;
     result = driver().MemAllocManaged.raw(&address, entry.bytes, CU_MEM_ATTACH_GLOBAL);
-  } else if (void *pages = mmap(nullptr, entry.bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-             pages != MAP_FAILED) {
-    entry.pages = {pages, Unmap{static_cast<size_t>(entry.bytes)}};
-    madvise(pages, entry.bytes, MADV_HUGEPAGE);
+  } else if (entry.pages = std::make_unique<HostPages>(entry.bytes); void *pages = entry.pages->data()) {
     address = reinterpret_cast<uintptr_t>(pages);
     function = driver().MemHostRegister.name;
     result =
@@ -346,7 +356,7 @@ void BlockCache::destroy(Entries &entries) {
     entry.fences.clear();
     if (entry.memory != Memory::pinned)
       driver().MemFree.raw(entry.address);
-    else if (driver().MemHostUnregister.raw(entry.pages.get()) == CUDA_SUCCESS)
+    else if (driver().MemHostUnregister.raw(entry.pages->data()) == CUDA_SUCCESS)
       entry.pages.reset();
   }
   entries.remove_if([](const Entry &entry) { return !entry.pages; });

@@ -1,6 +1,7 @@
 // A context's device, managed and pinned memory. Freeing waits for the GPU and stalls other threads' launches, so
 // blocks that are given back are kept for reuse, up to a bound.
 #pragma once
+#include "backends/cuda/host_pages.hpp"
 #include "backends/gpu.hpp"
 
 #include <list>
@@ -11,11 +12,17 @@ namespace dlf::cuda {
 
 class Context;
 
+// Waits for all the work of the current context, without breaking a capture. It does not wait if the GPU is full.
+void try_to_wait_for_current_context();
+
 class BlockCache {
 public:
   explicit BlockCache(Context &context) : context_(context) {}
 
+  // Any host memory is pinned, and its place says what pinned_memory_of says.
   std::unique_ptr<Block> allocate(Memory memory, int64_t bits, std::optional<Stream> maker);
+  // A pinned slot's place says so on every GPU, since a copy engine takes the host's address. A kernel may be given
+  // that address only if Context::maps_pinned.
   std::unique_ptr<Block> take_slot(Memory memory);
   // Frees all that is cached. The context is current.
   void clear();
@@ -23,17 +30,12 @@ public:
   bool orphaned();
 
 private:
-  struct Unmap {
-    size_t bytes;
-    void operator()(void *pages) const;
-  };
-
   struct Entry {
     Memory memory;
     int64_t bytes;
     uintptr_t address = 0;
     // Pinned memory is our own pages, registered: unlike cuMemHostAlloc, that does not wait for the GPU.
-    std::unique_ptr<void, Unmap> pages;
+    std::unique_ptr<HostPages> pages;
     // The stream on which work may be pending. Only more work on that stream may use the block.
     std::optional<uint64_t> stream_id;
     // The recorded streams, at the block's release.

@@ -1,6 +1,7 @@
 #include "backends/cuda/submit.hpp"
 
 #include "backends/cuda/context.hpp"
+#include "backends/cuda/locator.hpp"
 #include "core/error.hpp"
 #include "core/immortal.hpp"
 
@@ -26,11 +27,14 @@ Library &library() {
 
 void copy_flat(CUstream stream, const Job &job) {
   const Place &dst = job.dst, &src = job.src;
-  if (!on_host(dst.memory) && !on_host(src.memory) && dst.owner->ordinal() != src.owner->ordinal())
-    driver().MemcpyPeerAsync(dst.address(), Context::of(dst.owner).handle(), src.address(),
-                             Context::of(src.owner).handle(), job.flat_bytes(), stream);
-  else
-    driver().MemcpyAsync(dst.address(), src.address(), job.flat_bytes(), stream);
+  for (int64_t at = 0, bytes = 0; at < job.flat_bytes(); at += bytes) {
+    bytes = bytes_in_one_range(dst, at, bytes_in_one_range(src, at, job.flat_bytes() - at));
+    if (!on_host(dst.memory) && !on_host(src.memory) && dst.owner->ordinal() != src.owner->ordinal())
+      driver().MemcpyPeerAsync(dst.address() + at, Context::of(dst.owner).handle(), src.address() + at,
+                               Context::of(src.owner).handle(), bytes, stream);
+    else
+      driver().MemcpyAsync(dst.address() + at, src.address() + at, bytes, stream);
+  }
 }
 
 } // namespace

@@ -179,9 +179,12 @@ TEST_CASE_METHOD(Cuda, "every code of eight bits survives a trip through floats"
   }
 }
 
-TEST_CASE_METHOD(Cuda, "three channels fit an array of four, with an alpha of one") {
-  const std::pair<uint32_t, long double> alphas[] = {{CU_AD_FORMAT_UNSIGNED_INT8, 1},
-                                                     {CU_AD_FORMAT_SIGNED_INT16, 1},
+TEST_CASE_METHOD(Cuda, "three channels fit an array of four, with an alpha that a texture reads as one") {
+  const std::pair<uint32_t, long double> alphas[] = {{CU_AD_FORMAT_UNSIGNED_INT8, 255},
+                                                     {CU_AD_FORMAT_SIGNED_INT8, 127},
+                                                     {CU_AD_FORMAT_UNSIGNED_INT16, 65535},
+                                                     {CU_AD_FORMAT_SIGNED_INT16, 32767},
+                                                     {CU_AD_FORMAT_SIGNED_INT32, 1},
                                                      {CU_AD_FORMAT_UNSIGNED_INT32, 1},
                                                      {CU_AD_FORMAT_HALF, 1},
                                                      {CU_AD_FORMAT_FLOAT, 1},
@@ -254,4 +257,19 @@ TEST_CASE_METHOD(Cuda, "an array keeps one object for each way of sampling it, u
   CHECK(census().array_objects - before == (on_standin() ? 3 : 0));
   array.reset();
   CHECK(census().array_objects == before);
+}
+
+TEST_CASE_METHOD(Cuda, "an array's texture outlives the work that is queued at its release") {
+  SKIP_ON_REAL_GPU();
+  Array array = create(gpu.get(), {CU_AD_FORMAT_FLOAT, 8, 8});
+  texture_of(array);
+  const int64_t objects = census().array_objects;
+  const Stream stream;
+  const Gate gate(stream);
+  std::jthread release([&] { array.reset(); });
+  await_blocked_threads(1);
+  CHECK(census().array_objects == objects);
+  CHECK(gate.open());
+  release.join();
+  CHECK(census().array_objects == objects - 1);
 }

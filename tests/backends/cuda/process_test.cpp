@@ -2,6 +2,7 @@
 #include "routes.hpp"
 
 #include <catch2/generators/catch_generators.hpp>
+#include <dlferry/cuda.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -127,6 +128,42 @@ TEST_CASE_METHOD(Cuda, "a forked child is refused its parent's events and contex
   CHECK(word_in(tensor.get()) == 1);
 }
 
+TEST_CASE_METHOD(Cuda, "after a fork, the GPU still sees what the parent writes to pinned memory") {
+  if (!in_fresh_process({"STANDIN_COPY_ON_FORK=0"}))
+    return;
+  const Context pinned = open_context("cuda_host");
+  const Operand on_gpu = words(Memory::device, 0);
+  const Tensor kept = clone(words(Memory::pageable, 1).get(), pinned.get(), default_options);
+  const auto check_trips = [&](Word value) {
+    const Operand sent = words(Memory::pageable, value), back = words(Memory::pageable, 0);
+    must(dlf_copy(kept.get(), sent.get(), nullptr, nullptr));
+    const Tensor cached = clone(sent.get(), pinned.get(), default_options);
+    for (const dlf_tensor *source : {sent.get(), kept.get(), cached.get()}) {
+      must(dlf_copy(on_gpu.get(), words(Memory::device, 0).get(), nullptr, nullptr));
+      must(dlf_copy(on_gpu.get(), source, nullptr, nullptr));
+      CHECK(word_in(on_gpu.get()) == value);
+    }
+    must(dlf_copy(back.get(), words(Memory::device, value + 1).get(), nullptr, nullptr));
+    CHECK(word_in(back.get()) == value + 1);
+  };
+  check_trips(3);
+  CHECK(holds_in_forked_child([] { return true; }));
+  check_trips(7);
+}
+
+TEST_CASE_METHOD(Cuda, "a forked child has a pinned tensor's values as its own copy, which it can hand on") {
+  const Context pinned = open_context("cuda_host");
+  Tensor tensor = clone(words(Memory::pageable, 3).get(), pinned.get(), default_options);
+  CHECK(holds_in_forked_child([&] {
+    const bool inherited = word_in(tensor.get()) == 3;
+    std::fill_n(static_cast<Word *>(tensor->dl_tensor.data), word_rows * word_columns, 5);
+    const bool handed_on = holds_in_forked_child([&] { return word_in(tensor.get()) == 5; });
+    tensor.reset();
+    return inherited && handed_on;
+  }));
+  CHECK(word_in(tensor.get()) == 3);
+}
+
 TEST_CASE_METHOD(Cuda, "tensors, events and contexts may be released at exit") {
   if (!in_fresh_process())
     return;
@@ -179,26 +216,44 @@ TEST_CASE_METHOD(Cuda, "pinned memory is staged where kernels cannot use the hos
   check_every_route();
 }
 
-TEST_CASE_METHOD(Cuda, "a tensor in a reserved range of addresses must end in the part that is mapped") {
+TEST_CASE_METHOD(Cuda,
+                 "no kernel gets the host's address of pinned memory that we allocate, where it cannot use that") {
   SKIP_ON_REAL_GPU();
-  if (!in_fresh_process())
+  if (!in_fresh_process({"STANDIN_OTHER_POINTERS=1"}))
     return;
-  int64_t bytes = 4096;
-  CUdeviceptr start = 0;
-  const Current current(primary_context());
-  must(STANDIN(cuMemAddressReserve)(&start, 4 * bytes, 0, 0, 0));
-  must(STANDIN(cuMemMap)(start, 2 * bytes, 0, 0, 0));
-  const Operand sent(Memory::pageable, dense(dtype("uint8"), {bytes})), back(Memory::pageable, sent.layout());
-  dlf_tensor inside = *sent.get();
-  inside.dl_tensor = {reinterpret_cast<void *>(start + bytes), {kDLCUDA, 0}, 1, sent->dtype, &bytes};
-  dlf_tensor beyond = inside;
-  beyond.dl_tensor.byte_offset = 1;
-  must(dlf_copy(&inside, sent.get(), nullptr, nullptr));
-  must(dlf_copy(back.get(), &inside, nullptr, nullptr));
-  CHECK(back.values() == sent.values());
-  // What is known of the first pair's range must not vouch for the second.
-  const std::array<const dlf_tensor *, 2> dst{back.get(), sent.get()}, src{&inside, &beyond};
-  CHECK(outcome(dlf_copy_batch(2, dst.data(), src.data(), nullptr, nullptr)) == invalid_argument("leaves its"));
+  const Context pinned = open_context("cuda_host");
+  const auto in_pinned = [&](const Operand &operand) { return clone(operand.get(), pinned.get(), default_options); };
+  const Operand matrix(Memory::device, dense(dtype("float32"), {2, 3}), iota(6));
+
+  const std::array axes{1, 0};
+  dlf_options transposing = default_options;
+  transposing.axis_count = 2;
+  transposing.axes = axes.data();
+  const Tensor transposed = clone(matrix.get(), pinned.get(), transposing);
+  CHECK(Operand(Memory::pinned, *transposed).values() == Values{0, 3, 1, 4, 2, 5});
+  CHECK(Operand(Memory::device, *clone(transposed.get(), gpu.get(), transposing)).values() == matrix.values());
+
+  // As factors and as an index.
+  const Tensor scale = in_pinned({Memory::pageable, dense(dtype("float32"), {3}), {1, 2, 3}});
+  const Tensor index = in_pinned({Memory::pageable, dense(dtype("int32"), {2}), {1, 0}});
+  dlf_options scaling = default_options;
+  scaling.scale = scale.get();
+  for (const Memory memory : {Memory::device, Memory::pinned}) {
+    const Operand result(memory, matrix.layout());
+    must(dlf_copy_indexed(result.get(), nullptr, matrix.get(), index.get(), &scaling, nullptr));
+    CHECK(result.values() == Values{3, 8, 15, 0, 2, 6});
+  }
+
+  // Into a surface and out of it.
+  const dlf_cuda_array_desc desc{sizeof desc, CU_AD_FORMAT_FLOAT, 4, 2, 0, 1, CUDA_ARRAY3D_SURFACE_LDST};
+  dlf_cuda_array *array = nullptr;
+  must(dlf_cuda_array_create(gpu.get(), &desc, &array));
+  const Operand texels(Memory::pageable, dense(dtype("float32"), {2, 4}), iota(8));
+  const Tensor back = in_pinned({Memory::pageable, dense(dtype("float16"), {4, 2})});
+  CHECK(outcome(dlf_cuda_array_write(array, nullptr, in_pinned(texels).get(), nullptr, nullptr)) == success);
+  CHECK(outcome(dlf_cuda_array_read(back.get(), array, nullptr, &transposing, nullptr)) == success);
+  dlf_cuda_array_release(array);
+  CHECK(Operand(Memory::pinned, *back).values() == Values{0, 4, 1, 5, 2, 6, 3, 7});
 }
 
 TEST_CASE("a driver that cannot start is UNAVAILABLE, with its own reason, and the host works") {
