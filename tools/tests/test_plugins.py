@@ -104,7 +104,7 @@ def test_the_benchmark_has_rows_for_each_plugin(tmp_path):
     mock(tmp_path, "mapped-map")
     shutil.copy(EXAMPLE, tmp_path)
     rows = workloads(*SMALL, "plugin", DLFERRY_PLUGIN_PATH=str(tmp_path))
-    assert len(rows) == 12
+    assert len(rows) == 18
     for name, row in rows.items():
         assert row["status"] == ("not measured" if "absent" in name else "measured"), row
     assert rows["plugin/example/download-transposed"]["cases"][0]["limit"] == "the plugin's read"
