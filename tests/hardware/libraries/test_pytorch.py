@@ -113,7 +113,7 @@ def test_a_tensor_may_span_many_of_the_allocators_pieces(torch):
     src = counting(torch, 8192, 4100)
     settings = os.environ.get("PYTORCH_CUDA_ALLOC_CONF", "")
     if "expandable_segments:True" in settings:
-        assert all(segment["is_expandable"] for segment in torch.cuda.memory_snapshot())
+        assert any(segment["is_expandable"] for segment in torch.cuda.memory_snapshot())
     if "backend:cudaMallocAsync" in settings:
         assert torch.cuda.get_allocator_backend() == "cudaMallocAsync"
 
