@@ -58,7 +58,7 @@ private:
 
 TEST_CASE_METHOD(Cuda, "cuMemFree waits for a green context's streams") {
   // The driver cuts a small block from a larger one, and gives a large one its own pages.
-  const size_t size = GENERATE(256, 8 << 20);
+  const size_t size = GENERATE(1, 8 << 20);
   CAPTURE(size);
   const Context partition = green_partition(16);
   const Stream stream = Stream::of(partition.get());
