@@ -17,7 +17,7 @@ namespace dlf {
 
 struct Conversion {
   Element from, to;
-  bool saturate = false, round = false;
+  bool saturate = false, round = false; // as DLF_SATURATE and DLF_ROUND
 
   // Whether the stored bits pass unchanged. Padded elements do not: their high bits are cleared.
   constexpr bool is_copy() const { return from == to && !to.padded(); }
@@ -29,6 +29,7 @@ struct Bits {
   uint64_t low = 0, high = 0;
 };
 
+// Throughout, a code is the bit pattern of one element.
 namespace rules {
 
 // A value held exactly: `significand * 2^exponent`, with its sign.
@@ -41,9 +42,10 @@ struct Value {
   DLF_PORTABLE bool is_zero() const { return kind <= finite && significand == 0; }
 };
 
+// A mask of the lowest `count` bits.
 DLF_PORTABLE uint64_t ones(int count) { return count >= 64 ? ~uint64_t{0} : (uint64_t{1} << count) - 1; }
 
-// `value` is not zero.
+// The position of the highest bit that is set. `value` is not zero.
 DLF_PORTABLE int highest_bit(uint64_t value) {
 #ifdef __CUDA_ARCH__
   return 63 - __clzll(static_cast<long long>(value));
@@ -52,7 +54,8 @@ DLF_PORTABLE int highest_bit(uint64_t value) {
 #endif
 }
 
-// value / 2^shift, to nearest even. A negative shift must not overflow.
+// value / 2^shift, rounded to nearest even. A negative shift multiplies, and the caller makes sure that cannot
+// overflow.
 DLF_PORTABLE uint64_t shift_rounding(uint64_t value, int shift) {
   if (shift <= 0)
     return value << -shift;
@@ -113,7 +116,8 @@ DLF_PORTABLE Value decode_integer(uint64_t code, int bits, bool is_signed) {
   return {Value::integer, negative, 0, (negative ? 0 - code : code) & ones(bits)};
 }
 
-// The texture unit divides in float32.
+// A unorm or snorm is its code divided by the largest code. The GPU's texture unit divides in float32, so this does
+// too.
 DLF_PORTABLE Value decode_normalised(uint64_t code, const Format &format) {
   const bool is_signed = format.family == Family::snorm;
   const Value stored = decode_integer(code, format.bits, is_signed);
@@ -124,7 +128,7 @@ DLF_PORTABLE Value decode_normalised(uint64_t code, const Format &format) {
   return value;
 }
 
-// Of a complex code, the real part. Bits above the format's are ignored.
+// For a complex format it decodes the real part. Bits above the format's are ignored.
 DLF_PORTABLE Value decode(uint64_t code, const Format &format) {
   switch (format.family) {
   case Family::floating:
@@ -164,6 +168,7 @@ DLF_PORTABLE uint64_t encode_float(const Value &value, const Format &format, boo
     magnitude = largest + 1;
   } else if (value.significand != 0) {
     const int lowest = 1 - format.bias, leading = value.exponent + highest_bit(value.significand);
+    // The power of two that the result's exponent field stands for. Subnormals share the lowest normal one.
     const int binade = leading < lowest ? lowest : leading;
     // The implicit bit, and a carry out of the mantissa, add themselves to the exponent field.
     magnitude = (static_cast<uint64_t>(binade - lowest) << format.mantissa_bits) +
@@ -212,7 +217,7 @@ DLF_PORTABLE uint64_t encode_normalised(const Value &value, const Format &format
   return (value.negative ? 0 - magnitude : magnitude) & ones(format.bits);
 }
 
-// To a complex format, one part.
+// For a complex format it encodes one of the two parts.
 DLF_PORTABLE uint64_t encode(const Value &value, const Format &format, bool saturate, bool round) {
   switch (format.family) {
   case Family::floating:

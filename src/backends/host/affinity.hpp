@@ -11,7 +11,8 @@ namespace dlf::host {
 // The CPUs that a thread may run on.
 class Affinity {
 public:
-  // The system call tells how few bytes count. glibc's wrapper would clear the rest, and hide that.
+  // The raw system call returns the size of the kernel's mask, so later calls need look at only those few bytes.
+  // glibc's wrapper hides that size.
   static Affinity of_this_thread() {
     Affinity affinity;
     affinity.bytes_ = std::max(syscall(SYS_sched_getaffinity, 0, sizeof sets_, affinity.sets_.data()), 0L);

@@ -5,7 +5,8 @@
 
 namespace dlf::host {
 
-// Cuts `tile`, repeated by `outer`, into bands. Nothing if the destination's runs are too short to stream.
-std::optional<Bands> bands_of(const Tile &tile, const Loops &outer);
+// Cuts `transpose`, repeated by the loops `outer`, into bands. Returns nothing if the destination's runs are too short
+// for non-temporal stores.
+std::optional<Bands> bands_of(const Transpose &transpose, const Loops &outer);
 
 } // namespace dlf::host

@@ -1,6 +1,6 @@
-// Picks the stages of each conversion. Highway compiles this file once for each target.
+// Picks the passes of each conversion. Highway compiles this file once for each target.
 #include "backends/host/highway.hpp"
-#include "backends/host/pipeline.hpp"
+#include "backends/host/pass_chain.hpp"
 
 #include <algorithm>
 #include <cstring>
@@ -18,18 +18,21 @@ namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-#include "backends/host/integer_stages-inl.hpp"
+#include "backends/host/integer_passes-inl.hpp"
 
-#include "backends/host/float_stages-inl.hpp"
+#include "backends/host/float_passes-inl.hpp"
 
-#include "backends/host/single_stage-inl.hpp"
+#include "backends/host/single_pass-inl.hpp"
+
+constexpr int float32_precision = std::numeric_limits<float>::digits;
+constexpr int float64_precision = std::numeric_limits<double>::digits;
 
 // Calls `pick` with a zero of the unsigned type that holds `bits`.
-template <class Pick> Stage by_size(int bits, Pick pick) {
+template <class Pick> Pass by_size(int bits, Pick pick) {
   return bits <= 8 ? pick(uint8_t{}) : bits == 16 ? pick(uint16_t{}) : bits == 32 ? pick(uint32_t{}) : pick(uint64_t{});
 }
 
-template <class Pick> Stage by_integer(const Format &format, Pick pick) {
+template <class Pick> Pass by_integer(const Format &format, Pick pick) {
   return by_size(format.bits,
                  [&]<class T>(T zero) { return is_signed(format) ? pick(std::make_signed_t<T>{}) : pick(zero); });
 }
@@ -41,12 +44,13 @@ constexpr bool is_normalised(const Format &format) {
   return format.family == Family::unorm || format.family == Family::snorm;
 }
 
-// What a value is held in between decoding and encoding.
-enum class Held : uint8_t { float32, float64 };
+// The type in which a value is held between decoding and encoding.
+enum class Intermediate : uint8_t { float32, float64 };
 
+// Appends the passes of one conversion. In general they decode the source to a float, and encode that as the result.
 class Builder {
 public:
-  explicit Builder(Pipeline &pipeline) : stages_(pipeline.stages), rule_(pipeline.rule) {}
+  explicit Builder(PassChain &chain) : passes_(chain.passes), rule_(chain.rule) {}
 
   void convert() {
     if (to_.family == Family::boolean && from_.specials != Specials::power_of_two)
@@ -57,20 +61,20 @@ public:
   }
 
   void convert_with_factors() {
-    if (decode(24) == Held::float64)
+    if (decode(float32_precision) == Intermediate::float64)
       add(narrow<double, float>);
     add(apply_factors);
-    encode(Held::float32);
+    encode(Intermediate::float32);
   }
 
 private:
-  void add(Stage stage) { stages_.push_back(stage); }
+  void add(Pass pass) { passes_.push_back(pass); }
 
   void add_resize(const Format &from, int to_bits) {
     if (unpacked_bytes(from.bits) == unpacked_bytes(to_bits))
       return;
     add(by_integer(from, [&]<class From>(From) {
-      return by_size(to_bits, []<class To>(To) -> Stage {
+      return by_size(to_bits, []<class To>(To) -> Pass {
         if constexpr (sizeof(To) == sizeof(From))
           return nullptr;
         else
@@ -81,8 +85,8 @@ private:
 
   void to_bool() {
     if (from_.bits == 128)
-      add(unite_parts);
-    add(by_size(from_.bits, []<class T>(T) -> Stage { return source_to_bool<T>; }));
+      add(or_complex_parts);
+    add(by_size(from_.bits, []<class T>(T) -> Pass { return source_to_bool<T>; }));
   }
 
   void to_whole_integer() {
@@ -95,41 +99,42 @@ private:
   void between_integers() {
     to_whole_integer();
     if (rule_.saturate)
-      add(by_integer(from_, []<class T>(T) -> Stage { return clamp_integer<T>; }));
+      add(by_integer(from_, []<class T>(T) -> Pass { return clamp_integer<T>; }));
     add_resize(from_, to_.bits);
     if (to_.bits < 8)
       add(clear_high_bits);
   }
 
-  // The value is next rounded to `precision` bits, and that must be the only rounding that shows.
-  Held decode(int precision) {
+  // Encoding will round the value to `precision` significant bits. Decoding is exact, or rounds in such a way that the
+  // two together give the same result as one rounding.
+  Intermediate decode(int precision) {
     if (from_.family != Family::floating)
       return decode_integer(precision);
     if (from_.bits == 16)
       add(from_.mantissa_bits == 10 ? decode_float16 : widen<hwy::bfloat16_t, float>);
     else if (from_.bits <= 8)
       add(from_.specials == Specials::power_of_two ? decode_power_of_two : decode_small_float<uint8_t>);
-    return from_.bits == 64 ? Held::float64 : Held::float32;
+    return from_.bits == 64 ? Intermediate::float64 : Intermediate::float32;
   }
 
-  Held decode_integer(int precision) {
+  Intermediate decode_integer(int precision) {
     to_whole_integer();
-    if (from_.bits >= 32 && is_signed(from_) && precision == 24) {
+    if (from_.bits >= 32 && is_signed(from_) && precision == float32_precision) {
       add(from_.bits == 32 ? integer_to_float<int32_t, float> : int64_to_float32);
-      return Held::float32;
+      return Intermediate::float32;
     }
-    if (from_.bits == 64 && precision < 53)
+    if (from_.bits == 64 && precision < float64_precision)
       add(is_signed(from_) ? shorten_integer<int64_t> : shorten_integer<uint64_t>);
-    add(by_integer(from_, []<class T>(T) -> Stage {
+    add(by_integer(from_, []<class T>(T) -> Pass {
       return integer_to_float<T, std::conditional_t<sizeof(T) <= 2, float, double>>;
     }));
     if (is_normalised(from_))
       add(decode_normalised);
-    return from_.bits <= 16 ? Held::float32 : Held::float64;
+    return from_.bits <= 16 ? Intermediate::float32 : Intermediate::float64;
   }
 
-  void encode(Held held) {
-    const bool wide = held == Held::float64;
+  void encode(Intermediate intermediate) {
+    const bool wide = intermediate == Intermediate::float64;
     if (to_.family == Family::boolean) {
       add(float32_to_bool);
     } else if (is_integer(to_)) {
@@ -182,26 +187,26 @@ private:
       add(to_.mantissa_bits == 10 ? encode_float16 : encode_bfloat16);
   }
 
-  decltype(Pipeline::stages) &stages_;
+  decltype(PassChain::passes) &passes_;
   const Converter &rule_;
   const Format &from_ = rule_.from, &to_ = rule_.to;
 };
 
 } // namespace
 
-Pipeline make_pipeline(const Conversion &conversion, bool scaled) {
-  Pipeline pipeline{Converter::of(conversion)};
-  const Stage single = single_stage(conversion.from.type, conversion.to.type);
-  pipeline.can_stream = single && !conversion.saturate && (scaled || !pipeline.rule.same_type);
-  if (pipeline.can_stream)
-    pipeline.stages.push_back(single);
+PassChain make_pass_chain(const Conversion &conversion, bool scaled) {
+  PassChain chain{Converter::of(conversion)};
+  const Pass single = single_pass(conversion.from.type, conversion.to.type);
+  chain.is_single_pass = single && !conversion.saturate && (scaled || !chain.rule.same_type);
+  if (chain.is_single_pass)
+    chain.passes.push_back(single);
   else if (scaled)
-    Builder(pipeline).convert_with_factors();
-  else if (!pipeline.rule.same_type)
-    Builder(pipeline).convert();
+    Builder(chain).convert_with_factors();
+  else if (!chain.rule.same_type)
+    Builder(chain).convert();
   else if (conversion.from.padded())
-    pipeline.stages.push_back(clear_high_bits);
-  return pipeline;
+    chain.passes.push_back(clear_high_bits);
+  return chain;
 }
 
 } // namespace dlf::host::HWY_NAMESPACE

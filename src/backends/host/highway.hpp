@@ -1,5 +1,5 @@
-// Sets Highway up, so it comes before Highway's own headers. Its library would bring libstdc++ with it, so we use the
-// headers alone, and simd.cpp picks the target.
+// Sets Highway up, and so must be included before Highway's own headers. Its library would bring libstdc++ with it, so
+// we use the headers alone, and simd.cpp picks the target.
 #pragma once
 
 #define HWY_HEADER_ONLY

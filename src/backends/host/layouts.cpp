@@ -33,7 +33,7 @@ template <class V> HWY_INLINE void store(V vector, std::byte *to) {
   hn::StoreU(vector, hn::DFromV<V>(), reinterpret_cast<uint8_t *>(to));
 }
 
-// A vector of one block leaves out the second.
+// Fills a vector from two addresses. A vector of one block ignores the second.
 template <class D> HWY_INLINE hn::Vec<D> load_blocks(D d, const std::byte *first, const std::byte *second) {
   if constexpr (hn::MaxLanes(d) == block_bytes)
     return load(d, first);
@@ -73,7 +73,7 @@ template <class Move> HWY_INLINE void each_cell(std::byte *to, const std::byte *
       move(to + i * repeat.to + cell->to, from + i * repeat.from + cell->from);
 }
 
-// Cells of `Bytes` up to twice that, as two moves that overlap.
+// Copies each cell of `Bytes` up to twice that with two moves of `Bytes`, which may overlap.
 template <int64_t Bytes> void copy_short_cells(std::byte *to, const std::byte *from, const Cells &cells) {
   const int64_t rest = cells.bytes - Bytes;
   if (rest == 0)
@@ -115,7 +115,8 @@ void fill_rows(std::byte *to, const std::byte *from, const Fill &fill) {
   }
 }
 
-// One block of the pattern, in every repeat. With a `Fixed` count of windows, they stay in registers.
+// Writes one block of the pattern in every repeat. A `Fixed` count of windows keeps them in registers; 0 takes any
+// count.
 template <int64_t Fixed>
 void shuffle_block(std::byte *to, const std::byte *from, const Shuffle &shuffle, const Shuffle::Window *first,
                    int64_t count) {
@@ -152,34 +153,37 @@ void shuffle_blocks(std::byte *to, const std::byte *from, const Shuffle &shuffle
   }
 }
 
-HWY_INLINE void stream_line(std::byte *to, const std::byte *from) {
+HWY_INLINE void store_line_non_temporal(std::byte *to, const std::byte *from) {
   for (int64_t i = 0; i < cache_line; i += widest_bytes)
     hn::Stream(load(Widest(), from + i), Widest(), reinterpret_cast<uint8_t *>(to + i));
 }
 
-// A store that waits holds up all behind it, so the lines that a run shares with its neighbours are asked for this
-// many runs early. Asking for more at once gains nothing: an EPYC 7003 drops the requests that find its queue full.
-constexpr int64_t runs_ahead = 5;
+// A run's first and last cache line may be partial, and those take ordinary stores. One that misses the cache holds up
+// all stores behind it, so these lines are prefetched this many runs early. A longer distance gains nothing on an EPYC
+// 7003, which drops the prefetches that find its queue full.
+constexpr int64_t prefetch_distance = 5;
 
-HWY_INLINE void ask_for_shared_lines(const std::byte *start, int64_t bytes) {
+HWY_INLINE void prefetch_partial_lines(const std::byte *start, int64_t bytes) {
   if (bytes_to_line(start) > 0)
     __builtin_prefetch(start, 1);
   if (bytes_to_line(start + bytes) > 0)
     __builtin_prefetch(start + bytes, 1);
 }
 
-// Only whole lines bypass the cache: memory would have to merge a part of one.
-HWY_INLINE void stream_run(std::byte *to, const std::byte *base, const Stream &stream, Lookahead &ahead) {
-  const int64_t bytes = stream.cell_bytes;
-  const Offset *cell = stream.cells.begin(), *const last = stream.cells.end();
+// Only whole cache lines get non-temporal stores, since memory would have to read a partial one to merge it. A line
+// that spans two cells is first put together in `seam`.
+HWY_INLINE void store_run_non_temporal(std::byte *to, const std::byte *base, const NonTemporalRuns &table,
+                                       Prefetcher &prefetcher) {
+  const int64_t bytes = table.cell_bytes;
+  const Offset *cell = table.cells.begin(), *const last = table.cells.end();
   const std::byte *from = base;
   int64_t done = bytes_to_line(to);
   if (done > 0)
     std::memcpy(to, from, done);
   for (;; to += bytes, from = base + cell->from, done -= bytes) {
     for (; done + cache_line <= bytes; done += cache_line) {
-      ahead.step();
-      stream_line(to + done, from + done);
+      prefetcher.prefetch_line();
+      store_line_non_temporal(to + done, from + done);
     }
     if (++cell == last)
       break;
@@ -187,8 +191,8 @@ HWY_INLINE void stream_run(std::byte *to, const std::byte *base, const Stream &s
       std::array<std::byte, 2 * cache_line> seam;
       move<cache_line>(seam.data(), from + bytes - cache_line);
       move<cache_line>(seam.data() + cache_line, base + cell->from);
-      ahead.step();
-      stream_line(to + done, seam.data() + cache_line - (bytes - done));
+      prefetcher.prefetch_line();
+      store_line_non_temporal(to + done, seam.data() + cache_line - (bytes - done));
       done += cache_line;
     }
   }
@@ -196,29 +200,31 @@ HWY_INLINE void stream_run(std::byte *to, const std::byte *base, const Stream &s
     std::memcpy(to + done, from + done, bytes - done);
 }
 
-void stream_runs(std::byte *to, const std::byte *from, const Stream &stream, Lookahead &lookahead) {
-  const int64_t count = std::ssize(stream.runs), run_bytes = stream.cell_bytes * std::ssize(stream.cells);
-  Lookahead ahead = lookahead;
-  for (int64_t i = 0; i < count + runs_ahead; i++) {
+void store_runs_non_temporal(std::byte *to, const std::byte *from, const NonTemporalRuns &table,
+                             Prefetcher &callers_prefetcher) {
+  const int64_t count = std::ssize(table.runs), run_bytes = table.cell_bytes * std::ssize(table.cells);
+  Prefetcher prefetcher = callers_prefetcher;
+  for (int64_t i = 0; i < count + prefetch_distance; i++) {
     if (i < count)
-      ask_for_shared_lines(to + stream.runs[i].to, run_bytes);
-    if (i >= runs_ahead) {
-      const Offset run = stream.runs[i - runs_ahead];
-      stream_run(to + run.to, from + run.from, stream, ahead);
+      prefetch_partial_lines(to + table.runs[i].to, run_bytes);
+    if (i >= prefetch_distance) {
+      const Offset run = table.runs[i - prefetch_distance];
+      store_run_non_temporal(to + run.to, from + run.from, table, prefetcher);
     }
   }
-  lookahead = ahead;
+  callers_prefetcher = prefetcher;
 }
 
 void fence() { hwy::FlushStream(); }
 
 #include "backends/host/packing-inl.hpp"
-#include "backends/host/tiles-inl.hpp"
+#include "backends/host/transpose-inl.hpp"
 
 } // namespace
 
-extern const LayoutKernels layout_kernels{copy_cells, fill_rows, turn_tile, shuffle_blocks, stream_runs, stream_bands,
-                                          fence,      unpack,    pack};
+extern const LayoutKernels layout_kernels{
+    copy_cells, fill_rows, transpose_cells, shuffle_blocks, store_runs_non_temporal, transpose_bands, fence,
+    unpack,     pack};
 
 } // namespace dlf::host::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -1,4 +1,4 @@
-// Loops over two sides, the fastest first.
+// Operations on lists of loops, which have the fastest loop first.
 #pragma once
 #include "backends/host/layouts.hpp"
 #include "plan/merge.hpp"
@@ -8,7 +8,7 @@
 
 namespace dlf::host {
 
-// Without those of extent 1, and with each that continues the one before merged into it.
+// Drops the loops of extent 1, and merges the others where it can.
 inline Loops merged(const Loops &loops) {
   Loops result;
   for (const Loop &loop : loops)
@@ -18,7 +18,7 @@ inline Loops merged(const Loops &loops) {
   return result;
 }
 
-// Removes the first loop. Where none is left, it is one of a single step.
+// Removes and returns the first loop. If there is none, it returns a loop of one step.
 inline Loop take_first(Loops &loops) {
   if (loops.empty())
     return {1, 0, 0};
@@ -27,7 +27,7 @@ inline Loop take_first(Loops &loops) {
   return first;
 }
 
-// Removes the first loop if it has `enough` steps, and else the longest.
+// Removes and returns the first loop if it has `enough` steps, and otherwise the longest.
 inline Loop take_long(Loops &loops, int64_t enough) {
   if (loops.empty() || loops[0].extent >= enough)
     return take_first(loops);
@@ -37,7 +37,8 @@ inline Loop take_long(Loops &loops, int64_t enough) {
   return loop;
 }
 
-// Makes `loop` the slowest of those that `offsets` lists the steps of.
+// Repeats the list `offsets` for each further step of `loop`. Extending 0, 1 by 3 steps of 10 gives 0, 1, 10, 11,
+// 20, 21.
 inline void extend(Offsets &offsets, const Loop &loop) {
   const size_t inner = offsets.size();
   for (int64_t step = 1; step < loop.extent; step++)

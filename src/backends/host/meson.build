@@ -1,3 +1,3 @@
-sources += files('allocation.cpp', 'bands.cpp', 'bit_runs.cpp', 'box_plan.cpp', 'conversions.cpp', 'cpu_quota.cpp', 'grid.cpp',
-                 'kernel.cpp', 'layouts.cpp', 'pipeline.cpp', 'reorder.cpp', 'run.cpp', 'simd.cpp', 'threads.cpp',
-                 'unboxed.cpp')
+sources += files('allocation.cpp', 'bands.cpp', 'bit_packer.cpp', 'conversions.cpp', 'cpu_quota.cpp', 'layouts.cpp',
+                 'pass_chain.cpp', 'reorder.cpp', 'run.cpp', 'simd.cpp', 'threads.cpp', 'tile_plan.cpp', 'tiled_job.cpp',
+                 'tiling.cpp', 'untiled.cpp')

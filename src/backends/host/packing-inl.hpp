@@ -10,13 +10,16 @@ HWY_INLINE auto in_even_fields(int count, int field) {
   return hn::Set(GroupLanes(), each_pair * ((uint64_t{1} << count) - 1));
 }
 
-// Each pair of fields holds elements at its low end. Gives the upper half of them to the upper field.
+// One step of unpacking. A lane is divided into fields of `Field` bits, and each pair of fields holds packed elements
+// at its low end. This moves the upper half of those elements into the upper field. Steps of 32, 16 and 8 give each a
+// byte.
 template <int Field, class V> HWY_INLINE V spread(V groups, int bits) {
   const int half = bits * Field / 8;
   const V mask = in_even_fields(half, Field);
   return hn::Or(hn::And(groups, mask), hn::ShiftLeft<Field>(hn::And(hn::ShiftRightSame(groups, half), mask)));
 }
 
+// The inverse of `spread`.
 template <int Field, class V> HWY_INLINE V squeeze(V groups, int bits) {
   const int half = bits * Field / 8;
   const V mask = in_even_fields(half, Field);

@@ -10,23 +10,26 @@
 
 namespace dlf::host {
 
-// The buffers of this many stay within 64 MiB. Not measured.
-inline constexpr int most_threads = 32;
+// The tile buffers of this many threads stay within 64 MiB. The best number for speed has not been measured.
+inline constexpr int max_threads = 32;
 
-// Shares a count of pieces out. Each thread starts on a part of its own, picked by its CPU so that a repeated transfer
-// finds that part in the same cache, and then helps with the others. Ranges shrink as a part runs out: long ones keep
-// reads in sequence, and short ones let all finish together. Each starts at a multiple of `grain`.
-// `traffic` is the bytes that a flat copy would read and write in the time of all of them.
+// Shares the numbers from 0 up to `count` among threads, with work stealing. They are divided into one part for each
+// thread. A thread starts on the part that its CPU's number picks, so that a repeated transfer finds its data in the
+// same cache, and then takes ranges from the other parts. A range is a quarter of what is left of its part: long ranges
+// keep reads sequential, and the short ones at the end let all threads finish together.
+//
+// Each range starts at a multiple of `grain`. `traffic` measures the whole work, as the bytes that a flat copy would
+// read and write in the same time.
 class Ranges {
 public:
   Ranges(int64_t count, int64_t grain, int threads, int64_t traffic)
-      : grain_(grain), least_(count / grain / (traffic / least_traffic + 1) + 1), threads_(threads) {
+      : grain_(grain), min_grains_(count / grain / (traffic / min_shared_traffic + 1) + 1), threads_(threads) {
     const int64_t length = ((count + threads - 1) / threads + grain - 1) / grain * grain;
     for (int i = 0; i < threads; i++)
       parts_[i] = {std::min(i * length, count), std::min((i + 1) * length, count), false};
   }
 
-  // At most `threads` may call it.
+  // Calls `run` with ranges until none is left. At most `threads` threads may call it.
   void take_each(FunctionRef<void(int64_t first, int64_t last)> run) {
     int own = std::max(sched_getcpu(), 0) % threads_;
     while (std::atomic_ref(parts_[own].claimed).exchange(true))
@@ -35,7 +38,8 @@ public:
       Part &part = parts_[(own + i) % threads_];
       const std::atomic_ref next(part.next);
       for (int64_t first = next; first < part.end;) {
-        const int64_t last = std::min(first + std::max((part.end - first) / (4 * grain_), least_) * grain_, part.end);
+        const int64_t last =
+            std::min(first + std::max((part.end - first) / (4 * grain_), min_grains_) * grain_, part.end);
         if (next.compare_exchange_weak(first, last)) {
           run(first, last);
           first = next;
@@ -45,17 +49,17 @@ public:
   }
 
 private:
-  // Helping with less costs more than it saves, since the lines come from the other core. Measured on an EPYC 7003.
-  static constexpr int64_t least_traffic = 1 << 20;
+  // Stealing less work costs more than it saves, since its data is in the other core's cache. Measured on an EPYC 7003.
+  static constexpr int64_t min_shared_traffic = 1 << 20;
 
-  // Atomic members would have all parts cleared, used or not.
+  // Accessed through atomic_ref, since atomic members would be initialised in all parts, even the unused ones.
   struct alignas(64) Part {
     int64_t next, end;
     bool claimed;
   };
 
-  std::array<Part, most_threads> parts_;
-  int64_t grain_, least_; // the shortest range, in grains
+  std::array<Part, max_threads> parts_;
+  int64_t grain_, min_grains_; // the shortest range, in grains
   int threads_;
 };
 

@@ -11,14 +11,14 @@
 namespace dlf::host {
 namespace {
 
-// None of these is tuned.
+// None of these constants is tuned.
 // Loops shorter than this go into a table, so that the kernel's own loop is long.
 constexpr int64_t short_loop = 16;
-constexpr int64_t most_pattern_cells = 128, most_pattern_bytes = 256;
+constexpr int64_t max_pattern_cells = 128, max_pattern_bytes = 256;
 // Planning a shuffle costs about as much as moving this many cells one by one.
-constexpr int64_t fewest_shuffled_cells = 256;
-// As many as a core can wait for at once.
-constexpr int64_t most_lines_ahead = 16;
+constexpr int64_t min_shuffled_cells = 256;
+// About as many cache misses as a core can have outstanding.
+constexpr int64_t max_prefetch_lines = 16;
 
 bool divides_block(int64_t bytes) { return bytes <= block_bytes && std::has_single_bit<uint64_t>(bytes); }
 
@@ -29,7 +29,8 @@ int64_t steps_of(const Loops &loops) {
   return steps;
 }
 
-// Covers the sources of one block with the fewest windows, of which none reaches `end`.
+// Adds one block of the destination, whose byte i comes from the offset `sources[i]`. It covers those with the fewest
+// windows, from the lowest up. No window reads at or beyond `end`.
 void add_block(Shuffle &shuffle, int64_t to, std::span<const int64_t, block_bytes> sources, int64_t end) {
   shuffle.blocks.push_back({to, 0});
   for (int64_t covered = INT64_MIN;; shuffle.blocks.back().windows++) {
@@ -41,37 +42,37 @@ void add_block(Shuffle &shuffle, int64_t to, std::span<const int64_t, block_byte
     Shuffle::Window window{std::min(lowest, end - block_bytes)};
     covered = window.from + block_bytes;
     for (size_t i = 0; i < sources.size(); i++)
-      window.picks[i] = sources[i] >= lowest && sources[i] < covered ? sources[i] - window.from : 0x80;
+      window.picks[i] = sources[i] >= lowest && sources[i] < covered ? sources[i] - window.from : Shuffle::not_picked;
     shuffle.windows.push_back(window);
   }
 }
 
 } // namespace
 
-Reorder::Reorder(const Loops &loops, int64_t element_bytes, bool streaming) : outer_(merged(loops)) {
+Reorder::Reorder(const Loops &loops, int64_t element_bytes, bool non_temporal) : outer_(merged(loops)) {
   int64_t cell = element_bytes;
   if (!outer_.empty() && outer_[0].to == cell && outer_[0].from == cell)
     cell *= take_first(outer_).extent;
   const bool dense = !outer_.empty() && outer_[0].to == cell;
-  if (!(streaming && plan_stream(cell)) &&
-      !(dense && (plan_fill(cell) || plan_tile(cell, streaming) || plan_shuffle(cell))))
+  if (!(non_temporal && plan_non_temporal(cell)) &&
+      !(dense && (plan_fill(cell) || plan_transpose(cell, non_temporal) || plan_shuffle(cell))))
     plan_cells(cell);
-  if (!streams())
-    lines_ahead_ = std::min(steps_of(loops) * element_bytes / steps_of(outer_) / cache_line, most_lines_ahead);
+  if (!is_non_temporal())
+    prefetch_lines_ = std::min(steps_of(loops) * element_bytes / steps_of(outer_) / cache_line, max_prefetch_lines);
 }
 
-bool Reorder::plan_stream(int64_t cell) {
+bool Reorder::plan_non_temporal(int64_t cell) {
   const bool adjacent = !outer_.empty() && outer_[0].to == cell;
-  if (cell < cache_line || cell * (adjacent ? outer_[0].extent : 1) < shortest_stream)
+  if (cell < cache_line || cell * (adjacent ? outer_[0].extent : 1) < min_non_temporal_bytes)
     return false;
-  Stream &stream = inner_.emplace<Stream>();
-  stream.cell_bytes = cell;
-  stream.cells.push_back({0, 0});
-  while (!outer_.empty() && outer_[0].to == cell * std::ssize(stream.cells))
-    extend(stream.cells, take_first(outer_));
-  stream.runs.push_back({0, 0});
+  NonTemporalRuns &table = inner_.emplace<NonTemporalRuns>();
+  table.cell_bytes = cell;
+  table.cells.push_back({0, 0});
+  while (!outer_.empty() && outer_[0].to == cell * std::ssize(table.cells))
+    extend(table.cells, take_first(outer_));
+  table.runs.push_back({0, 0});
   while (!outer_.empty())
-    extend(stream.runs, take_first(outer_));
+    extend(table.runs, take_first(outer_));
   return true;
 }
 
@@ -83,17 +84,18 @@ bool Reorder::plan_fill(int64_t cell) {
   return true;
 }
 
-bool Reorder::plan_tile(int64_t cell, bool streaming) {
+bool Reorder::plan_transpose(int64_t cell, bool non_temporal) {
   if (cell >= block_bytes || !divides_block(cell))
     return false;
-  // Each side takes the loops that continue it. The shorter side goes first, since both may want the same loop; but
-  // rows that stream gain by every further byte, once each line of the source is used whole.
+  // A loop joins the columns if it continues the run of the destination, and the rows if it continues that of the
+  // source. One loop may do both, and then goes to the side whose run is shorter. With non-temporal stores it goes to
+  // the columns as soon as the source's runs fill a cache line, since those stores gain from every further byte.
   Loops rest = outer_, columns{take_first(rest)}, rows;
   for (;;) {
     const int64_t width = cell * steps_of(columns), height = cell * steps_of(rows);
     const Loop *wider = std::ranges::find(rest, width, &Loop::to);
     const Loop *taller = std::ranges::find(rest, height, [](const Loop &loop) { return std::abs(loop.from); });
-    const bool prefer_width = (width < height && !rows.empty()) || (streaming && height >= cache_line);
+    const bool prefer_width = (width < height && !rows.empty()) || (non_temporal && height >= cache_line);
     const bool widen = wider != rest.end() && (taller == rest.end() || prefer_width);
     const Loop *next = widen ? wider : taller;
     if (next == rest.end()) {
@@ -105,21 +107,22 @@ bool Reorder::plan_tile(int64_t cell, bool streaming) {
     rest.erase(next);
   }
 
-  Tile &tile = inner_.emplace<Tile>();
-  tile.cell_bytes = cell;
-  tile.columns.push_back({0, 0});
-  tile.rows.push_back({0, 0});
+  Transpose &transpose = inner_.emplace<Transpose>();
+  transpose.cell_bytes = cell;
+  transpose.columns.push_back({0, 0});
+  transpose.rows.push_back({0, 0});
   for (const Loop &loop : columns)
-    extend(tile.columns, loop);
+    extend(transpose.columns, loop);
   for (Loop loop : rows) {
+    // The kernel reads upwards, so a reversed loop is run from its other end.
     if (loop.from < 0) {
       start_ = {start_.to + (loop.extent - 1) * loop.to, start_.from + (loop.extent - 1) * loop.from};
       loop = {loop.extent, -loop.to, -loop.from};
     }
-    extend(tile.rows, loop);
+    extend(transpose.rows, loop);
   }
   outer_ = rest;
-  if (const std::optional<Bands> bands = streaming ? bands_of(tile, rest) : std::nullopt) {
+  if (const std::optional<Bands> bands = non_temporal ? bands_of(transpose, rest) : std::nullopt) {
     inner_ = *bands;
     outer_.truncate(0);
   }
@@ -127,26 +130,27 @@ bool Reorder::plan_tile(int64_t cell, bool streaming) {
 }
 
 bool Reorder::plan_shuffle(int64_t cell) {
-  if (cell >= block_bytes || steps_of(outer_) < fewest_shuffled_cells)
+  if (cell >= block_bytes || steps_of(outer_) < min_shuffled_cells)
     return false;
-  // The pattern is dense in the destination: the short loops, and enough steps of the next to end on a block's edge.
+  // The pattern is a dense run of the destination. It takes the short loops whole, and then enough steps of the next
+  // loop to make a whole number of blocks.
   Loops rest = outer_;
   Offsets pattern{{0, 0}};
   const auto bytes = [&] { return cell * std::ssize(pattern); };
-  while (rest.size() > 1 && rest[0].to == bytes() && bytes() * rest[0].extent <= most_pattern_bytes)
+  while (rest.size() > 1 && rest[0].to == bytes() && bytes() * rest[0].extent <= max_pattern_bytes)
     extend(pattern, take_first(rest));
   const Loop loop = bytes() < block_bytes ? take_first(rest) : take_long(rest, short_loop);
   const int64_t steps =
       loop.to != bytes()
           ? 1
-          : std::min({block_bytes / std::gcd(bytes(), block_bytes), most_pattern_bytes / bytes(), loop.extent});
+          : std::min({block_bytes / std::gcd(bytes(), block_bytes), max_pattern_bytes / bytes(), loop.extent});
   extend(pattern, {steps, loop.to, loop.from});
 
   const auto [lowest, highest] = std::ranges::minmax(pattern, {}, &Offset::from);
   const int64_t end = highest.from + cell;
   if (bytes() < block_bytes || end - lowest.from < block_bytes)
     return false;
-  std::array<int64_t, most_pattern_bytes> sources;
+  std::array<int64_t, max_pattern_bytes> sources;
   for (const Offset &offset : pattern)
     std::iota(sources.begin() + offset.to, sources.begin() + offset.to + cell, offset.from);
   Shuffle &shuffle = inner_.emplace<Shuffle>();
@@ -168,29 +172,29 @@ void Reorder::plan_cells(int64_t cell) {
   cells.bytes = cell;
   cells.pattern.push_back({0, 0});
   while (outer_.size() > 1 && outer_[0].extent < short_loop &&
-         std::ssize(cells.pattern) * outer_[0].extent <= most_pattern_cells)
+         std::ssize(cells.pattern) * outer_[0].extent <= max_pattern_cells)
     extend(cells.pattern, take_first(outer_));
   cells.repeat = take_long(outer_, short_loop);
 }
 
-void Reorder::operator()(const LayoutKernels &kernels, std::byte *to, const std::byte *from, Lookahead &ahead,
+void Reorder::operator()(const LayoutKernels &kernels, std::byte *to, const std::byte *from, Prefetcher &prefetcher,
                          std::byte *scratch) const {
   walk(outer_, start_, [&](Offset at) {
     std::byte *const out = to + at.to;
     const std::byte *const in = from + at.from;
-    ahead.steps(lines_ahead_);
+    prefetcher.prefetch_lines(prefetch_lines_);
     if (const auto *cells = std::get_if<Cells>(&inner_))
       kernels.cells(out, in, *cells);
     else if (const auto *fill = std::get_if<Fill>(&inner_))
       kernels.fill(out, in, *fill);
-    else if (const auto *tile = std::get_if<Tile>(&inner_))
-      kernels.tile(out, in, *tile);
+    else if (const auto *transpose = std::get_if<Transpose>(&inner_))
+      kernels.transpose(out, in, *transpose);
     else if (const auto *shuffle = std::get_if<Shuffle>(&inner_))
       kernels.shuffle(out, in, *shuffle);
     else if (const auto *bands = std::get_if<Bands>(&inner_))
-      kernels.bands(out, in, *bands, scratch, ahead);
+      kernels.bands(out, in, *bands, scratch, prefetcher);
     else
-      kernels.stream(out, in, std::get<Stream>(inner_), ahead);
+      kernels.non_temporal_runs(out, in, std::get<NonTemporalRuns>(inner_), prefetcher);
   });
 }
 
@@ -202,9 +206,9 @@ int64_t Reorder::scratch_bytes() const {
 std::string_view Reorder::name() const {
   if (const auto *cells = std::get_if<Cells>(&inner_))
     return cells->bytes > block_bytes ? "rows" : "gather";
-  return turns() || std::holds_alternative<Bands>(inner_) ? "tiles"
-         : std::holds_alternative<Shuffle>(inner_)        ? "shuffles"
-                                                          : "rows";
+  return transposes() || std::holds_alternative<Bands>(inner_) ? "tiles"
+         : std::holds_alternative<Shuffle>(inner_)             ? "shuffles"
+                                                               : "rows";
 }
 
 } // namespace dlf::host

@@ -6,38 +6,48 @@
 
 namespace dlf::host {
 
-// A shorter run has too few whole lines to gain by streaming.
-inline constexpr int64_t shortest_stream = 4 * cache_line;
+// A shorter run has too few whole cache lines to gain from non-temporal stores.
+inline constexpr int64_t min_non_temporal_bytes = 4 * cache_line;
 
-// Copies a box that fits the cache from one layout to another. It picks a kernel and makes its tables once, for all
-// boxes of that shape.
+// Copies a tile from one layout to another. It picks a kernel of layouts.hpp for the fastest loops, and makes that
+// kernel's table once for all tiles of one shape. The remaining loops call the kernel. It takes the first kernel that
+// suits:
+//
+//     NonTemporalRuns   long cells, if non-temporal stores are wanted
+//     Fill              the source repeats one cell along the destination's rows
+//     Transpose, Bands  each side is contiguous along different axes, for at least a block
+//     Shuffle           cells smaller than a block, in a dense row of the destination
+//     Cells             anything else
 class Reorder {
 public:
-  // The loops ascend through the destination. With `streaming`, runs that are long enough bypass the cache.
-  Reorder(const Loops &loops, int64_t element_bytes, bool streaming);
+  // The loops ascend through the destination. With `non_temporal`, runs that are long enough get such stores.
+  Reorder(const Loops &loops, int64_t element_bytes, bool non_temporal);
 
-  void operator()(const LayoutKernels &kernels, std::byte *to, const std::byte *from, Lookahead &ahead,
+  void operator()(const LayoutKernels &kernels, std::byte *to, const std::byte *from, Prefetcher &prefetcher,
                   std::byte *scratch = nullptr) const;
-  // Only one that streams needs any.
+  // The size of `scratch`, which only Bands need.
   int64_t scratch_bytes() const;
 
-  bool streams() const { return std::holds_alternative<Stream>(inner_) || std::holds_alternative<Bands>(inner_); }
-  // Whether it transposes into the cache.
-  bool turns() const { return std::holds_alternative<Tile>(inner_); }
+  bool is_non_temporal() const {
+    return std::holds_alternative<NonTemporalRuns>(inner_) || std::holds_alternative<Bands>(inner_);
+  }
+  // Whether it transposes with ordinary stores.
+  bool transposes() const { return std::holds_alternative<Transpose>(inner_); }
+  // As dlf_explain prints it. There "tiles" stands for a transpose, as it does on the GPU.
   std::string_view name() const;
 
 private:
   // Each takes the loops that its kernel covers out of `outer_`, or changes nothing and returns false.
-  bool plan_stream(int64_t cell);
+  bool plan_non_temporal(int64_t cell);
   bool plan_fill(int64_t cell);
-  bool plan_tile(int64_t cell, bool streaming);
+  bool plan_transpose(int64_t cell, bool non_temporal);
   bool plan_shuffle(int64_t cell);
   void plan_cells(int64_t cell);
 
-  std::variant<Cells, Fill, Tile, Shuffle, Stream, Bands> inner_;
+  std::variant<Cells, Fill, Transpose, Shuffle, NonTemporalRuns, Bands> inner_;
   Loops outer_;
   Offset start_{0, 0};
-  int64_t lines_ahead_ = 0; // to ask for before each call of a kernel that does not ask itself
+  int64_t prefetch_lines_ = 0; // before each call of a kernel that does not prefetch by itself
 };
 
 } // namespace dlf::host

@@ -11,7 +11,7 @@ namespace dlf::host {
 #define DLF_DECLARE_KERNELS(target, space)                                                                             \
   namespace space {                                                                                                    \
   extern const LayoutKernels layout_kernels;                                                                           \
-  PipelineMaker make_pipeline;                                                                                         \
+  PassChainMaker make_pass_chain;                                                                                      \
   }
 HWY_VISIT_TARGETS(DLF_DECLARE_KERNELS)
 
@@ -19,19 +19,19 @@ namespace {
 
 struct Supported {
   std::array<Simd, 2> sets{
-      {{hwy::TargetName(HWY_STATIC_TARGET), &HWY_NAMESPACE::layout_kernels, HWY_NAMESPACE::make_pipeline}}};
+      {{hwy::TargetName(HWY_STATIC_TARGET), &HWY_NAMESPACE::layout_kernels, HWY_NAMESPACE::make_pass_chain}}};
   size_t count = 1;
 
   Supported() noexcept {
 #if HWY_TARGETS & ~HWY_STATIC_TARGET & HWY_AVX2
     __builtin_cpu_init();
     if (__builtin_cpu_supports("x86-64-v3"))
-      sets[count++] = {"AVX2", &N_AVX2::layout_kernels, N_AVX2::make_pipeline};
+      sets[count++] = {"AVX2", &N_AVX2::layout_kernels, N_AVX2::make_pass_chain};
 #endif
   }
 };
 
-// Made on loading, since a guarded static could be forked half made.
+// Initialised on loading. A function-local static would deadlock a child that was forked during its initialisation.
 const Supported supported;
 
 } // namespace

@@ -1,7 +1,7 @@
 // The instruction sets that the kernels are compiled for.
 #pragma once
 #include "backends/host/layouts.hpp"
-#include "backends/host/pipeline.hpp"
+#include "backends/host/pass_chain.hpp"
 
 #include <span>
 
@@ -10,10 +10,10 @@ namespace dlf::host {
 struct Simd {
   const char *name;
   const LayoutKernels *layouts;
-  PipelineMaker *make_pipeline;
+  PassChainMaker *make_pass_chain;
 };
 
-// Those that this processor runs, the best last. Tests pass each one to `Kernel`.
+// Those that this processor runs, the best last. Tests pass each one to `TiledJob`.
 std::span<const Simd> supported_simd();
 
 } // namespace dlf::host

@@ -27,7 +27,8 @@
 namespace dlf::host {
 namespace {
 
-// A thread inherits its creator's mask, so it never runs with another. Faults stay open: Julia's collector needs them.
+// A new thread inherits its creator's signal mask, so blocking signals around its creation leaves no moment in which it
+// could receive one. Synchronous signals stay unblocked: Julia's collector relies on SIGSEGV.
 class AsynchronousSignalsBlocked {
 public:
   AsynchronousSignalsBlocked() {
@@ -45,7 +46,7 @@ private:
   sigset_t before_{};
 };
 
-// Waking a sleeper can take about this long, so a shorter wait is cheaper awake. Not tuned.
+// Waking a sleeping thread can take about this long, so a shorter wait is better spent spinning. Not tuned.
 constexpr std::chrono::microseconds spin_time{50};
 
 void spin_until(FunctionRef<bool()> ready) {
@@ -54,8 +55,8 @@ void spin_until(FunctionRef<bool()> ready) {
     hwy::Pause();
 }
 
-// Every hold of the pool's mutex is far shorter than a sleep on it.
-void lock_awake(std::unique_lock<std::mutex> &lock) {
+// The pool's mutex is always held for far less time than it takes to sleep on it and wake up.
+void lock_spinning(std::unique_lock<std::mutex> &lock) {
   if (lock.try_lock())
     return;
   spin_until([&] { return lock.try_lock(); });
@@ -63,11 +64,12 @@ void lock_awake(std::unique_lock<std::mutex> &lock) {
     lock.lock();
 }
 
-// One call of `share`. It lives on the caller's stack, and the pool's mutex guards what changes but `working`. Each
-// cache line that a worker must fetch from the caller's core delays it by a tenth of a microsecond.
+// One call of `share`. It lives on the caller's stack, and the pool's mutex guards every member that changes, except
+// `working`. It is kept within one cache line, since each that a worker fetches from the caller's core costs about 0.1
+// us.
 struct alignas(64) Request {
   FunctionRef<void()> work;
-  int openings; // workers that may still join
+  int vacancies; // workers that may still join
   const Affinity &affinity;
   int cpu = sched_getcpu();
   std::atomic<int> working = 0; // workers inside `work`
@@ -79,22 +81,22 @@ class Pool {
 public:
   void share(Request &request) {
     std::unique_lock lock(mutex_, std::defer_lock);
-    lock_awake(lock);
-    const int wanted = request.openings, missing = std::max(wanted - workers_, 0);
+    lock_spinning(lock);
+    const int wanted = request.vacancies, missing = std::max(wanted - workers_, 0);
     request.next = std::exchange(requests_, &request);
-    openings_ += wanted;
+    vacancies_ += wanted;
     workers_ += missing;
-    const int sleepers = std::min(openings_ - spinning_, wanted);
+    const int sleepers = std::min(vacancies_ - spinning_, wanted);
     lock.unlock();
     for (int i = 0; i < sleepers; i++)
       wake_.notify_one();
     if (missing > 0)
       start(missing);
 
-    take_part(request);
-    lock_awake(lock);
-    // No piece is left, so nobody else need join.
-    openings_ -= std::exchange(request.openings, 0);
+    run_work(request);
+    lock_spinning(lock);
+    // All the work has been taken, so no further worker need join.
+    vacancies_ -= std::exchange(request.vacancies, 0);
     Request **link = &requests_;
     while (*link != &request)
       link = &(*link)->next;
@@ -104,7 +106,7 @@ public:
       spin_until([&] { return request.working == 0; });
       if (request.working == 0)
         return;
-      lock_awake(lock);
+      lock_spinning(lock);
       finished_.wait(lock, [&] { return request.working == 0; });
     }
   }
@@ -122,7 +124,7 @@ private:
     }
   }
 
-  void take_part(Request &request) {
+  void run_work(Request &request) {
     try {
       request.work();
     } catch (...) {
@@ -132,11 +134,11 @@ private:
     }
   }
 
-  // The oldest of the open requests that have the least help.
-  Request &neediest() const {
+  // Of the requests with vacancies, the one with the fewest workers, and the oldest of those.
+  Request &least_helped() const {
     Request *best = requests_;
     for (Request *request = requests_; request; request = request->next)
-      if (request->openings > 0 && (best->openings == 0 || request->working <= best->working))
+      if (request->vacancies > 0 && (best->vacancies == 0 || request->working <= best->working))
         best = request;
     return *best;
   }
@@ -145,43 +147,43 @@ private:
     Affinity affinity = Affinity::of_this_thread();
     std::unique_lock lock(mutex_);
     for (;;) {
-      if (openings_ == 0) {
+      if (vacancies_ == 0) {
         spinning_++;
         lock.unlock();
-        spin_until([&] { return openings_ > 0; });
-        lock_awake(lock);
+        spin_until([&] { return vacancies_ > 0; });
+        lock_spinning(lock);
         spinning_--;
-        wake_.wait(lock, [&] { return openings_ > 0; });
+        wake_.wait(lock, [&] { return vacancies_ > 0; });
       }
-      // A sleeper is often woken on its waker's CPU, where the two would take turns, and its spinning would hold the
-      // caller up. It leaves before it joins, so that nobody waits for that.
-      if (const int cpu = neediest().cpu; cpu == sched_getcpu()) {
+      // Linux often wakes a worker on the caller's CPU, where the two would only slow each other down. The worker then
+      // moves to another CPU. It does so before it joins the request, so that the caller does not wait for the move.
+      if (const int cpu = least_helped().cpu; cpu == sched_getcpu()) {
         lock.unlock();
         affinity.leave(cpu);
-        lock_awake(lock);
-        if (openings_ == 0)
+        lock_spinning(lock);
+        if (vacancies_ == 0)
           continue;
       }
-      Request &request = neediest();
-      request.openings--;
-      openings_--;
+      Request &request = least_helped();
+      request.vacancies--;
+      vacancies_--;
       request.working++;
       lock.unlock();
       if (affinity != request.affinity) {
         affinity = request.affinity;
         affinity.apply();
       }
-      take_part(request);
+      run_work(request);
       const bool last = --request.working == 0; // the request may be gone at once
-      lock_awake(lock);
+      lock_spinning(lock);
       if (last)
         finished_.notify_all();
     }
   }
 
   alignas(64) std::mutex mutex_;
-  Request *requests_ = nullptr;   // the newest first
-  std::atomic<int> openings_ = 0; // of all requests
+  Request *requests_ = nullptr;    // the newest first
+  std::atomic<int> vacancies_ = 0; // of all requests
   int workers_ = 0, spinning_ = 0;
   alignas(64) std::condition_variable wake_, finished_;
 };
@@ -191,8 +193,8 @@ Immortal<Pool> pool;
 
 void Pool::run_worker() { pool.value.serve(); }
 
-// What the environment and the cgroups allow; 0 until it has been read. Racing readers store the same number, where a
-// guarded static could be forked half made.
+// What the environment and the cgroups allow; 0 until it has been read. Threads that race store the same number.
+// A function-local static would deadlock a child that was forked during its initialisation.
 std::atomic<int> configured_limit = 0;
 
 // A child has none of its parent's threads, and perhaps a mutex that one of them held.

@@ -1,6 +1,6 @@
 host_tests = executable(
   'host-tests',
-  files('kernel_test.cpp', 'pipeline_test.cpp', 'run_test.cpp', 'shared_bytes_test.cpp', 'threads_test.cpp',
+  files('pass_chain_test.cpp', 'run_test.cpp', 'shared_bytes_test.cpp', 'threads_test.cpp', 'tiled_job_test.cpp',
         'trial.cpp'),
   dependencies: [internals_dep, catch2],
 )

@@ -35,7 +35,7 @@ TEST_CASE("jobs that threads share are exact") {
     require_exact({Trial(random_layout(random, 1'000'000), random)});
 }
 
-TEST_CASE("jobs too small for boxes are exact") {
+TEST_CASE("jobs too small for tiles are exact") {
   Random random = seeded(7);
   for (int i = 0; i < 2000; i++)
     require_exact({Trial(random_layout(random, 700), random)});
@@ -51,7 +51,7 @@ TEST_CASE("flat conversions are exact on one thread and on several, also where t
       require_exact({Trial(flat(from, to, count), random)});
 }
 
-TEST_CASE("flat copies are exact at every size, streamed or not") {
+TEST_CASE("flat copies are exact at every size, with either kind of store") {
   Random random = seeded(2);
   for (int64_t bytes = 1; bytes < 50'000'000; bytes = 3 * bytes + 2) {
     const Trial trial(flat(Type::complex128, Type::complex128, bytes / 16 + 1), random);

@@ -1,6 +1,6 @@
 #include "trial.hpp"
 
-#include "backends/host/kernel.hpp"
+#include "backends/host/tiled_job.hpp"
 #include "core/error.hpp"
 #include "core/function_ref.hpp"
 
@@ -221,9 +221,9 @@ Index Trial::index(int64_t slices, Random &random) {
   return result;
 }
 
-void Trial::run(const Simd &simd, bool streaming) const {
-  const Kernel kernel(job_, simd, streaming);
-  Kernel::Worker(kernel).run(0, kernel.grid().box_count());
+void Trial::run(const Simd &simd, bool non_temporal) const {
+  const TiledJob tiled(job_, simd, non_temporal);
+  TiledJob::Runner(tiled).run(0, tiled.tiling().tile_count());
 }
 
 std::string Trial::take_fault() const {

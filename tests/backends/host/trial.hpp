@@ -54,8 +54,8 @@ public:
   Trial(const Layout &layout, Random &random);
 
   const Job &job() const { return job_; }
-  // Runs every box on this thread.
-  void run(const Simd &simd, bool streaming) const;
+  // Runs every tile on this thread.
+  void run(const Simd &simd, bool non_temporal) const;
   // `no_fault` if the destination's pages are right, but for the bits of NaNs that a conversion made. Puts their old
   // bytes back.
   std::string take_fault() const;

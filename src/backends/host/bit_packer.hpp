@@ -3,15 +3,15 @@
 
 namespace dlf::host {
 
-// Moves a box of a type below a byte between its packed form and a buffer with one byte for each element.
-class BitRuns {
+// Moves a tile of a type smaller than a byte between its packed form and a buffer with one byte for each element.
+class BitPacker {
 public:
   // In each loop, `to` is the buffer's stride and `from` the packed side's, in elements.
-  BitRuns(const Loops &loops, int bits);
+  BitPacker(const Loops &loops, int bits);
 
-  // The box's first element lies `bit` bits from `packed`.
+  // The tile's first element lies `bit` bits from `packed`.
   void unpack(const LayoutKernels &kernels, std::byte *buffer, const std::byte *packed, int64_t bit) const;
-  // Keeps the other bits of every byte. The buffer's high bits are zero.
+  // Keeps the bits of each byte that belong to other elements. The buffer's unused high bits must be zero.
   void pack(const LayoutKernels &kernels, const std::byte *buffer, std::byte *packed, int64_t bit) const;
 
 private:

@@ -1,7 +1,7 @@
-// The loop that every stage shares, and the stages between integers. Included once for each target, inside its
+// The loop that every pass shares, and the passes between integers. Included once for each target, inside its
 // namespace, by conversions.cpp.
 
-// As many lanes of T as a vector holds of the widest type that the stage works in.
+// As many lanes of T as a vector holds of the widest type that the pass works in.
 template <class T, class... Others>
 using Lanes = hn::Rebind<T, hn::ScalableTag<hwy::UnsignedFromSize<std::max({sizeof(T), sizeof(Others)...})>>>;
 
@@ -17,22 +17,23 @@ template <class V> HWY_INLINE void store(V vector, std::byte *values, int64_t in
 }
 
 // Calls `step` with the index of each vector. The last one overlaps its neighbour, so there is no remainder.
-template <class D, class Step> HWY_INLINE void each_vector(D d, int64_t count, const Operands &operands, Step step) {
+template <class D, class Step>
+HWY_INLINE void each_vector(D d, int64_t count, const PassArguments &arguments, Step step) {
   const auto lanes = static_cast<int64_t>(hn::Lanes(d));
-  const int64_t stride = lanes * operands.ahead_bits / 8;
-  uintptr_t ahead = operands.ahead;
+  const int64_t stride = lanes * arguments.prefetch_bits / 8;
+  uintptr_t prefetch = arguments.prefetch_address;
   HWY_UNROLL(2)
-  for (int64_t i = 0; i < count - lanes; i += lanes, ahead += stride) {
-    __builtin_prefetch(reinterpret_cast<const void *>(ahead), 0, 2);
+  for (int64_t i = 0; i < count - lanes; i += lanes, prefetch += stride) {
+    __builtin_prefetch(reinterpret_cast<const void *>(prefetch), 0, 2);
     step(i);
   }
   step(count - lanes);
 }
 
 template <class D, class Convert>
-HWY_INLINE void map(D d, std::byte *out, const std::byte *in, int64_t count, const Operands &operands,
+HWY_INLINE void map(D d, std::byte *out, const std::byte *in, int64_t count, const PassArguments &arguments,
                     Convert convert) {
-  each_vector(d, count, operands, [&](int64_t i) HWY_ATTR { store(convert(load(d, in, i)), out, i); });
+  each_vector(d, count, arguments, [&](int64_t i) HWY_ATTR { store(convert(load(d, in, i)), out, i); });
 }
 
 // C's cast between integers: extends by the source's sign, or drops the high bits.
@@ -67,35 +68,37 @@ inline int64_t lowest(const Format &integer) {
 }
 
 template <class From, class To>
-void resize(std::byte *out, const std::byte *in, int64_t count, const Operands &operands) {
-  map(Lanes<From, To>(), out, in, count, operands, [](auto value) HWY_ATTR { return cast<To>(value); });
+void resize(std::byte *out, const std::byte *in, int64_t count, const PassArguments &arguments) {
+  map(Lanes<From, To>(), out, in, count, arguments, [](auto value) HWY_ATTR { return cast<To>(value); });
 }
 
-// To the range of the result's type.
-template <class T> void clamp_integer(std::byte *out, const std::byte *in, int64_t count, const Operands &operands) {
+// Clamps to the range of the result's type.
+template <class T>
+void clamp_integer(std::byte *out, const std::byte *in, int64_t count, const PassArguments &arguments) {
   using Limits = std::numeric_limits<T>;
   const Lanes<T> d;
-  const auto low = hn::Set(d, static_cast<T>(std::max<int64_t>(lowest(operands.rule.to), Limits::min())));
-  const auto high = hn::Set(d, static_cast<T>(std::min<uint64_t>(highest(operands.rule.to), Limits::max())));
-  map(d, out, in, count, operands, [&](auto value) HWY_ATTR { return hn::Clamp(value, low, high); });
+  const auto low = hn::Set(d, static_cast<T>(std::max<int64_t>(lowest(arguments.rule.to), Limits::min())));
+  const auto high = hn::Set(d, static_cast<T>(std::min<uint64_t>(highest(arguments.rule.to), Limits::max())));
+  map(d, out, in, count, arguments, [&](auto value) HWY_ATTR { return hn::Clamp(value, low, high); });
 }
 
-// From an integer below a byte to a whole one.
-inline void extend_to_byte(std::byte *out, const std::byte *in, int64_t count, const Operands &operands) {
-  const Format &from = operands.rule.from;
+// Extends an integer smaller than a byte to a whole byte.
+inline void extend_to_byte(std::byte *out, const std::byte *in, int64_t count, const PassArguments &arguments) {
+  const Format &from = arguments.rule.from;
   const Lanes<uint8_t> d;
   const auto mask = hn::Set(d, rules::ones(from.bits)), sign = hn::Set(d, -lowest(from));
-  map(d, out, in, count, operands,
+  map(d, out, in, count, arguments,
       [&](auto code) HWY_ATTR { return hn::Sub(hn::Xor(hn::And(code, mask), sign), sign); });
 }
 
-inline void clear_high_bits(std::byte *out, const std::byte *in, int64_t count, const Operands &operands) {
+inline void clear_high_bits(std::byte *out, const std::byte *in, int64_t count, const PassArguments &arguments) {
   const Lanes<uint8_t> d;
-  const auto mask = hn::Set(d, rules::ones(operands.rule.to.bits));
-  map(d, out, in, count, operands, [&](auto code) HWY_ATTR { return hn::And(code, mask); });
+  const auto mask = hn::Set(d, rules::ones(arguments.rule.to.bits));
+  map(d, out, in, count, arguments, [&](auto code) HWY_ATTR { return hn::And(code, mask); });
 }
 
-// The bits of which any makes a code true: all but a float's sign, unless negative zero's code is NaN.
+// A value is true if any of these bits is set. They are all its bits but a float's sign. In a type that uses the code
+// of negative zero for NaN, the sign counts too.
 inline uint64_t truth_bits(const Format &format) {
   if (format.exponent_bits == 0 || format.specials == Specials::unsigned_zero)
     return rules::ones(format.bits);
@@ -104,34 +107,36 @@ inline uint64_t truth_bits(const Format &format) {
 }
 
 template <class T>
-HWY_INLINE void test_bits(std::byte *out, const std::byte *in, int64_t count, const Operands &operands, uint64_t bits) {
+HWY_INLINE void test_bits(std::byte *out, const std::byte *in, int64_t count, const PassArguments &arguments,
+                          uint64_t bits) {
   const Lanes<T> d;
   const auto mask = hn::Set(d, static_cast<T>(bits)), one = hn::Set(d, 1);
-  map(d, out, in, count, operands, [&](auto code) HWY_ATTR {
+  map(d, out, in, count, arguments, [&](auto code) HWY_ATTR {
     return cast<uint8_t>(hn::IfThenZeroElse(hn::Eq(hn::And(code, mask), hn::Zero(d)), one));
   });
 }
 
-template <class T> void source_to_bool(std::byte *out, const std::byte *in, int64_t count, const Operands &operands) {
-  test_bits<T>(out, in, count, operands, truth_bits(operands.rule.from));
+template <class T>
+void source_to_bool(std::byte *out, const std::byte *in, int64_t count, const PassArguments &arguments) {
+  test_bits<T>(out, in, count, arguments, truth_bits(arguments.rule.from));
 }
 
-inline void float32_to_bool(std::byte *out, const std::byte *in, int64_t count, const Operands &operands) {
-  test_bits<uint32_t>(out, in, count, operands, rules::ones(31));
+inline void float32_to_bool(std::byte *out, const std::byte *in, int64_t count, const PassArguments &arguments) {
+  test_bits<uint32_t>(out, in, count, arguments, rules::ones(31));
 }
 
-// A complex128 is zero where the union of its parts' bits is.
-inline void unite_parts(std::byte *out, const std::byte *in, int64_t count, const Operands &operands) {
+// The bitwise or of the two halves of a complex128, which is a zero exactly if both are.
+inline void or_complex_parts(std::byte *out, const std::byte *in, int64_t count, const PassArguments &arguments) {
   const Lanes<uint64_t> d;
-  each_vector(d, count, operands, [&](int64_t i) HWY_ATTR {
+  each_vector(d, count, arguments, [&](int64_t i) HWY_ATTR {
     const auto first = load(d, in, 2 * i), second = load(d, in, 2 * i + hn::Lanes(d));
     store(hn::Or(hn::ConcatEven(d, second, first), hn::ConcatOdd(d, second, first)), out, i);
   });
 }
 
-inline void float64_to_complex128(std::byte *out, const std::byte *in, int64_t count, const Operands &operands) {
+inline void float64_to_complex128(std::byte *out, const std::byte *in, int64_t count, const PassArguments &arguments) {
   const Lanes<uint64_t> d;
-  each_vector(d, count, operands, [&](int64_t i) HWY_ATTR {
+  each_vector(d, count, arguments, [&](int64_t i) HWY_ATTR {
     const auto real = load(d, in, i);
     store(hn::InterleaveWholeLower(d, real, hn::Zero(d)), out, 2 * i);
     store(hn::InterleaveWholeUpper(d, real, hn::Zero(d)), out, 2 * i + hn::Lanes(d));

@@ -1,4 +1,4 @@
-#include "backends/host/unboxed.hpp"
+#include "backends/host/untiled.hpp"
 
 #include "backends/host/default_floats.hpp"
 
@@ -11,7 +11,7 @@ namespace dlf::host {
 namespace {
 
 // Planning a tile takes as long as copying this many one by one, on an EPYC 7003.
-constexpr int64_t most_few = 512;
+constexpr int64_t max_few = 512;
 
 template <int64_t Bytes> void copy_each(std::byte *to, const std::byte *from, std::span<const Axis> axes) {
   const Axis axis = axes.back();
@@ -33,14 +33,14 @@ bool FlatConversion::suits(const Job &job) {
 
 void FlatConversion::operator()(int64_t first, int64_t last) const {
   const DefaultFloats floats;
-  Lookahead nothing;
-  pipeline_(job_.dst.pointer() + first * job_.conversion.to.bytes(),
-            job_.src.pointer() + first * job_.conversion.from.bytes(), last - first, {pipeline_.rule}, nothing);
+  Prefetcher no_prefetch;
+  chain_(job_.dst.pointer() + first * job_.conversion.to.bytes(),
+         job_.src.pointer() + first * job_.conversion.from.bytes(), last - first, {chain_.rule}, no_prefetch);
 }
 
 bool is_few(const Job &job) {
   const auto bytes = static_cast<unsigned>(job.conversion.to.bytes());
-  return job.count() <= most_few && job.is_copy() && !job.indexed() && std::has_single_bit(bytes) && bytes <= 16;
+  return job.count() <= max_few && job.is_copy() && !job.indexed() && std::has_single_bit(bytes) && bytes <= 16;
 }
 
 void copy_few(const Job &job) {

@@ -1,5 +1,5 @@
-// The everyday conversions as one stage that can stream, so that computing overlaps writing. Included once for each
-// target, inside its namespace, by conversions.cpp.
+// The most common conversions as a single pass, which can use non-temporal stores, so that computing overlaps writing.
+// Included once for each target, inside its namespace, by conversions.cpp.
 
 template <class V> HWY_INLINE auto to_float32(V value) {
   if constexpr (std::is_same_v<hn::TFromV<V>, float>)
@@ -19,29 +19,29 @@ template <class To, class V> HWY_INLINE auto from_float32(V value) {
     return hn::DemoteTo(Lanes<To, float>(), value);
 }
 
-// `convert` gives the bytes of the vector at an index. Whole lines are streamed if that is asked for.
+// `convert` gives the bytes of the vector at an index. With `non_temporal`, whole cache lines get such stores.
 template <class To, class Convert>
-HWY_INLINE void write_run(std::byte *out, int64_t count, const Operands &operands, Convert convert) {
+HWY_INLINE void write_run(std::byte *out, int64_t count, const PassArguments &arguments, Convert convert) {
   constexpr int64_t lanes = hn::MaxLanes(Lanes<float>()), line = cache_line / sizeof(To);
   const auto write = [&](int64_t first, int64_t end) HWY_ATTR {
     for (int64_t i = first; i < end; i += lanes)
       store(convert(std::min(i, count - lanes)), out, std::min(i, count - lanes) * sizeof(To));
   };
   const int64_t to_line = bytes_to_line(out);
-  const bool streaming = operands.streaming && to_line % sizeof(To) == 0;
-  int64_t done = streaming ? to_line / sizeof(To) : 0;
-  if (streaming && (count - done) % line != 0)
+  const bool non_temporal = arguments.non_temporal && to_line % sizeof(To) == 0;
+  int64_t done = non_temporal ? to_line / sizeof(To) : 0;
+  if (non_temporal && (count - done) % line != 0)
     __builtin_prefetch(out + (count - 1) * sizeof(To), 1);
   write(0, done);
-  const int64_t stride = line * operands.ahead_bits / 8;
-  for (uintptr_t ahead = operands.ahead; done + line <= count; done += line, ahead += stride) {
-    __builtin_prefetch(reinterpret_cast<const void *>(ahead), 0, 2);
+  const int64_t stride = line * arguments.prefetch_bits / 8;
+  for (uintptr_t prefetch = arguments.prefetch_address; done + line <= count; done += line, prefetch += stride) {
+    __builtin_prefetch(reinterpret_cast<const void *>(prefetch), 0, 2);
     if (stride > cache_line)
-      __builtin_prefetch(reinterpret_cast<const void *>(ahead + cache_line), 0, 2);
+      __builtin_prefetch(reinterpret_cast<const void *>(prefetch + cache_line), 0, 2);
     for (int64_t i = 0; i < line; i += lanes) {
       const auto bytes = convert(done + i);
       std::byte *const to = out + (done + i) * sizeof(To);
-      if (streaming)
+      if (non_temporal)
         hn::Stream(bytes, hn::DFromV<decltype(bytes)>(), reinterpret_cast<uint8_t *>(to));
       else
         store(bytes, to, 0);
@@ -51,16 +51,16 @@ HWY_INLINE void write_run(std::byte *out, int64_t count, const Operands &operand
 }
 
 template <class From, class To>
-void convert_at_once(std::byte *out, const std::byte *in, int64_t count, const Operands &operands) {
+void convert_in_one_pass(std::byte *out, const std::byte *in, int64_t count, const PassArguments &arguments) {
   const Lanes<float> d;
-  static_assert(hn::MaxLanes(d) <= shortest_single_run);
+  static_assert(hn::MaxLanes(d) <= min_single_pass_run);
   const auto convert = [=](int64_t i, auto scale, auto bias) HWY_ATTR {
     const auto result = from_float32<To>(fused(to_float32(load(Lanes<From, float>(), in, i)), scale, bias));
     return hn::BitCast(hn::Repartition<uint8_t, Lanes<To, float>>(), result);
   };
-  const Factor scale = operands.scale, bias = operands.bias;
-  // Within the cache every instruction shows.
-  if (!operands.scaled() && !operands.streaming && operands.ahead_bits == 0) {
+  const Factor scale = arguments.scale, bias = arguments.bias;
+  // Data in the cache is limited by instructions and not by memory, so this loop has no prefetches and no factors.
+  if (!arguments.scaled() && !arguments.non_temporal && arguments.prefetch_bits == 0) {
     const auto at = [=](int64_t i) HWY_ATTR { return from_float32<To>(to_float32(load(Lanes<From, float>(), in, i))); };
     constexpr int64_t lanes = hn::MaxLanes(d);
     int64_t i = 0;
@@ -76,16 +76,16 @@ void convert_at_once(std::byte *out, const std::byte *in, int64_t count, const O
   }
   const auto one_scale = hn::Set(d, first_of(scale)), one_bias = hn::Set(d, first_of(bias));
   if (!scale.varies && !bias.varies)
-    return write_run<To>(out, count, operands, [=](int64_t i) HWY_ATTR { return convert(i, one_scale, one_bias); });
-  write_run<To>(out, count, operands, [=](int64_t i) HWY_ATTR {
+    return write_run<To>(out, count, arguments, [=](int64_t i) HWY_ATTR { return convert(i, one_scale, one_bias); });
+  write_run<To>(out, count, arguments, [=](int64_t i) HWY_ATTR {
     return convert(i, scale.varies ? load(d, scale.values, i) : one_scale,
                    bias.varies ? load(d, bias.values, i) : one_bias);
   });
 }
 
 // NULL for the other pairs, and where the processor lacks float16 or a fused multiply-add.
-template <bool Native = has_float16> Stage single_stage(Type from, Type to) {
-  const auto by_float = [](Type type, auto pick) -> Stage {
+template <bool Native = has_float16> Pass single_pass(Type from, Type to) {
+  const auto by_float = [](Type type, auto pick) -> Pass {
     return type == Type::float32    ? pick(float{})
            : type == Type::float16  ? pick(hwy::float16_t{})
            : type == Type::bfloat16 ? pick(hwy::bfloat16_t{})
@@ -93,7 +93,7 @@ template <bool Native = has_float16> Stage single_stage(Type from, Type to) {
   };
   if constexpr (Native) {
     const auto from_type = [&]<class From>(From) {
-      return by_float(to, []<class To>(To) -> Stage { return convert_at_once<From, To>; });
+      return by_float(to, []<class To>(To) -> Pass { return convert_in_one_pass<From, To>; });
     };
     return from == Type::uint8 ? from_type(uint8_t{}) : by_float(from, from_type);
   }

@@ -1,4 +1,4 @@
-#include "backends/host/kernel.hpp"
+#include "backends/host/tiled_job.hpp"
 
 #include "backends/host/loops.hpp"
 #include "trial.hpp"
@@ -14,9 +14,9 @@ namespace {
 void require_exact(const Layout &layout, Random &random) {
   const Trial trial(layout, random);
   for (const Simd &simd : supported_simd())
-    for (const bool streaming : {false, true}) {
-      CAPTURE(simd.name, streaming);
-      trial.run(simd, streaming);
+    for (const bool non_temporal : {false, true}) {
+      CAPTURE(simd.name, non_temporal);
+      trial.run(simd, non_temporal);
       REQUIRE(trial.take_fault() == no_fault);
     }
 }
@@ -26,7 +26,7 @@ Conversion between_types(Type from, Type to) { return {element_of(from), element
 std::string kernel_of(const Layout &layout) {
   Random random = seeded(0);
   const Trial trial(layout, random);
-  const std::string name = Kernel(trial.job(), supported_simd().back(), false).name();
+  const std::string name = TiledJob(trial.job(), supported_simd().back(), false).name();
   return name.substr(0, name.find(" ("));
 }
 
@@ -64,7 +64,7 @@ TEST_CASE("rows of every length are exact when they are reordered") {
         random);
 }
 
-TEST_CASE("images are exact when they are turned, converted and normalised at once") {
+TEST_CASE("images are exact when they are transposed, converted and normalised at once") {
   Random random = seeded(6);
   for (const Type from : {Type::uint8, Type::float16, Type::bfloat16, Type::float32})
     for (const Type to : {Type::float16, Type::bfloat16, Type::float32})
@@ -91,7 +91,24 @@ TEST_CASE("everyday layouts get their own kernels") {
   CHECK(kernel_of({copy, {{5000, 2, 3}}}) == "gather");
 }
 
-TEST_CASE("boxes that may run on different threads share no byte") {
+TEST_CASE("the example in tiled_job.hpp is planned as it says") {
+  const Job job{.conversion = between_types(Type::float32, Type::float16), .nest = {{1000, 1, 600}, {600, 1000, 1}}};
+  const Tiling tiling(job, false);
+  CHECK(tiling.tile_count() == 24);
+  CHECK(tiling.shape_count() == 4);
+  const Nest full = tiling.shape(0), last = tiling.shape(tiling.tile(23).value().shape);
+  CHECK(std::array{full[0].extent, full[1].extent, last[0].extent, last[1].extent} ==
+        std::array<int64_t, 4>{128, 208, 104, 184});
+
+  const TilePlan plan(job, full, supported_simd().back().make_pass_chain(job.conversion, false), false, false);
+  CHECK(plan.load.value().transposes());
+  CHECK(plan.buffer_elements == int64_t{208} * 144);
+  REQUIRE(plan.runs.size() == 2);
+  CHECK(plan.runs[0].extent == 128);
+  CHECK_FALSE(plan.store);
+}
+
+TEST_CASE("tiles that may run on different threads share no byte") {
   Random random = seeded(4);
   int split = 0;
   for (int i = 0; i < 150; i++) {
@@ -99,30 +116,30 @@ TEST_CASE("boxes that may run on different threads share no byte") {
     layout.conversion = between_types(Type::uint8, std::array{Type::uint1, Type::int4, Type::float6_e2m3fn}[i % 3]);
     const Trial trial(layout, random);
     const Job &job = trial.job();
-    const Grid grid(job, true);
+    const Tiling tiling(job, true);
     const int bits = job.conversion.to.bits;
     std::map<int64_t, int64_t> writers; // of the bytes in which a run starts or ends
     int shared = 0;
-    for (int64_t number = 0; number < grid.box_count(); number++) {
-      const std::optional<Box> box = grid.box(number);
-      if (!box)
+    for (int64_t number = 0; number < tiling.tile_count(); number++) {
+      const std::optional<Tile> tile = tiling.tile(number);
+      if (!tile)
         continue;
       Loops loops;
-      for (const Axis &axis : grid.shape(box->shape))
+      for (const Axis &axis : tiling.shape(tile->shape))
         loops.push_back({axis.extent, axis.dst * bits, 0});
-      const int64_t run = loops[0].to == bits ? take_first(loops).extent : 1, writer = number / grid.grain();
-      walk(loops, {job.dst.offset_bits + box->dst * bits, 0}, [&](Offset at) {
+      const int64_t run = loops[0].to == bits ? take_first(loops).extent : 1, writer = number / tiling.grain();
+      walk(loops, {job.dst.offset_bits + tile->dst * bits, 0}, [&](Offset at) {
         for (const int64_t bit : {at.to, at.to + run * bits - 1})
           shared += writers.try_emplace(bit / 8, writer).first->second != writer;
       });
     }
     REQUIRE(shared == 0);
-    split += grid.grain() < grid.box_count();
+    split += tiling.grain() < tiling.tile_count();
   }
   CHECK(split > 10);
 }
 
-TEST_CASE("boxes stay small and cover the job, however large it is") {
+TEST_CASE("tiles stay small and cover the job, however large it is") {
   Random random = seeded(5);
   for (int i = 0; i < 20'000; i++) {
     const Layout layout = random_layout(random, int64_t{1} << 44);
@@ -130,18 +147,18 @@ TEST_CASE("boxes stay small and cover the job, however large it is") {
     for (const Axis &axis : layout.axes)
       job.nest.push_back(axis);
     normalise(job);
-    const Grid grid(job, true);
-    Job box = job;
-    box.nest = grid.shape(0);
+    const Tiling tiling(job, true);
+    Job tile = job;
+    tile.nest = tiling.shape(0);
     const int64_t widest = unpacked_bytes(std::max(job.conversion.from.bits, job.conversion.to.bits));
-    REQUIRE(box.count() * widest <= 512 << 10);
-    REQUIRE(grid.shape_count() <= 6);
+    REQUIRE(tile.count() * widest <= 512 << 10);
+    REQUIRE(tiling.shape_count() <= 6);
 
-    // The last box ends on the last element.
-    const Box last = grid.box(grid.box_count() - 1).value();
+    // The last tile ends on the last element.
+    const Tile last = tiling.tile(tiling.tile_count() - 1).value();
     int64_t missing = -last.dst;
     for (size_t axis = 0; axis < job.nest.size(); axis++)
-      missing += (job.nest[axis].extent - grid.shape(last.shape)[axis].extent) * job.nest[axis].dst;
+      missing += (job.nest[axis].extent - tiling.shape(last.shape)[axis].extent) * job.nest[axis].dst;
     REQUIRE(missing == 0);
   }
 }

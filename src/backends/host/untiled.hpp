@@ -1,6 +1,6 @@
-// The jobs for which planning boxes would cost more than it saves.
+// The jobs for which planning tiles would cost more than it saves.
 #pragma once
-#include "backends/host/pipeline.hpp"
+#include "backends/host/pass_chain.hpp"
 #include "backends/host/simd.hpp"
 #include "plan/job.hpp"
 
@@ -12,14 +12,14 @@ public:
   static bool suits(const Job &job);
 
   // `job` must outlive it.
-  FlatConversion(const Job &job, const Simd &simd) : job_(job), pipeline_(simd.make_pipeline(job.conversion, false)) {}
+  FlatConversion(const Job &job, const Simd &simd) : job_(job), chain_(simd.make_pass_chain(job.conversion, false)) {}
 
   // Converts the elements from `first` up to `last`.
   void operator()(int64_t first, int64_t last) const;
 
 private:
   const Job &job_;
-  Pipeline pipeline_;
+  PassChain chain_;
 };
 
 // Whether it is a plain copy of so few elements that `copy_few` is quickest.

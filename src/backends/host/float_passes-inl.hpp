@@ -1,4 +1,4 @@
-// The stages into, within and out of float32 and float64. Included once for each target, inside its namespace, by
+// The passes into, within and out of float32 and float64. Included once for each target, inside its namespace, by
 // conversions.cpp.
 
 template <class V> HWY_INLINE auto bits_of(V value) { return hn::BitCast(hn::RebindToSigned<hn::DFromV<V>>(), value); }
@@ -8,7 +8,8 @@ template <class V> HWY_INLINE V nan_to_zero(V value) { return hn::IfThenZeroElse
 constexpr int32_t float32_infinity = 0x7f800000, float32_nan = 0x7fc00000;
 constexpr int32_t float32_exponent(int power) { return (power + 127) << 23; }
 
-// a + b, rounded to odd: Knuth's two-sum finds what the nearest sum lost.
+// a + b, rounded to odd: an inexact sum is truncated and gets its lowest bit set. Knuth's two-sum finds the rounding
+// error.
 template <class V> HWY_INLINE V add_to_odd(V a, V b) {
   const hn::DFromV<V> d;
   const V sum = hn::Add(a, b), b_part = hn::Sub(sum, a);
@@ -37,7 +38,7 @@ inline float first_of(Factor factor) {
   return value;
 }
 
-inline void apply_factors(std::byte *out, const std::byte *in, int64_t count, const Operands &operands) {
+inline void apply_factors(std::byte *out, const std::byte *in, int64_t count, const PassArguments &arguments) {
   const FusedLanes d;
   const auto with = [&](Factor factor, auto next) HWY_ATTR {
     if (factor.varies)
@@ -45,18 +46,18 @@ inline void apply_factors(std::byte *out, const std::byte *in, int64_t count, co
     const float value = first_of(factor);
     return next([=](int64_t) HWY_ATTR { return hn::Set(d, value); });
   };
-  with(operands.scale, [&](auto scale) HWY_ATTR {
-    with(operands.bias, [&](auto bias) HWY_ATTR {
-      each_vector(d, count, operands,
+  with(arguments.scale, [&](auto scale) HWY_ATTR {
+    with(arguments.bias, [&](auto bias) HWY_ATTR {
+      each_vector(d, count, arguments,
                   [&](int64_t i) HWY_ATTR { store(fused(load(d, in, i), scale(i), bias(i)), out, i); });
     });
   });
 }
 
 template <class From, class F>
-void integer_to_float(std::byte *out, const std::byte *in, int64_t count, const Operands &operands) {
+void integer_to_float(std::byte *out, const std::byte *in, int64_t count, const PassArguments &arguments) {
   const Lanes<F> d;
-  map(Lanes<From, F>(), out, in, count, operands, [&](auto value) HWY_ATTR {
+  map(Lanes<From, F>(), out, in, count, arguments, [&](auto value) HWY_ATTR {
     if constexpr (sizeof(From) == sizeof(F))
       return hn::ConvertTo(d, value);
     else if constexpr (sizeof(F) == 8)
@@ -66,7 +67,8 @@ void integer_to_float(std::byte *out, const std::byte *in, int64_t count, const 
   });
 }
 
-// Makes a 64-bit integer exact in float64, for a narrower float to round it once.
+// Rounds a 64-bit integer to odd if float64 cannot hold it exactly. A narrower float then gets the correctly rounded
+// value.
 template <class V> HWY_INLINE V shortened(V value) {
   using T = hn::TFromV<V>;
   const hn::DFromV<V> d;
@@ -75,15 +77,16 @@ template <class V> HWY_INLINE V shortened(V value) {
   return hn::IfThenElse(hn::Eq(cast<T>(beyond), hn::Zero(d)), value, round_to_odd<11>(value));
 }
 
-template <class T> void shorten_integer(std::byte *out, const std::byte *in, int64_t count, const Operands &operands) {
-  map(Lanes<T>(), out, in, count, operands, [](auto value) HWY_ATTR { return shortened(value); });
+template <class T>
+void shorten_integer(std::byte *out, const std::byte *in, int64_t count, const PassArguments &arguments) {
+  map(Lanes<T>(), out, in, count, arguments, [](auto value) HWY_ATTR { return shortened(value); });
 }
 
 // Before AVX-512 only 32-bit integers convert in one instruction, and most 64-bit ones are as small.
-inline void int64_to_float32(std::byte *out, const std::byte *in, int64_t count, const Operands &operands) {
+inline void int64_to_float32(std::byte *out, const std::byte *in, int64_t count, const PassArguments &arguments) {
   const Lanes<int64_t> d;
   const Lanes<float, int64_t> to;
-  map(d, out, in, count, operands, [&](auto value) HWY_ATTR {
+  map(d, out, in, count, arguments, [&](auto value) HWY_ATTR {
     const auto beyond = hn::ShiftRight<32>(cast<uint64_t>(hn::Add(value, hn::Set(d, int64_t{1} << 31))));
     if (hn::AllTrue(d, hn::Eq(cast<int64_t>(beyond), hn::Zero(d)))) [[likely]]
       return hn::ConvertTo(to, cast<int32_t>(value));
@@ -91,10 +94,10 @@ inline void int64_to_float32(std::byte *out, const std::byte *in, int64_t count,
   });
 }
 
-inline void float32_to_int64(std::byte *out, const std::byte *in, int64_t count, const Operands &operands) {
+inline void float32_to_int64(std::byte *out, const std::byte *in, int64_t count, const PassArguments &arguments) {
   const Lanes<float, int64_t> d;
-  const bool round = operands.rule.round;
-  map(d, out, in, count, operands, [&](auto value) HWY_ATTR {
+  const bool round = arguments.rule.round;
+  map(d, out, in, count, arguments, [&](auto value) HWY_ATTR {
     const auto number = round ? hn::Round(value) : value;
     if (hn::AllTrue(d, hn::Lt(hn::Abs(number), hn::Set(d, 0x1p31F)))) [[likely]]
       return cast<int64_t>(hn::ConvertInRangeTo(Lanes<int32_t, int64_t>(), number));
@@ -103,36 +106,37 @@ inline void float32_to_int64(std::byte *out, const std::byte *in, int64_t count,
 }
 
 template <class From, class To>
-void widen(std::byte *out, const std::byte *in, int64_t count, const Operands &operands) {
-  map(Lanes<From, To>(), out, in, count, operands,
+void widen(std::byte *out, const std::byte *in, int64_t count, const PassArguments &arguments) {
+  map(Lanes<From, To>(), out, in, count, arguments,
       [](auto value) HWY_ATTR { return hn::PromoteTo(Lanes<To>(), value); });
 }
 
 template <class From, class To>
-void narrow(std::byte *out, const std::byte *in, int64_t count, const Operands &operands) {
-  map(Lanes<From>(), out, in, count, operands,
+void narrow(std::byte *out, const std::byte *in, int64_t count, const PassArguments &arguments) {
+  map(Lanes<From>(), out, in, count, arguments,
       [](auto value) HWY_ATTR { return hn::DemoteTo(Lanes<To, From>(), value); });
 }
 
-// To a float32 that a narrower float rounds as it would the float64. It keeps 14 bits: two more than float16 needs,
-// and few enough to be exact where bfloat16's subnormals round.
-inline void narrow_to_odd(std::byte *out, const std::byte *in, int64_t count, const Operands &operands) {
-  map(Lanes<uint64_t>(), out, in, count, operands,
+// Narrows float64 to float32 on the way to a smaller float, without rounding twice. It rounds to odd at 14 significant
+// bits: at least two more than float16 has, and few enough for float32 to hold exactly where bfloat16 is subnormal.
+inline void narrow_to_odd(std::byte *out, const std::byte *in, int64_t count, const PassArguments &arguments) {
+  map(Lanes<uint64_t>(), out, in, count, arguments,
       [](auto bits) HWY_ATTR { return hn::DemoteTo(Lanes<float, double>(), float_of(round_to_odd<39>(bits))); });
 }
 
-// To the largest finite value of the result's type, which has infinities. NaN stays.
-template <class F> void clamp_float(std::byte *out, const std::byte *in, int64_t count, const Operands &operands) {
-  const Format &to = operands.rule.to;
+// Clamps to the largest finite value of the result's type, which is one that has infinities. NaN stays NaN.
+template <class F>
+void clamp_float(std::byte *out, const std::byte *in, int64_t count, const PassArguments &arguments) {
+  const Format &to = arguments.rule.to;
   constexpr Format own = format_of(sizeof(F) == 4 ? Type::float32 : Type::float64);
   const uint64_t largest = rules::encode_float(rules::decode_float(rules::largest_code(to), to), own, false);
   const auto limit = float_of(hn::Set(Lanes<hwy::MakeUnsigned<F>>(), largest));
-  map(Lanes<F>(), out, in, count, operands, [&](auto value) HWY_ATTR {
+  map(Lanes<F>(), out, in, count, arguments, [&](auto value) HWY_ATTR {
     return hn::IfThenElse(hn::Gt(hn::Abs(value), limit), hn::CopySignToAbs(limit, value), value);
   });
 }
 
-// By hand, since the processors' own instructions flush subnormals.
+// Rounds in integer arithmetic, since the processors' own bfloat16 instructions flush subnormals to zero.
 template <class V> HWY_INLINE auto to_bfloat16(V value) {
   const Lanes<int32_t> d;
   const auto bits = bits_of(hn::IfThenElse(hn::IsNaN(value), float_of(hn::Set(d, float32_nan)), value));
@@ -140,21 +144,21 @@ template <class V> HWY_INLINE auto to_bfloat16(V value) {
   return hn::DemoteTo(Lanes<int16_t, float>(), hn::ShiftRight<16>(hn::Add(hn::Add(bits, hn::Set(d, 0x7fff)), odd)));
 }
 
-inline void encode_bfloat16(std::byte *out, const std::byte *in, int64_t count, const Operands &operands) {
-  map(Lanes<float>(), out, in, count, operands, [](auto value) HWY_ATTR { return to_bfloat16(value); });
+inline void encode_bfloat16(std::byte *out, const std::byte *in, int64_t count, const PassArguments &arguments) {
+  map(Lanes<float>(), out, in, count, arguments, [](auto value) HWY_ATTR { return to_bfloat16(value); });
 }
 
-// A float that has a sign, and a narrower range than float32's.
+// To float32, from a float that has a sign and a narrower range.
 template <class Code>
-void decode_small_float(std::byte *out, const std::byte *in, int64_t count, const Operands &operands) {
-  const Format from = operands.rule.from;
+void decode_small_float(std::byte *out, const std::byte *in, int64_t count, const PassArguments &arguments) {
+  const Format from = arguments.rule.from;
   const Lanes<int32_t> d;
   const int sign = 1 << (from.bits - 1), largest = static_cast<int>(rules::largest_code(from));
   const auto only_if = [&](Specials specials, int code)
                            HWY_ATTR { return hn::Set(d, from.specials == specials ? code : -1); };
   const auto infinity = only_if(Specials::ieee, largest + 1), lone_nan = only_if(Specials::unsigned_zero, sign);
   const auto unit = float_of(hn::Set(d, float32_exponent(1 - from.bias - from.mantissa_bits)));
-  map(Lanes<Code, float>(), out, in, count, operands, [&](auto stored) HWY_ATTR {
+  map(Lanes<Code, float>(), out, in, count, arguments, [&](auto stored) HWY_ATTR {
     const auto code = cast<int32_t>(stored), magnitude = hn::And(code, hn::Set(d, sign - 1));
     const auto normal =
         hn::Add(hn::ShiftLeftSame(magnitude, 23 - from.mantissa_bits), hn::Set(d, float32_exponent(-from.bias)));
@@ -168,16 +172,16 @@ void decode_small_float(std::byte *out, const std::byte *in, int64_t count, cons
 }
 
 template <class Code>
-void encode_small_float(std::byte *out, const std::byte *in, int64_t count, const Operands &operands) {
-  const Format to = operands.rule.to;
+void encode_small_float(std::byte *out, const std::byte *in, int64_t count, const PassArguments &arguments) {
+  const Format to = arguments.rule.to;
   const Lanes<int32_t> d;
   const int dropped = 23 - to.mantissa_bits;
-  const bool clamps = operands.rule.saturate || to.specials == Specials::none;
+  const bool clamps = arguments.rule.saturate || to.specials == Specials::none;
   const auto overflow = hn::Set(d, static_cast<int>(rules::largest_code(to)) + !clamps);
   const auto nan = hn::Set(d, static_cast<int>(rules::nan_code(to)));
   const auto least_normal = hn::Set(d, float32_exponent(1 - to.bias)), infinity = hn::Set(d, float32_infinity);
   const auto unsigned_code = hn::Set(d, to.specials == Specials::unsigned_zero ? 0 : -1);
-  map(d, out, in, count, operands, [&](auto bits) HWY_ATTR {
+  map(d, out, in, count, arguments, [&](auto bits) HWY_ATTR {
     const auto magnitude = hn::And(bits, hn::Set(d, 0x7fffffff));
     const auto finite = hn::Min(magnitude, hn::Set(d, float32_exponent(64)));
     const auto binade = hn::Max(hn::And(finite, infinity), least_normal);
@@ -192,18 +196,18 @@ void encode_small_float(std::byte *out, const std::byte *in, int64_t count, cons
   });
 }
 
-// Where the processor has no float16, Highway's stand-in loses NaNs and infinities.
+// Where the processor has no float16, Highway's emulation loses NaNs and infinities.
 #if HWY_NATIVE_FMA && (HWY_ARCH_X86 || HWY_ARCH_ARM_A64)
 constexpr bool has_float16 = true;
-constexpr Stage decode_float16 = widen<hwy::float16_t, float>, encode_float16 = narrow<float, hwy::float16_t>;
+constexpr Pass decode_float16 = widen<hwy::float16_t, float>, encode_float16 = narrow<float, hwy::float16_t>;
 #else
 constexpr bool has_float16 = false;
-constexpr Stage decode_float16 = decode_small_float<uint16_t>, encode_float16 = encode_small_float<uint16_t>;
+constexpr Pass decode_float16 = decode_small_float<uint16_t>, encode_float16 = encode_small_float<uint16_t>;
 #endif
 
-inline void decode_power_of_two(std::byte *out, const std::byte *in, int64_t count, const Operands &operands) {
+inline void decode_power_of_two(std::byte *out, const std::byte *in, int64_t count, const PassArguments &arguments) {
   const Lanes<int32_t> d;
-  map(Lanes<uint8_t, float>(), out, in, count, operands, [&](auto byte) HWY_ATTR {
+  map(Lanes<uint8_t, float>(), out, in, count, arguments, [&](auto byte) HWY_ATTR {
     // The top bit of the mantissa makes the lowest code a subnormal, and the highest a NaN.
     const auto code = cast<int32_t>(byte);
     const auto at_an_end = hn::Or(hn::Eq(code, hn::Zero(d)), hn::Eq(code, hn::Set(d, 255)));
@@ -212,13 +216,13 @@ inline void decode_power_of_two(std::byte *out, const std::byte *in, int64_t cou
 }
 
 template <class F>
-void encode_power_of_two(std::byte *out, const std::byte *in, int64_t count, const Operands &operands) {
+void encode_power_of_two(std::byte *out, const std::byte *in, int64_t count, const PassArguments &arguments) {
   constexpr Format own = format_of(sizeof(F) == 4 ? Type::float32 : Type::float64);
   using Integer = hwy::MakeSigned<F>;
   const Lanes<F> d;
   const Lanes<Integer> di;
-  const auto overflow = hn::Set(di, operands.rule.saturate ? 254 : 255);
-  map(d, out, in, count, operands, [&](auto value) HWY_ATTR {
+  const auto overflow = hn::Set(di, arguments.rule.saturate ? 254 : 255);
+  map(d, out, in, count, arguments, [&](auto value) HWY_ATTR {
     const auto rounded = hn::Add(bits_of(value), hn::Set(di, Integer{1} << (own.mantissa_bits - 1)));
     auto code = hn::Min(hn::Sub(hn::ShiftRight<own.mantissa_bits>(rounded), hn::Set(di, own.bias - 127)), overflow);
     code = hn::IfThenZeroElse(hn::RebindMask(di, hn::Lt(value, hn::Set(d, F{0x1.8p-127}))), code);
@@ -226,22 +230,22 @@ void encode_power_of_two(std::byte *out, const std::byte *in, int64_t count, con
   });
 }
 
-// From the code, already a float32.
-inline void decode_normalised(std::byte *out, const std::byte *in, int64_t count, const Operands &operands) {
+// Divides the integer code of a unorm or snorm, which an earlier pass has converted to float32, by the code of 1.
+inline void decode_normalised(std::byte *out, const std::byte *in, int64_t count, const PassArguments &arguments) {
   const Lanes<float> d;
-  const auto one = hn::Set(d, static_cast<float>(highest(operands.rule.from)));
-  map(d, out, in, count, operands, [&](auto code) HWY_ATTR { return hn::Max(hn::Div(code, one), hn::Set(d, -1)); });
+  const auto one = hn::Set(d, static_cast<float>(highest(arguments.rule.from)));
+  map(d, out, in, count, arguments, [&](auto code) HWY_ATTR { return hn::Max(hn::Div(code, one), hn::Set(d, -1)); });
 }
 
-// To the code, as an int32.
+// Gives the integer code of a unorm or snorm, as an int32.
 template <class F>
-void encode_normalised(std::byte *out, const std::byte *in, int64_t count, const Operands &operands) {
+void encode_normalised(std::byte *out, const std::byte *in, int64_t count, const PassArguments &arguments) {
   const std::conditional_t<sizeof(F) == 4, FusedLanes, Lanes<F>> d;
-  const auto one = static_cast<F>(highest(operands.rule.to));
-  const auto low = hn::Set(d, is_signed(operands.rule.to) ? -1 : 0);
-  // Its last place is 1, on either side of it.
+  const auto one = static_cast<F>(highest(arguments.rule.to));
+  const auto low = hn::Set(d, is_signed(arguments.rule.to) ? -1 : 0);
+  // Floats near this one are 1 apart, so adding it rounds to an integer, which then stands in the low bits.
   const auto rounder = hn::Set(d, F{1.5} / std::numeric_limits<F>::epsilon());
-  map(d, out, in, count, operands, [&](auto value) HWY_ATTR {
+  map(d, out, in, count, arguments, [&](auto value) HWY_ATTR {
     auto sum = hn::Clamp(nan_to_zero(value), low, hn::Set(d, 1));
     if constexpr (sizeof(F) == 4)
       sum = fused(sum, hn::Set(d, one), rounder);
@@ -253,13 +257,13 @@ void encode_normalised(std::byte *out, const std::byte *in, int64_t count, const
 
 // `To` is the result's own type from 32 bits up, and below that the unsigned type of its size.
 template <class F, class To>
-void float_to_integer(std::byte *out, const std::byte *in, int64_t count, const Operands &operands) {
+void float_to_integer(std::byte *out, const std::byte *in, int64_t count, const PassArguments &arguments) {
   const Lanes<F> d;
   const Lanes<To, F> to;
-  const auto low = hn::Set(d, static_cast<F>(lowest(operands.rule.to)));
-  const auto high = hn::Set(d, static_cast<F>(highest(operands.rule.to)));
-  const bool round = operands.rule.round;
-  map(d, out, in, count, operands, [&](auto value) HWY_ATTR {
+  const auto low = hn::Set(d, static_cast<F>(lowest(arguments.rule.to)));
+  const auto high = hn::Set(d, static_cast<F>(highest(arguments.rule.to)));
+  const bool round = arguments.rule.round;
+  map(d, out, in, count, arguments, [&](auto value) HWY_ATTR {
     const auto number = nan_to_zero(round ? hn::Round(value) : value);
     if constexpr (sizeof(To) == sizeof(F))
       return hn::ConvertTo(to, number);

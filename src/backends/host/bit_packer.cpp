@@ -1,13 +1,14 @@
-#include "backends/host/bit_runs.hpp"
+#include "backends/host/bit_packer.hpp"
 
 #include "backends/host/loops.hpp"
 
 namespace dlf::host {
 
-BitRuns::BitRuns(const Loops &loops, int bits) : outer_(merged(loops)), run_(take_first(outer_)), bits_(bits) {}
+BitPacker::BitPacker(const Loops &loops, int bits) : outer_(merged(loops)), run_(take_first(outer_)), bits_(bits) {}
 
-// Calls `groups` for the groups of 8 in a contiguous run that start on a byte, and `one` for every other element.
-template <class One, class Groups> void BitRuns::each_piece(int64_t bit, const One &one, const Groups &groups) const {
+// Eight packed elements fill whole bytes, and SIMD handles such groups. This calls `groups` for those of a contiguous
+// run, from its first element that starts on a byte, and `one` for each remaining element.
+template <class One, class Groups> void BitPacker::each_piece(int64_t bit, const One &one, const Groups &groups) const {
   const Loop run = run_;
   const int bits = bits_;
   walk(outer_, {0, 0}, [&](Offset at) {
@@ -26,7 +27,7 @@ template <class One, class Groups> void BitRuns::each_piece(int64_t bit, const O
   });
 }
 
-void BitRuns::unpack(const LayoutKernels &kernels, std::byte *buffer, const std::byte *packed, int64_t bit) const {
+void BitPacker::unpack(const LayoutKernels &kernels, std::byte *buffer, const std::byte *packed, int64_t bit) const {
   const int bits = bits_;
   const auto one = [=](int64_t index, int64_t position) {
     const std::byte *bytes = packed + (position >> 3);
@@ -41,7 +42,7 @@ void BitRuns::unpack(const LayoutKernels &kernels, std::byte *buffer, const std:
   });
 }
 
-void BitRuns::pack(const LayoutKernels &kernels, const std::byte *buffer, std::byte *packed, int64_t bit) const {
+void BitPacker::pack(const LayoutKernels &kernels, const std::byte *buffer, std::byte *packed, int64_t bit) const {
   const int bits = bits_;
   const auto one = [=](int64_t index, int64_t position) {
     std::byte *bytes = packed + (position >> 3);

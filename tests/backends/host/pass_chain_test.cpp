@@ -1,4 +1,4 @@
-#include "backends/host/pipeline.hpp"
+#include "backends/host/pass_chain.hpp"
 
 #include "trial.hpp"
 
@@ -92,14 +92,14 @@ void require_rules(const Conversion &conversion, const std::vector<Bits> &codes,
   const auto *scales = reinterpret_cast<const std::byte *>(values.data());
   const Factor scale{scales, !factors.empty()}, bias{scales + values.size() / 2 * sizeof(float), !factors.empty()};
 
-  Lookahead nothing;
+  Prefetcher no_prefetch;
   for (const Simd &simd : supported_simd()) {
-    const Pipeline pipeline = simd.make_pipeline(conversion, !factors.empty());
+    const PassChain chain = simd.make_pass_chain(conversion, !factors.empty());
     std::ranges::fill(out, std::byte{0xa5});
-    if (pipeline.stages.empty())
+    if (chain.passes.empty())
       out = in;
     else
-      pipeline(out.data(), in.data(), std::ssize(codes), {rule, scale, bias}, nothing);
+      chain(out.data(), in.data(), std::ssize(codes), {rule, scale, bias}, no_prefetch);
     size_t i = 0;
     Words got{};
     for (; i < count; i++) {
