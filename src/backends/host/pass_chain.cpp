@@ -41,17 +41,26 @@ void run_passes(const PassChain &chain, std::byte *out, const std::byte *in, int
 void run_short(const PassChain &chain, std::byte *out, const std::byte *in, int64_t count, PassArguments arguments) {
   std::array<std::byte, min_run * widest_element> source, result;
   std::array<std::byte, min_run * sizeof(float)> scales, biases;
-  const auto padded = [count](std::byte *copy, const std::byte *values, int64_t bytes) {
-    std::memset(copy, 0, min_run * bytes);
+  const bool is_one_vector = chain.is_single_pass && count < min_single_pass_run;
+  const auto padded = [=](std::byte *copy, const std::byte *values, int64_t bytes) {
+    // A single pass reads at most float32, and a size that the compiler knows is cleared without a call.
+    if (is_one_vector)
+      std::memset(copy, 0, min_single_pass_run * sizeof(float));
+    else
+      std::memset(copy, 0, min_run * bytes);
     return static_cast<const std::byte *>(std::memcpy(copy, values, count * bytes));
   };
   if (arguments.scale.varies)
     arguments.scale.values = padded(scales.data(), arguments.scale.values, sizeof(float));
   if (arguments.bias.varies)
     arguments.bias.values = padded(biases.data(), arguments.bias.values, sizeof(float));
-  Prefetcher no_prefetch;
-  run_passes(chain, result.data(), padded(source.data(), in, unpacked_bytes(chain.rule.from.bits)), min_run, arguments,
-             no_prefetch);
+  in = padded(source.data(), in, unpacked_bytes(chain.rule.from.bits));
+  if (is_one_vector) {
+    chain.passes[0](result.data(), in, min_single_pass_run, arguments);
+  } else {
+    Prefetcher no_prefetch;
+    run_passes(chain, result.data(), in, min_run, arguments, no_prefetch);
+  }
   std::memcpy(out, result.data(), count * unpacked_bytes(chain.rule.to.bits));
 }
 

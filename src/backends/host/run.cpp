@@ -21,23 +21,28 @@ constexpr int64_t cache_bytes = 32 << 20;
 constexpr int64_t max_memcpy_bytes = 64 << 10;
 // The hardware prefetcher follows a flat run of this length without help.
 constexpr int64_t long_flat_run = 32 << 10;
+// A job of at most this effort takes less time to run than to hand to another thread. Not tuned.
+constexpr int64_t tiny_effort = 256;
 
-// Each of the three measures below is capped at this, as are their sums, so that nothing overflows.
-constexpr int64_t max_traffic = int64_t{1} << 60;
+// A job's costs and their sums are capped at this, so that nothing overflows.
+constexpr int64_t max_cost = int64_t{1} << 60;
 
 // The bytes that a job reads and writes.
-int64_t traffic_of(const Job &job) {
-  return std::min((job.count() + 7) / 8 * (job.conversion.from.bits + job.conversion.to.bits), max_traffic);
+int64_t traffic_of(const Job &job, int64_t count) {
+  return std::min((count + 7) / 8 * (job.conversion.from.bits + job.conversion.to.bits), max_cost);
 }
 
 // A job's time, as the traffic of a flat copy that takes as long. It decides the number of threads. Transposing or
 // converting an element costs at least as much as 8 bytes of traffic.
 int64_t effort_of(const Job &job) {
-  return job.flat_bytes() ? traffic_of(job) : std::max(traffic_of(job), 8 * job.count());
+  if (const int64_t bytes = job.flat_bytes())
+    return 2 * std::min(bytes, max_cost / 2);
+  const int64_t count = job.count();
+  return std::max(traffic_of(job, count), 8 * count);
 }
 
 // How much cache a job needs, which decides on non-temporal stores. Scattered runs need about three times their size.
-int64_t footprint_of(const Job &job) { return traffic_of(job) * (job.nest.size() > 1 ? 3 : 1); }
+int64_t footprint_of(const Job &job) { return traffic_of(job, job.count()) * (job.nest.size() > 1 ? 3 : 1); }
 
 int threads_for(int64_t effort, int available = max_threads) {
   return static_cast<int>(std::clamp<int64_t>(effort / bytes_per_thread, 1, std::min(available, max_threads)));
@@ -72,26 +77,44 @@ enum class Method : uint8_t { flat_copy, flat_conversion, one_by_one, tiles };
 Method method_of(const Job &job, bool non_temporal) {
   if (job.flat_bytes())
     return Method::flat_copy;
-  if (!non_temporal && FlatConversion::suits(job))
+  if (!non_temporal && is_flat_conversion(job))
     return Method::flat_conversion;
-  return is_few(job) ? Method::one_by_one : Method::tiles;
+  return has_few_elements(job) ? Method::one_by_one : Method::tiles;
+}
+
+// Kept out of its caller, whose every call would otherwise set up this large stack frame.
+[[gnu::noinline]] void run_tiled(const Job &job, bool non_temporal) {
+  const TiledJob tiled(job, best_simd(), non_temporal);
+  TiledJob::Runner(tiled).run(0, tiled.tiling().tile_count());
 }
 
 // `next` is the job that this thread will likely run after it.
-void run_unfenced(const Job &job, bool non_temporal, const Job *next = nullptr) {
-  const Method method = method_of(job, non_temporal);
-  if (method == Method::flat_copy) {
+void run_unfenced(const Job &job, bool non_temporal, UntiledRunner &untiled, const Job *next = nullptr) {
+  switch (method_of(job, non_temporal)) {
+  case Method::flat_copy: {
     const Offsets one_run{{0, 0}};
     const int64_t bytes = job.flat_bytes(), next_bytes = next && bytes < long_flat_run ? next->flat_bytes() : 0;
     return copy_flat(job.dst.pointer(), job.src.pointer(), bytes, non_temporal,
                      next_bytes ? Prefetcher(next->src.pointer(), one_run, next_bytes) : Prefetcher());
   }
-  if (method == Method::flat_conversion)
-    return FlatConversion(job, best_simd())(0, job.count());
-  if (method == Method::one_by_one)
-    return copy_few(job);
-  const TiledJob tiled(job, best_simd(), non_temporal);
-  TiledJob::Runner(tiled).run(0, tiled.tiling().tile_count());
+  case Method::flat_conversion:
+    return untiled.convert_flat(job, 0, job.nest[0].extent);
+  case Method::one_by_one:
+    return untiled.move_one_by_one(job);
+  case Method::tiles:
+    return run_tiled(job, non_temporal);
+  }
+}
+
+// Runs the job if it is tiny, and says whether it was.
+bool run_if_tiny(const Job &job, UntiledRunner &untiled) {
+  if (effort_of(job) > tiny_effort)
+    return false;
+  if (const int64_t bytes = job.flat_bytes())
+    std::memcpy(job.dst.pointer(), job.src.pointer(), bytes);
+  else
+    run_unfenced(job, false, untiled);
+  return true;
 }
 
 // What the jobs of one call share.
@@ -122,10 +145,13 @@ void share_job(const Job &job, const CallSettings &call) {
         copy_flat(job.dst.pointer() + first, job.src.pointer() + first, last - first, call.non_temporal);
       });
     });
-  if (method == Method::flat_conversion) {
-    const FlatConversion convert(job, best_simd());
-    return share_ranges(call, job.count(), min_run, effort_of(job), [&](Ranges &ranges) { ranges.take_each(convert); });
-  }
+  if (method == Method::flat_conversion)
+    return share_ranges(call, job.count(), min_run, effort_of(job), [&](Ranges &ranges) {
+      UntiledRunner untiled(best_simd());
+      ranges.take_each([&](int64_t first, int64_t last) { untiled.convert_flat(job, first, last); });
+    });
+  if (method == Method::one_by_one)
+    return UntiledRunner(best_simd()).move_one_by_one(job);
   const TiledJob tiled(job, best_simd(), call.non_temporal);
   share_ranges(call, tiled.tiling().tile_count(), tiled.tiling().grain(), effort_of(job), [&](Ranges &ranges) {
     TiledJob::Runner runner(tiled);
@@ -133,42 +159,56 @@ void share_job(const Job &job, const CallSettings &call) {
   });
 }
 
-[[gnu::noinline]] void run_jobs(std::span<const Job> jobs) {
-  int64_t footprint = 0, total = 0;
-  for (const Job &job : jobs) {
-    footprint = std::min(footprint + footprint_of(job), max_traffic);
-    total = std::min(total + effort_of(job), max_traffic);
-  }
-  const bool non_temporal = footprint > cache_bytes;
-  if (threads_for(total) == 1) {
-    for (const Job &job : jobs)
-      run_unfenced(job, non_temporal);
-    return fence_if(non_temporal);
-  }
-
-  const CallSettings call{non_temporal};
+// Runs the jobs that are not tiny, whose efforts add up to `total`.
+void share_jobs(std::span<const Job> jobs, int64_t total, const CallSettings &call) {
   // A large job runs alone, with all threads sharing it. So does one that may have a byte in common with another job.
   // The threads then share out the remaining jobs, and run each of them whole.
   const int64_t large = std::max<int64_t>(total / threads_for(total, call.threads) / 4, 2 * bytes_per_thread);
-  const auto alone = [&](const Job &job) {
-    return effort_of(job) >= large || may_share_bytes(job, SharedWith::anything);
+  const auto runs_alone = [&](const Job &job, int64_t effort) {
+    return effort >= large || may_share_bytes(job, SharedWith::anything);
   };
   int64_t rest = 0;
   for (const Job &job : jobs) {
-    if (jobs.size() == 1 || alone(job))
+    const int64_t effort = effort_of(job);
+    if (effort <= tiny_effort)
+      continue;
+    if (runs_alone(job, effort))
       share_job(job, call);
     else
-      rest = std::min(rest + effort_of(job), total);
+      rest = std::min(rest + effort, total);
   }
   if (rest == 0)
     return;
   share_ranges(call, std::ssize(jobs), 1, rest, [&](Ranges &ranges) {
+    UntiledRunner untiled(best_simd());
     ranges.take_each([&](int64_t first, int64_t last) {
       for (int64_t i = first; i < last; i++)
-        if (!alone(jobs[i]))
-          run_unfenced(jobs[i], non_temporal, i + 1 < last ? &jobs[i + 1] : nullptr);
+        if (const int64_t effort = effort_of(jobs[i]); effort > tiny_effort && !runs_alone(jobs[i], effort))
+          run_unfenced(jobs[i], call.non_temporal, untiled, i + 1 < last ? &jobs[i + 1] : nullptr);
     });
   });
+}
+
+// Tiny jobs run as they are met, so that a batch of them is read only once. The others are added up first, since their
+// total decides on threads and on non-temporal stores.
+[[gnu::noinline]] void run_jobs(std::span<const Job> jobs) {
+  UntiledRunner untiled(best_simd());
+  int64_t footprint = 0, total = 0;
+  for (const Job &job : jobs) {
+    if (run_if_tiny(job, untiled))
+      continue;
+    footprint = std::min(footprint + footprint_of(job), max_cost);
+    total = std::min(total + effort_of(job), max_cost);
+  }
+  if (total == 0)
+    return;
+  const bool non_temporal = footprint > cache_bytes;
+  if (threads_for(total) > 1)
+    return share_jobs(jobs, total, {non_temporal});
+  for (const Job &job : jobs)
+    if (effort_of(job) > tiny_effort)
+      run_unfenced(job, non_temporal, untiled);
+  fence_if(non_temporal);
 }
 
 } // namespace
@@ -182,7 +222,8 @@ void run(std::span<const Job> jobs) {
 }
 
 void run_here(const Job &job, bool non_temporal) {
-  run_unfenced(job, non_temporal);
+  UntiledRunner untiled(best_simd());
+  run_unfenced(job, non_temporal, untiled);
   fence_if(non_temporal);
 }
 

@@ -3,5 +3,6 @@ host_tests = executable(
   files('pass_chain_test.cpp', 'run_test.cpp', 'shared_bytes_test.cpp', 'threads_test.cpp', 'tiled_job_test.cpp',
         'trial.cpp'),
   dependencies: [internals_dep, catch2],
+  link_args: ['-Wl,--wrap=_Znwm', '-Wl,--wrap=_Znam'],
 )
 test('host', host_tests, suite: 'host', timeout: 600)

@@ -14,17 +14,43 @@
 #include <xmmintrin.h>
 #endif
 
+namespace {
+thread_local int64_t allocations = 0;
+} // namespace
+
+// The linker sends every call of operator new and operator new[] here.
+// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" {
+void *__real__Znwm(size_t bytes);
+void *__real__Znam(size_t bytes);
+
+void *__wrap__Znwm(size_t bytes) {
+  allocations++;
+  return __real__Znwm(bytes);
+}
+
+void *__wrap__Znam(size_t bytes) {
+  allocations++;
+  return __real__Znam(bytes);
+}
+}
+// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
+
 namespace dlf::host {
 namespace {
 
-void require_exact(const std::vector<Trial> &trials) {
+// Returns how often this thread allocated while it ran them.
+int64_t require_exact(const std::vector<Trial> &trials) {
   std::vector<Job> jobs;
   jobs.reserve(trials.size());
   for (const Trial &trial : trials)
     jobs.push_back(trial.job());
+  allocations = 0;
   run(jobs);
+  const int64_t allocated = allocations;
   for (const Trial &trial : trials)
     REQUIRE(trial.take_fault() == no_fault);
+  return allocated;
 }
 
 Layout flat(Type from, Type to, int64_t count) { return {{element_of(from), element_of(to)}, {{count, 1, 1}}}; }
@@ -39,6 +65,28 @@ TEST_CASE("jobs too small for tiles are exact") {
   Random random = seeded(7);
   for (int i = 0; i < 2000; i++)
     require_exact({Trial(random_layout(random, 700), random)});
+}
+
+TEST_CASE("a span of small jobs of any layout, types and factors allocates nothing") {
+  Random random = seeded(10);
+  for (const int64_t elements : {4, 30, 256}) {
+    // So few that no worker is started. Neighbours often have the same types, with and without factors.
+    std::vector<Trial> trials;
+    while (trials.size() < 120) {
+      Layout layout = random_layout(random, elements);
+      layout.dst_index = layout.src_index = false;
+      trials.emplace_back(layout, random);
+      layout.conversion.saturate = !layout.conversion.saturate;
+      trials.emplace_back(layout, random);
+      layout.scale = layout.bias = false;
+      for (Axis &axis : layout.axes)
+        axis.scale = axis.bias = 0;
+      trials.emplace_back(layout, random);
+    }
+    CHECK(require_exact(trials) == 0);
+  }
+  const Conversion narrowing{element_of(Type::float32), element_of(Type::float16)};
+  CHECK(require_exact({Trial({narrowing, {{64, 1, 64}, {64, 64, 1}}}, random)}) > 0);
 }
 
 TEST_CASE("flat conversions are exact on one thread and on several, also where the bits stay") {
@@ -68,8 +116,9 @@ TEST_CASE("a span runs each of its jobs, small and large") {
   std::vector<Trial> trials;
   trials.reserve(600);
   for (int i = 0; i < 600; i++)
-    trials.emplace_back(
-        i % 2 ? flat(Type::uint8, Type::uint8, 4096) : random_layout(random, i % 100 ? 2000 : 1'000'000), random);
+    trials.emplace_back(i % 2 ? flat(Type::uint8, Type::uint8, 4096)
+                              : random_layout(random, i % 100 ? 2 + 20 * (i % 100) : 1'000'000),
+                        random);
   require_exact(trials);
   require_exact({});
 }
