@@ -61,7 +61,9 @@ void wait_for_context(Context &context, FunctionRef<CUdeviceptr()> spare) {
     context.enter([&] {
       CUdeviceptr token = 0;
       const CUresult result = driver().MemAlloc.raw(&token, 1);
-      if (result != CUDA_ERROR_OUT_OF_MEMORY || !(token = spare()))
+      if (result != CUDA_SUCCESS)
+        token = result == CUDA_ERROR_OUT_OF_MEMORY ? spare() : 0;
+      if (!token)
         driver().MemAlloc.check(result);
       driver().MemFree(token);
     });
