@@ -183,10 +183,10 @@ public:
       keep_order();
     };
     keep_order();
-    // A sub-buffer shares its parent's memory, and drivers do not notice that overlap.
-    const auto [dst_parent, dst_start] = in_parent(buffer(dst), to);
-    const auto [src_parent, src_start] = in_parent(buffer(src), from);
-    if (dst_parent == src_parent && dst_start < src_start + bytes && src_start < dst_start + bytes) {
+    // Two buffers can share memory, and drivers do not notice that overlap.
+    const auto [dst_owner, dst_start] = locate(buffer(dst), to);
+    const auto [src_owner, src_start] = locate(buffer(src), from);
+    if (dst_owner == src_owner && dst_start < src_start + bytes && src_start < dst_start + bytes) {
       const Owned<cl_mem, clReleaseMemObject> temporary(buffer(allocate(bytes)));
       enqueue(temporary.get(), 0, buffer(src), from);
       enqueue(buffer(dst), to, temporary.get(), 0);
@@ -236,8 +236,11 @@ private:
     require(status, call);
   }
 
-  // A sub-buffer's parent and the offset in that parent. Any other buffer is its own parent.
-  static std::pair<cl_mem, uint64_t> in_parent(cl_mem memory, uint64_t offset) {
+  // Whose memory a byte of a buffer is, and its offset there. A sub-buffer's memory is its parent's. That of a buffer
+  // over the application's memory is the host's, for which this gives NULL and an address.
+  static std::pair<cl_mem, uint64_t> locate(cl_mem memory, uint64_t offset) {
+    if (const auto host = property<uintptr_t>(clGetMemObjectInfo, memory, CL_MEM_HOST_PTR))
+      return {nullptr, host + offset};
     auto *parent = property<cl_mem>(clGetMemObjectInfo, memory, CL_MEM_ASSOCIATED_MEMOBJECT);
     return {parent ? parent : memory, offset + property<size_t>(clGetMemObjectInfo, memory, CL_MEM_OFFSET)};
   }

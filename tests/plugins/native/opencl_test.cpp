@@ -187,6 +187,24 @@ TEST_CASE("a buffer is transposed and shifted into its own sub-buffer") {
   CHECK((application.contents_of(whole, before.size()) == expected));
 }
 
+TEST_CASE("a copy between two buffers over the same host memory may overlap") {
+  Bytes memory = pattern(1 << 20, 5), expected = memory;
+  OpenCl application(GENERATE(from_range(device_indexes())));
+  if (cl_device_type type = 0;
+      clGetDeviceInfo(application.device, CL_DEVICE_TYPE, sizeof type, &type, nullptr) != CL_SUCCESS ||
+      !(type & CL_DEVICE_TYPE_CPU))
+    SKIP("a GPU may keep a copy of each buffer");
+  // A CPU device uses the memory itself only if it is aligned.
+  constexpr int64_t alignment = 4096, bytes = 512 << 10;
+  const size_t start = -reinterpret_cast<uintptr_t>(memory.data()) % alignment;
+  void *lower = application.make_buffer(CL_MEM_USE_HOST_PTR, bytes, &memory[start]);
+  void *upper = application.make_buffer(CL_MEM_USE_HOST_PTR, bytes, &memory[start + alignment]);
+  must(
+      dlf_copy(application.view(upper, 0, {bytes}).get(), application.view(lower, 0, {bytes}).get(), nullptr, nullptr));
+  std::memmove(&expected[start + alignment], &expected[start], bytes);
+  CHECK((memory == expected));
+}
+
 TEST_CASE("a buffer of another context, or one that the host may not use, is refused") {
   const int32_t index = GENERATE(from_range(device_indexes()));
   OpenCl application(index), other(index);
