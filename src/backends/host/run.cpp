@@ -106,15 +106,11 @@ void run_unfenced(const Job &job, bool non_temporal, UntiledRunner &untiled, con
   }
 }
 
-// Runs the job if it is tiny, and says whether it was.
-bool run_if_tiny(const Job &job, UntiledRunner &untiled) {
-  if (effort_of(job) > tiny_effort)
-    return false;
+void run_tiny(const Job &job, UntiledRunner &untiled) {
   if (const int64_t bytes = job.flat_bytes())
     std::memcpy(job.dst.pointer(), job.src.pointer(), bytes);
   else
     run_unfenced(job, false, untiled);
-  return true;
 }
 
 // What the jobs of one call share.
@@ -195,10 +191,13 @@ void share_jobs(std::span<const Job> jobs, int64_t total, const CallSettings &ca
   UntiledRunner untiled(best_simd());
   int64_t footprint = 0, total = 0;
   for (const Job &job : jobs) {
-    if (run_if_tiny(job, untiled))
+    const int64_t effort = effort_of(job);
+    if (effort <= tiny_effort) {
+      run_tiny(job, untiled);
       continue;
+    }
     footprint = std::min(footprint + footprint_of(job), max_cost);
-    total = std::min(total + effort_of(job), max_cost);
+    total = std::min(total + effort, max_cost);
   }
   if (total == 0)
     return;
@@ -206,7 +205,7 @@ void share_jobs(std::span<const Job> jobs, int64_t total, const CallSettings &ca
   if (threads_for(total) > 1)
     return share_jobs(jobs, total, {non_temporal});
   for (const Job &job : jobs)
-    if (effort_of(job) > tiny_effort)
+    if (jobs.size() == 1 || effort_of(job) > tiny_effort)
       run_unfenced(job, non_temporal, untiled);
   fence_if(non_temporal);
 }
