@@ -127,6 +127,9 @@ class Proof:
                     kill_all_that_run()
         except MpsError as error:
             self.note("mps/daemon", {"status": FAILED, "detail": str(error)})
+        else:
+            if under_mps:
+                self.note("mps/daemon", {"status": PASSED})
 
     def run(self, stages: Sequence[Stage], steps: list[Step]) -> None:
         """A stage must end early enough to leave the later ones of its part their time."""

@@ -27,6 +27,7 @@ def test_a_rehearsal_passes_every_stage_and_writes_no_record(prove, environment,
     outcomes = re.findall(r"^== (\w+) +[\d.]+ s  (\w+)/", log.read_text(), re.MULTILINE)
     # No real library runs on the stand-in.
     expected = {("skipped" if stage.name == "libraries" else "passed", stage.name) for stage in STAGES}
+    assert outcomes.count(("passed", "mps")) > 1
     assert set(outcomes) - {("skipped", "suite")} == expected
     assert Path(environment["MPS_REQUESTS"]).read_text().splitlines() == ["-d", "quit -t 3"]
 
@@ -55,6 +56,12 @@ def test_each_part_ends_within_nine_minutes():
     for part in 1, 2:
         assert sum(stage.seconds for stage in STAGES if stage.part == part) <= 9 * 60 - 30
     assert {stage.part for stage in STAGES} == {1, 2}
+
+
+def test_the_manual_gives_each_stage_its_part_and_its_seconds():
+    page = (Path(__file__).parents[2] / "docs/proof.md").read_text()
+    rows = re.findall(r"^\| (\d) \| `(\w+)` \| (\d+) \|", page, re.MULTILINE)
+    assert rows == [(str(stage.part), stage.name, str(stage.seconds)) for stage in STAGES]
 
 
 def test_each_step_has_its_own_name_and_selects_its_own_test_case(bundle):

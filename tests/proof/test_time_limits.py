@@ -104,7 +104,12 @@ def test_only_the_steps_under_mps_find_its_daemon_which_ends_although_they_fail(
         shell("later/step", '[ -z "$CUDA_MPS_PIPE_DIRECTORY" ] && [ "$CUDA_VISIBLE_DEVICES" = 3 ]'),
     ]
     proof.run([Stage(name, 1, AMPLE, AMPLE, False) for name in ("mps", "later")], steps)
-    assert list(statuses(proof.results).values()) == ["passed", "failed", "passed"]
+    assert statuses(proof.results) == {
+        "mps/client": "passed",
+        "mps/fails": "failed",
+        "mps/daemon": "passed",
+        "later/step": "passed",
+    }
     assert Path(environment["MPS_REQUESTS"]).read_text().splitlines() == ["-d", "quit -t 3"]
 
 
