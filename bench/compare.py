@@ -67,8 +67,11 @@ def measure(workload: dict[str, Any], peers: list[Peer], options: argparse.Names
         cases.append({"shape": shape, "axes": case["axes"], "bytes": size, "seconds": {}, "route": ""})
     try:
         left_out = time_peers(workload, cases, peers, options.repeats) if workload["peers"] and peers else LeftOut()
-    except (dlferry.UnavailableError, ImportError) as error:
+    except dlferry.UnavailableError as error:
         return {"status": "not measured", "reason": str(error)}
+    except ImportError as error:
+        # NumPy needs that package for some types. Any other module that is missing is a fault of the installation.
+        return {"status": "not measured" if error.name == "ml_dtypes" else "failed", "reason": str(error)}
     except (WrongResultError, dlferry.Error) as error:
         return {"status": "failed", "reason": str(error)}
     finally:
