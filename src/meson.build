@@ -1,9 +1,11 @@
 private_headers = include_directories('.')
 sources = files('core/device_names.cpp', 'core/dtype.cpp', 'core/error.cpp', 'core/owned_error.cpp', 'core/view.cpp',
-                'plan/chunks.cpp', 'plan/job.cpp', 'plan/mirror.cpp', 'plan/overlap.cpp', 'plan/pairing.cpp',
-                'transfer/execute.cpp', 'transfer/ordering.cpp', 'transfer/plugin_route.cpp', 'transfer/route.cpp',
-                'transfer/staging.cpp', 'transfer/transfer.cpp', 'backends/device.cpp')
-sources += files('core/array_format.cpp', 'plan/array_box.cpp', 'transfer/array_transfer.cpp')
+                'plan/batch.cpp', 'plan/batch_overlap.cpp', 'plan/chunks.cpp', 'plan/job.cpp', 'plan/mirror.cpp',
+                'plan/overlap.cpp', 'plan/pairing.cpp', 'backends/device.cpp')
+sources += files('transfer/background.cpp', 'transfer/chain.cpp', 'transfer/execute.cpp', 'transfer/explain.cpp',
+                 'transfer/indexes.cpp', 'transfer/ordering.cpp', 'transfer/pipeline.cpp', 'transfer/plan.cpp',
+                 'transfer/schedule.cpp')
+sources += files('core/array_format.cpp', 'plan/array_box.cpp')
 sources += files('plan/shared_bytes.cpp')
 version = meson.project_version().split('.')
 configure_file(input: 'core/version.hpp.in', output: 'version.hpp',
@@ -26,7 +28,8 @@ version_script = files('../abi/dlferry.map')
 dlferry_library = shared_library(
   'dlferry',
   files('api/array.cpp', 'api/boundary.cpp', 'api/context.cpp', 'api/copy.cpp', 'api/event.cpp', 'api/move.cpp',
-        'api/names.cpp', 'api/options.cpp', 'api/plugin.cpp', 'api/tensor.cpp'),
+        'api/names.cpp', 'api/options.cpp', 'api/plugin.cpp', 'api/request.cpp', 'api/stream.cpp',
+        'api/stream_rules.cpp', 'api/tensor.cpp'),
   # abidiff reads the interface from these files' debug information.
   cpp_args: '-g',
   dependencies: internals_dep,

@@ -25,6 +25,20 @@ DLF_API dlf_error *dlf_cuda_partition(int32_t ordinal, int32_t mechanism, size_t
 /* The SMs granted, and the mechanism that limits them. Either pointer may be NULL. */
 DLF_API dlf_error *dlf_cuda_context_get_sms(dlf_context *context, uint32_t *sm_count, int32_t *mechanism);
 
+/* ---- Streams, since 0.2 ---- */
+
+typedef struct dlf_cuda_stream dlf_cuda_stream;
+
+/* A non-blocking stream of any CUDA context or partition, which it keeps alive. Transfers on two of them can overlap.
+ */
+DLF_API dlf_error *dlf_cuda_stream_create(dlf_context *context, dlf_cuda_stream **stream);
+/* The CUstream, for dlf_options and the caller's own kernels; NULL for NULL. */
+DLF_API void *dlf_cuda_stream_get_native(dlf_cuda_stream *stream);
+/* Waits for the work that is queued on it. */
+DLF_API dlf_error *dlf_cuda_stream_wait(dlf_cuda_stream *stream);
+/* Work that is queued still runs. It waits only if that destroys the context. */
+DLF_API void dlf_cuda_stream_release(dlf_cuda_stream *stream);
+
 /* ---- Array formats: none of these needs a device, or CUDA ---- */
 
 typedef struct dlf_cuda_format_info {
@@ -84,7 +98,8 @@ DLF_API dlf_error *dlf_cuda_array_get_desc(dlf_cuda_array *array, dlf_cuda_array
  *   Reading into a float tensor gives the decoded texels.
  * - Packed formats move their stored words. Planar and mipmapped arrays go part by part.
  *
- * Both are staged: they wait for their streams, cannot be captured, and have finished on return, even with `done`. */
+ * Both are staged: they wait for their streams, cannot be captured, and have finished on return, even with `done`,
+ * unless they run in the background. */
 DLF_API dlf_error *dlf_cuda_array_write(dlf_cuda_array *dst, const uint64_t *origin, const dlf_tensor *src,
                                         const dlf_options *options, dlf_event **done);
 DLF_API dlf_error *dlf_cuda_array_read(const dlf_tensor *dst, dlf_cuda_array *src, const uint64_t *origin,

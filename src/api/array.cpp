@@ -1,10 +1,10 @@
 // CUDA arrays and their formats.
+#include "backends/cuda/array.hpp"
 #include "api/boundary.hpp"
 #include "api/context.hpp"
 #include "api/event.hpp"
-#include "api/options.hpp"
+#include "api/request.hpp"
 #include "core/dtype.hpp"
-#include "transfer/array_transfer.hpp"
 
 #include <dlferry/cuda.h>
 
@@ -28,21 +28,31 @@ Device &gpu_of(dlf_context *context) {
   return *context->device;
 }
 
-void transfer(cuda::Array &array, const uint64_t *origin, const View &tensor, Direction direction,
-              const Options &options, dlf_event **done) {
+void transfer(const std::shared_ptr<cuda::Array> &array, const uint64_t *origin, const View &tensor,
+              Direction direction, const Options &options, dlf_event **done) {
+  if (options.scale || options.bias)
+    fail(Code::unsupported, "options.{} cannot apply to an array; scale the tensor in a copy of its own",
+         options.scale ? "scale" : "bias");
   static constexpr std::array<uint64_t, 3> corner{};
-  track(done, [&](bool /*asynchronous*/) {
-    transfer_array(array, std::span<const uint64_t, 3>(origin ? origin : corner.data(), 3), tensor, direction, options);
-    return Completion{};
-  });
+  ArrayBox box(array->desc(), array->place(), tensor, std::span<const uint64_t, 3>(origin ? origin : corner.data(), 3),
+               direction);
+  Transfer transfer;
+  Request request(options, transfer);
+  direction == Direction::into_array ? request.add(box.cells, box.tensor) : request.add(box.tensor, box.cells);
+  transfer.plan.route();
+  transfer.plan.kept.push_back(array);
+  const Ordering ordering = transfer.streams.ordering(options.run);
+  ordering.refuse_capture("a transfer to or from an array");
+  std::move(transfer).run_once(options, ordering, done);
 }
 
 // `axes` permutes the source. An array cannot be permuted, so the destination takes the inverse instead.
-void unpermute(View &dst, std::span<const int32_t> axes) {
-  View(dst).permute(axes);
+void unpermute(View &dst, const Options &options) {
+  View checked = dst;
+  permute(checked, options);
   const SmallVector<Dim, 8> before = dst.dims;
-  for (size_t i = 0; i < axes.size(); i++)
-    dst.dims[axes[i]] = before[i];
+  for (size_t i = 0; i < options.axes.size(); i++)
+    dst.dims[options.axes[i]] = before[i];
 }
 
 } // namespace
@@ -121,11 +131,11 @@ dlf_error *dlf_cuda_array_write(dlf_cuda_array *dst, const uint64_t *origin, con
                                 const dlf_options *options, dlf_event **done) {
   return guarded([&] {
     clear(done);
-    cuda::Array &array = *required(dst, "dst").array;
+    const std::shared_ptr<cuda::Array> &array = required(dst, "dst").array;
     const Options checked = read_options(options);
-    if (const Type stored = array.desc().format->stored;
+    if (const Type stored = array->desc().format->stored;
         checked.dtype && (type_of(*checked.dtype, "options.dtype") != stored ||
-                          (checked.dtype->lanes > 1 && checked.dtype->lanes != array.desc().cell_values())))
+                          (checked.dtype->lanes > 1 && checked.dtype->lanes != array->desc().cell_values())))
       invalid("options.dtype is {}, but dst stores {}; leave it zero in a copy", dtype_name(*checked.dtype),
               type_name(stored));
     transfer(array, origin, source_of(src, checked), Direction::into_array, checked, done);
@@ -136,10 +146,10 @@ dlf_error *dlf_cuda_array_read(const dlf_tensor *dst, dlf_cuda_array *src, const
                                const dlf_options *options, dlf_event **done) {
   return guarded([&] {
     clear(done);
-    cuda::Array &array = *required(src, "src").array;
+    const std::shared_ptr<cuda::Array> &array = required(src, "src").array;
     const Options checked = read_options(options);
     View tensor = destination_of(dst, checked);
-    unpermute(tensor, checked.axes);
+    unpermute(tensor, checked);
     transfer(array, origin, tensor, Direction::out_of_array, checked, done);
   });
 }

@@ -2,7 +2,6 @@
 
 #include "api/boundary.hpp"
 #include "backends/cuda/backend.hpp"
-#include "backends/host/threads.hpp"
 #include "backends/plugin/registry.hpp"
 #include "core/device_names.hpp"
 
@@ -38,8 +37,8 @@ std::unique_ptr<dlf_context> open_context(std::string_view name) {
     return cuda_context(cuda::open_primary(index.value_or(0)), *type);
   if (index.value_or(0) != 0)
     fail(Code::unavailable, "there is no {}: the host is one device, cpu:0", quote(name));
-  const int threads = host::thread_count();
-  return std::make_unique<dlf_context>(nullptr, Memory::pageable, DLDevice{kDLCPU, 0},
+  const int threads = host_device().threads();
+  return std::make_unique<dlf_context>(host_device().shared(), Memory::pageable, DLDevice{kDLCPU, 0},
                                        text("the host, on {} thread{}", threads, threads == 1 ? "" : "s"));
 }
 
@@ -84,16 +83,16 @@ dlf_error *dlf_context_get_info(dlf_context *context, dlf_context_info *info) {
     write_struct(info,
                  {.device = context->label,
                   .description = context->description.c_str(),
-                  .native = device ? device->info().native : nullptr,
-                  .stream = device ? device->public_stream() : nullptr},
+                  .native = device->info().native,
+                  .stream = device->public_stream()},
                  first_info_size, "info");
   });
 }
 
 dlf_error *dlf_context_trim(dlf_context *context) {
   return guarded([&] {
-    if (const auto &device = required(context, "context").device)
-      device->trim();
+    required(context, "context").device->trim();
+    host_device().trim(); // whose slots serve every device
   });
 }
 
@@ -140,8 +139,8 @@ dlf_error *dlf_cuda_partition(int32_t ordinal, int32_t mechanism, size_t count, 
 dlf_error *dlf_cuda_context_get_sms(dlf_context *context, uint32_t *sm_count, int32_t *mechanism) {
   return guarded([&] {
     const Device *device = required(context, "context").device.get();
-    if (!device || device->is_plugin())
-      invalid("context is {}, which has no SMs", device ? device->info().name : "the cpu");
+    if (device->kind() != Device::Kind::gpu)
+      invalid("context is {}, which has no SMs", device->info().name);
     if (sm_count)
       *sm_count = device->info().sm_count;
     if (mechanism)

@@ -5,12 +5,12 @@
 
 // One kind of memory on one device.
 struct dlf_context {
-  std::shared_ptr<dlf::Device> device; // NULL for the CPU
+  std::shared_ptr<dlf::Device> device;
   dlf::Memory memory;
   DLDevice label;
   std::string description;
   std::atomic<int64_t> references = 1;
 
   // Where its tensors will lie, without an address.
-  dlf::Place place() const { return {device ? &device->home() : nullptr, 0, 0, memory}; }
+  dlf::Place place() const { return {&device->home(), 0, 0, memory}; }
 };

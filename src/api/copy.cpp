@@ -1,74 +1,196 @@
-// Transfers into a tensor that exists.
+// Transfers into a tensor that exists, made at once or prepared.
 #include "api/boundary.hpp"
 #include "api/event.hpp"
-#include "api/options.hpp"
+#include "api/request.hpp"
+#include "transfer/explain.hpp"
 
 using namespace dlf;
 
+struct dlf_plan {
+  std::shared_ptr<const Transfer> transfer; // which runs in the background share
+};
+
 namespace {
 
-void run(Transfer &transfer, dlf_event **done) {
-  track(done, [&](bool asynchronous) { return transfer.run(asynchronous); });
-}
+// ---- The three forms of a copy. Each checks its arguments, and plans. ----
 
-} // namespace
+struct Copy {
+  const dlf_tensor *dst, *src;
 
-dlf_error *dlf_copy(const dlf_tensor *dst, const dlf_tensor *src, const dlf_options *options, dlf_event **done) {
-  return guarded([&] {
-    clear(done);
-    const Options checked = read_options(options);
-    View to = destination_of(dst, checked), from = source_of(src, checked);
-    track(done, [&](bool asynchronous) { return copy(to, from, checked, asynchronous); });
-  });
-}
+  void plan(const Options &options, Transfer &transfer) const {
+    View to = destination_of(dst, options), from = source_of(src, options);
+    Request(options, transfer).add(to, from);
+    transfer.plan.route();
+  }
+};
 
-dlf_error *dlf_copy_batch(size_t count, const dlf_tensor *const *dst, const dlf_tensor *const *src,
-                          const dlf_options *options, dlf_event **done) {
-  return guarded([&] {
-    clear(done);
+struct BatchCopy {
+  size_t count;
+  const dlf_tensor *const *dst, *const *src;
+
+  void plan(const Options &options, Transfer &transfer) const {
     if (count > 0 && (!dst || !src))
       invalid("count is {}, but {} is NULL", count, dst ? "src" : "dst");
-    const Options checked = read_options(options);
-    Transfer transfer(checked, count);
-    for (size_t i = 0; i < count; i++) {
+    if (constexpr size_t most_pairs = size_t{1} << 30; count > most_pairs)
+      invalid("count is {}; a batch may have up to 2^30 pairs", count);
+    Request request(options, transfer);
+    transfer.plan.jobs.reserve(count);
+    for (uint32_t i = 0; i < count; i++) {
       try {
-        View to = destination_of(dst[i], checked), from = source_of(src[i], checked);
-        transfer.add(to, from);
+        View to = destination_of(dst[i], options), from = source_of(src[i], options);
+        request.add(to, from, i);
       } catch (const Error &error) {
         throw Error(error.code, text("pair {} of the batch: {}", i, error.what()), error.native);
       }
     }
-    run(transfer, done);
-  });
-}
+    transfer.plan.route();
+  }
+};
 
-dlf_error *dlf_copy_indexed(const dlf_tensor *dst, const dlf_tensor *dst_index, const dlf_tensor *src,
-                            const dlf_tensor *src_index, const dlf_options *options, dlf_event **done) {
-  return guarded([&] {
-    clear(done);
-    const Options checked = read_options(options);
-    View to = destination_of(dst, checked), from = source_of(src, checked);
-    if (!checked.axes.empty() && checked.axes[0] != 0)
-      invalid("options.axes[0] is {}; an indexed copy must keep axis 0 in place", checked.axes[0]);
+struct IndexedCopy {
+  const dlf_tensor *dst, *dst_index, *src, *src_index;
+
+  void plan(const Options &options, Transfer &transfer) const {
+    View to = destination_of(dst, options), from = source_of(src, options);
+    if (!options.axes.empty() && options.axes[0] != 0)
+      invalid("options.axes[0] is {}; an indexed copy must keep axis 0 in place", options.axes[0]);
     std::optional<View> to_index, from_index;
     if (dst_index)
       to_index = source_of(dst_index, {}, "dst_index");
     if (src_index)
       from_index = source_of(src_index, {}, "src_index");
-    Transfer transfer(checked);
-    transfer.add_indexed(to, to_index ? &*to_index : nullptr, from, from_index ? &*from_index : nullptr);
-    run(transfer, done);
+    Request(options, transfer)
+        .add_indexed(to, to_index ? &*to_index : nullptr, from, from_index ? &*from_index : nullptr);
+    transfer.plan.route();
+  }
+};
+
+template <class Form> dlf_error *run(const Form &form, const dlf_options *options, dlf_event **done) {
+  return guarded([&] {
+    clear(done);
+    const Options checked = read_options(options);
+    Transfer transfer;
+    form.plan(checked, transfer);
+    const Ordering ordering = transfer.streams.ordering(checked.run);
+    std::move(transfer).run_once(checked, ordering, done);
   });
 }
 
-dlf_error *dlf_explain(const dlf_tensor *dst, const dlf_tensor *src, const dlf_options *options, char *text,
-                       size_t capacity) {
+template <class Form> dlf_error *prepare(const Form &form, const dlf_options *options, dlf_plan **plan) {
+  return guarded([&] {
+    dlf_plan *&result = cleared(plan, "plan");
+    const Options checked = read_plan_options(options);
+    auto transfer = std::make_shared<Transfer>();
+    form.plan(checked, *transfer);
+    transfer->plan.unpack();
+    transfer->keep_contexts_alive(checked);
+    result = std::make_unique<dlf_plan>(std::move(transfer)).release();
+  });
+}
+
+dlf_error *write_text(char *text, size_t capacity, FunctionRef<std::string()> compose) {
   return guarded([&] {
     if (capacity == 0)
       invalid("capacity is 0, which leaves no room for the text's end");
     required(text, "text") = '\0';
-    const Options checked = read_options(options);
-    View to = destination_of(dst, checked), from = source_of(src, checked);
-    text[describe_copy(to, from, checked).copy(text, capacity - 1)] = '\0';
+    text[compose().copy(text, capacity - 1)] = '\0';
   });
 }
+
+// A tensor that is labelled cpu and has no data is checked as if it had some.
+class Described {
+public:
+  Described(const dlf_tensor *tensor, std::string_view name) : tensor_(readable(tensor, name)) {
+    if (DLTensor &view = tensor_.dl_tensor; !view.data && view.device.device_type == kDLCPU)
+      view.data = &tensor_;
+  }
+  Described(const Described &) = delete;
+  Described &operator=(const Described &) = delete;
+
+  const dlf_tensor *get() const { return &tensor_; }
+  // Such a tensor's view has no address, so it is not located, and overlaps nothing.
+  View without_address(View view) const {
+    if (tensor_.dl_tensor.data == &tensor_)
+      view.place.base = 0;
+    return view;
+  }
+
+private:
+  dlf_tensor tensor_;
+};
+
+} // namespace
+
+dlf_error *dlf_copy(const dlf_tensor *dst, const dlf_tensor *src, const dlf_options *options, dlf_event **done) {
+  return run(Copy{dst, src}, options, done);
+}
+
+dlf_error *dlf_copy_batch(size_t count, const dlf_tensor *const *dst, const dlf_tensor *const *src,
+                          const dlf_options *options, dlf_event **done) {
+  return run(BatchCopy{count, dst, src}, options, done);
+}
+
+dlf_error *dlf_copy_indexed(const dlf_tensor *dst, const dlf_tensor *dst_index, const dlf_tensor *src,
+                            const dlf_tensor *src_index, const dlf_options *options, dlf_event **done) {
+  return run(IndexedCopy{dst, dst_index, src, src_index}, options, done);
+}
+
+dlf_error *dlf_explain(const dlf_tensor *dst, const dlf_tensor *src, const dlf_options *options, char *text,
+                       size_t capacity) {
+  return write_text(text, capacity, [&] {
+    const Options checked = read_options(options);
+    Transfer transfer;
+    Copy{dst, src}.plan(checked, transfer);
+    return explain(transfer.plan, {transfer.plan.run_on, transfer.streams.ordering(checked.run).named_context});
+  });
+}
+
+dlf_error *dlf_copy_await(const dlf_tensor *dst, const dlf_tensor *src, const dlf_options *options) {
+  return guarded([&] {
+    const Options checked = read_options(options);
+    if (checked.run.background)
+      invalid("options.flags has DLF_BACKGROUND, but this call waits");
+    const Described written(dst, "dst"), read(src, "src");
+    View to = written.without_address(destination_of(written.get(), checked));
+    View from = read.without_address(source_of(read.get(), checked));
+    Transfer transfer;
+    Request(checked, transfer).add(to, from);
+    transfer.plan.route(true);
+    transfer.streams.ordering(checked.run).wait_then([](Queue *) {});
+  });
+}
+
+dlf_error *dlf_plan_copy(const dlf_tensor *dst, const dlf_tensor *src, const dlf_options *options, dlf_plan **plan) {
+  return prepare(Copy{dst, src}, options, plan);
+}
+
+dlf_error *dlf_plan_copy_batch(size_t count, const dlf_tensor *const *dst, const dlf_tensor *const *src,
+                               const dlf_options *options, dlf_plan **plan) {
+  return prepare(BatchCopy{count, dst, src}, options, plan);
+}
+
+dlf_error *dlf_plan_copy_indexed(const dlf_tensor *dst, const dlf_tensor *dst_index, const dlf_tensor *src,
+                                 const dlf_tensor *src_index, const dlf_options *options, dlf_plan **plan) {
+  return prepare(IndexedCopy{dst, dst_index, src, src_index}, options, plan);
+}
+
+dlf_error *dlf_plan_run(const dlf_plan *plan, const dlf_options *options, dlf_event **done) {
+  return guarded([&] {
+    clear(done);
+    const std::shared_ptr<const Transfer> &transfer = required(plan, "plan").transfer;
+    const RunOptions checked = read_run_options(options);
+    // After a reset, its addresses may be another allocation's.
+    transfer->streams.for_each_context([](Device &context) { context.require_usable(); });
+    const Ordering ordering = transfer->streams.ordering(checked);
+    checked.background ? run_in_background(transfer, ordering, done) : transfer->run(ordering, done);
+  });
+}
+
+dlf_error *dlf_plan_explain(const dlf_plan *plan, char *text, size_t capacity) {
+  return write_text(text, capacity, [&] {
+    const Plan &own = required(plan, "plan").transfer->plan;
+    return explain(own, {own.run_on});
+  });
+}
+
+void dlf_plan_release(dlf_plan *plan) { std::default_delete<dlf_plan>()(plan); }

@@ -1,13 +1,16 @@
 #include "api/event.hpp"
 
 #include "api/boundary.hpp"
-#include "api/options.hpp"
+#include "api/stream_rules.hpp"
+#include "core/pooled.hpp"
 
 #include <atomic>
 
 using namespace dlf;
 
-struct dlf_event {
+struct dlf_event final : Pooled<dlf_event> {
+  dlf_event() {} // NOLINT(modernize-use-equals-default): it must not be an aggregate, whose base its user constructs
+
   Completion completion;
   std::atomic<bool> finished, failing, failed;
   std::exception_ptr failure; // written once, between `failing` and `failed`
@@ -15,7 +18,8 @@ struct dlf_event {
   // The fence, or NULL if the work is known to have finished.
   Fence *pending() {
     if (completion.captured)
-      invalid("event is that of a transfer that a graph captured, so it may only be released; wait for the graph");
+      fail(Code::unsupported,
+           "event is that of a transfer that a graph captured, so it may only be released; wait for the graph");
     if (failed)
       std::rethrow_exception(failure);
     return finished ? nullptr : completion.fence.get();
@@ -67,8 +71,11 @@ dlf_error *dlf_event_order(dlf_event *event, void *stream) {
     refuse_any_stream(stream, "stream");
     if (!fence || stream == DLF_STREAM_NONE)
       return;
+    // A transfer in the background has no fence that a stream could wait for.
+    if (!event->completion.device)
+      return static_cast<void>(event->wait(-1));
     const Stream waiting = stream_of(event->completion.device, stream);
-    if (capture_of(waiting))
+    if (waiting.device->capture(waiting.handle))
       fail(Code::unsupported,
            "stream is capturing, and a graph cannot wait for work outside it; wait for the event first");
     fence->order(waiting);

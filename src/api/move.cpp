@@ -2,7 +2,7 @@
 #include "api/boundary.hpp"
 #include "api/context.hpp"
 #include "api/event.hpp"
-#include "api/options.hpp"
+#include "api/request.hpp"
 #include "api/tensor.hpp"
 #include "core/dtype.hpp"
 
@@ -13,6 +13,11 @@ namespace {
 // The source's shape, with its lanes as the last axis, less the axis that the result's lanes take.
 std::unique_ptr<Tensor> result_for(const View &src, const dlf_context &to, const Options &options) {
   const DLDataType dtype = options.dtype.value_or(src.dtype);
+  if (const Family family = format_of(src.element.type).family;
+      !options.dtype && (options.scale || options.bias) &&
+      (family == Family::signed_integer || family == Family::unsigned_integer || family == Family::boolean))
+    invalid("{} is {}, which would drop the fractions that {} gives; name the result's type in options.dtype", src.name,
+            dtype_name(src.dtype), options.scale ? "options.scale" : "options.bias");
   SmallVector<int64_t, 8> shape;
   for (const Dim &dim : src.dims)
     shape.push_back(dim.extent);
@@ -29,18 +34,31 @@ std::unique_ptr<Tensor> result_for(const View &src, const dlf_context &to, const
 // A clone or move to a partition runs there, unless the caller says otherwise.
 Options options_for(const dlf_context &to, const dlf_options *options) {
   Options checked = read_options(options);
-  if (!checked.run_on && to.device && to.device->info().partition)
-    checked.run_on = to.device.get();
+  if (!checked.run_on && to.device->info().partition)
+    checked.run_on = &to;
   return checked;
 }
 
 std::unique_ptr<Tensor> clone(View src, const dlf_context &to, const Options &options, dlf_event **done) {
   auto result = result_for(src, to, options);
   View dst = result->blank_view(to, "the result");
-  Transfer transfer(options);
-  result->give_memory(transfer.add_new(dst, src));
+  Transfer transfer;
+  Request(options, transfer).add(dst, src);
+  const Ordering ordering = transfer.streams.ordering(options.run);
+  if (!dst.empty()) {
+    ordering.refuse_capture("an allocation");
+    // The first stream is the destination's.
+    const bool has_maker = on_gpu(dst.place.memory) && options.run.stream != DLF_STREAM_NONE;
+    Job job = transfer.plan.jobs[0];
+    job.dst = dst.place;
+    job.dst.base = result->allocate(dst, has_maker ? std::optional(ordering.streams()[0]) : std::nullopt);
+    transfer.plan.jobs.replace(0, job);
+  }
+  transfer.plan.route(true);
   // A plugin's memory must be idle when it is freed, and the result may be released at once.
-  track(done, [&](bool asynchronous) { return transfer.run(asynchronous && !on_plugin(to.memory)); });
+  if (on_plugin(to.memory) && !options.run.background)
+    transfer.plan.never_queue();
+  std::move(transfer).run_once(options, ordering, done);
   return result;
 }
 
@@ -51,18 +69,21 @@ bool stays(View src, const dlf_context &to, const Options &options) {
       options.dtype.value_or(src.dtype) != src.dtype || options.scale || options.bias ||
       (src.label.device_type != to.label.device_type && !relabels))
     return false;
-  Transfer transfer(options, 0);
-  transfer.locate(src, src);
-  if (to.device && src.place.owner != &to.device->home())
+  Transfer transfer;
+  Request request(options, transfer);
+  request.locate(src, src);
+  if (to.label.device_type != kDLCPU && src.place.owner != &to.device->home())
     return false;
-  transfer.add_streams(src, src);
-  transfer.run(false);
+  request.add_streams(src, src);
+  transfer.run(transfer.streams.ordering(options.run), nullptr);
   return true;
 }
 
 template <class Managed>
 void move(Managed *&tensor, const View &src, uint64_t flags, const dlf_context &to, const Options &checked,
           Managed *(*hand_out)(std::unique_ptr<Tensor>)) {
+  if (checked.run.background)
+    invalid("options.flags has DLF_BACKGROUND, but a move has finished on return; clone the tensor instead");
   if (!stays(src, to, checked)) {
     Managed *old = std::exchange(tensor, hand_out(clone(src, to, checked, nullptr)));
     if (old->deleter)

@@ -12,10 +12,7 @@ namespace {
 // A tensor of ours says whose it is. Two plugins may hand out the same handle under the same label, and after a reset a
 // CUDA address may be another allocation's.
 template <class Managed> void note_owner(View &view, const Managed *tensor) {
-  const Block *block = view.label.device_type == kDLCPU ? nullptr : Tensor::block_of(tensor);
-  if (block && is_built_in(view.label.device_type))
-    cuda::require_usable(*block->place.owner);
-  else if (block)
+  if (const Block *block = view.label.device_type == kDLCPU ? nullptr : Tensor::block_of(tensor))
     view.place.owner = block->place.owner;
 }
 
@@ -31,16 +28,19 @@ Options read_options(const dlf_options *options) {
     return {};
   constexpr size_t first_size = 64;
   const dlf_options given = read_struct(options, first_size, "options");
-  if (const uint32_t unknown = given.flags & ~(DLF_SATURATE | DLF_ROUND | DLF_SOURCE_STREAM))
+  if (const uint32_t unknown = given.flags & ~(DLF_SATURATE | DLF_ROUND | DLF_SOURCE_STREAM | DLF_BACKGROUND))
     fail(Code::unsupported, "options.flags has the bits {:#x}, which this version does not know", unknown);
   refuse_any_stream(given.stream, "options.stream");
   refuse_any_stream(given.source_stream, "options.source_stream");
 
   Options checked{.saturate = (given.flags & DLF_SATURATE) != 0,
                   .round = (given.flags & DLF_ROUND) != 0,
-                  .stream = given.stream,
+                  // Nothing lies in the first page, which is where an empty slice of Rust's points.
+                  .has_axes = reinterpret_cast<uintptr_t>(given.axes) >= 4096,
+                  .run_on = given.run_on,
                   .scale = given.scale,
-                  .bias = given.bias};
+                  .bias = given.bias,
+                  .run = {.stream = given.stream, .background = (given.flags & DLF_BACKGROUND) != 0}};
   if (given.dtype != DLDataType{}) {
     type_of(given.dtype, "options.dtype");
     checked.dtype = given.dtype;
@@ -49,18 +49,40 @@ Options read_options(const dlf_options *options) {
     invalid("options.axis_count is {}; it must be 0, or the source's number of axes", given.axis_count);
   if (given.axis_count > 0)
     checked.axes = {&required(given.axes, "options.axes"), static_cast<size_t>(given.axis_count)};
-  // Only a tensor's own struct tells whether its context is still there.
-  if (given.scale)
-    source_of(given.scale, {}, "options.scale");
-  if (given.bias)
-    source_of(given.bias, {}, "options.bias");
-  if (given.run_on)
-    checked.run_on = given.run_on->device.get();
   if (given.flags & DLF_SOURCE_STREAM)
-    checked.source_stream = given.source_stream;
+    checked.run.source_stream = given.source_stream;
   else if (given.source_stream)
     invalid("options.source_stream is set, but options.flags lacks DLF_SOURCE_STREAM");
   return checked;
+}
+
+Options read_plan_options(const dlf_options *options) {
+  Options checked = read_options(options);
+  if (const auto &[stream, source_stream, background] = checked.run; stream || source_stream || background)
+    invalid("options has {}, which belongs to each run of a plan; give it to dlf_plan_run",
+            background ? "DLF_BACKGROUND" : "a stream");
+  return checked;
+}
+
+RunOptions read_run_options(const dlf_options *options) {
+  const Options checked = read_options(options);
+  for (const auto &[is_set, name] : {std::pair{checked.saturate, "DLF_SATURATE"},
+                                     {checked.round, "DLF_ROUND"},
+                                     {checked.dtype.has_value(), "dtype"},
+                                     {checked.has_axes, "axes"},
+                                     {checked.run_on != nullptr, "run_on"},
+                                     {checked.scale != nullptr, "scale"},
+                                     {checked.bias != nullptr, "bias"}})
+    if (is_set)
+      invalid("options has {}, which is fixed when a plan is made; give it to the call that makes the plan", name);
+  return checked.run;
+}
+
+void permute(View &view, const Options &options) {
+  if (options.has_axes && options.axes.empty() && view.ndim() > 0)
+    invalid("options.axes is set, but options.axis_count is 0; set it to {}, the number of axes of {}", view.ndim(),
+            view.name);
+  view.permute(options.axes);
 }
 
 View destination_of(const dlf_tensor *tensor, const Options &options, std::string_view name) {
@@ -76,14 +98,14 @@ View destination_of(const dlf_tensor *tensor, const Options &options, std::strin
 View source_of(const dlf_tensor *tensor, const Options &options, std::string_view name) {
   View view(tensor, name);
   note_owner(view, tensor);
-  view.permute(options.axes);
+  permute(view, options);
   return view;
 }
 
 View source_of(const DLManagedTensor &tensor, const Options &options, std::string_view name) {
   View view(tensor.dl_tensor, 0, name);
   note_owner(view, &tensor);
-  view.permute(options.axes);
+  permute(view, options);
   return view;
 }
 

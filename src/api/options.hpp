@@ -1,15 +1,42 @@
+// Checks a caller's options, and its tensors against them.
 #pragma once
-#include "transfer/transfer.hpp"
+#include "core/view.hpp"
 
 #include <dlferry/dlferry.h>
 
+#include <optional>
+
 namespace dlf {
+
+// What dlf_options says of one run.
+struct RunOptions {
+  void *stream = nullptr;
+  std::optional<void *> source_stream;
+  bool background = false;
+};
+
+// dlf_options, checked.
+struct Options {
+  bool saturate = false, round = false;
+  std::optional<DLDataType> dtype;
+  std::span<const int32_t> axes;
+  bool has_axes = false; // even if it counts none
+  const dlf_context *run_on = nullptr;
+  const dlf_tensor *scale = nullptr, *bias = nullptr;
+  RunOptions run;
+};
 
 // For every stream argument but that of dlf_tensor_record_stream.
 void refuse_any_stream(void *stream, std::string_view name);
 
 // NULL gives the defaults.
 Options read_options(const dlf_options *options);
+// For dlf_plan_copy and its kin, and for dlf_plan_run. Each refuses what belongs to the other.
+Options read_plan_options(const dlf_options *options);
+RunOptions read_run_options(const dlf_options *options);
+
+// Applies `axes` to a source.
+void permute(View &view, const Options &options);
 
 // The views of a copy's two sides, with the source's axes permuted.
 View destination_of(const dlf_tensor *tensor, const Options &options, std::string_view name = "dst");

@@ -2,7 +2,7 @@
 
 #include "api/boundary.hpp"
 #include "api/context.hpp"
-#include "transfer/transfer.hpp"
+#include "api/stream_rules.hpp"
 
 namespace dlf {
 namespace {
@@ -66,10 +66,12 @@ View Tensor::blank_view(const dlf_context &context, std::string_view name) const
   return view;
 }
 
-void Tensor::give_memory(std::unique_ptr<Block> block) {
-  block_ = std::move(block);
+uintptr_t Tensor::allocate(const View &blank, std::optional<Stream> maker) {
+  const int64_t bits = blank.count * std::max(blank.element.bits, blank.dtype.bits);
+  block_ = blank.place.owner->allocate(blank.place.memory, bits, maker);
   memory_ = block_.get();
-  versioned_.dl_tensor.data = block_ ? block_->place.pointer() : nullptr;
+  versioned_.dl_tensor.data = block_->place.pointer();
+  return block_->place.base;
 }
 
 void Tensor::own(void (*release)(void *), void *user) {
@@ -103,13 +105,24 @@ using namespace dlf;
 
 dlf_error *dlf_tensor_alloc(dlf_context *context, const DLDataType *dtype, int32_t ndim, const int64_t *shape,
                             dlf_tensor **tensor) {
+  return dlf_tensor_alloc_on_stream(context, dtype, ndim, shape, nullptr, tensor);
+}
+
+dlf_error *dlf_tensor_alloc_on_stream(dlf_context *context, const DLDataType *dtype, int32_t ndim, const int64_t *shape,
+                                      void *stream, dlf_tensor **tensor) {
   return guarded([&] {
     dlf_tensor *&result = cleared(tensor, "tensor");
+    refuse_any_stream(stream, "stream");
     auto made = std::make_unique<Tensor>(required(context, "context"), required(dtype, "dtype"), ndim, shape, 0);
     if (const View view = made->blank_view(*context, "the new tensor"); !view.empty()) {
-      const bool ordered = view.place.memory == Memory::device;
-      made->give_memory(
-          allocate(view, ordered ? std::optional(cuda::find_stream(nullptr, view.place.owner)) : std::nullopt));
+      std::optional<Stream> maker;
+      if (view.place.memory == Memory::device && stream != DLF_STREAM_NONE)
+        maker = stream_of(view.place.owner, stream);
+      if (maker && !maker->device->shares_memory_with(*view.place.owner))
+        invalid("stream belongs to {}, but context is {}", maker->device->info().name, view.place.owner->info().name);
+      if (maker && stream && maker->device->capture(maker->handle))
+        fail(Code::unsupported, "stream is capturing, and an allocation cannot be captured");
+      made->allocate(view, maker);
     }
     result = Tensor::hand_out(std::move(made));
   });

@@ -23,7 +23,8 @@ public:
 
   // The view of one that has no memory yet: its place has an owner, but no address.
   View blank_view(const dlf_context &context, std::string_view name) const;
-  void give_memory(std::unique_ptr<Block> block);
+  // Gives it memory for that view, which is not empty, and returns the address or handle.
+  uintptr_t allocate(const View &blank, std::optional<Stream> maker);
 
   // Each makes this the owner of what holds its memory.
   void own(void (*release)(void *), void *user);

@@ -1,5 +1,7 @@
 #include "backends/device.hpp"
 
+#include "core/error.hpp"
+
 #include <chrono>
 #include <thread>
 
@@ -18,6 +20,26 @@ bool Fence::poll(int64_t timeout_ns, FunctionRef<bool()> passed) {
       std::this_thread::sleep_for(std::min<std::chrono::nanoseconds>({spent / 8, timeout - spent, 1ms}));
   }
   return true;
+}
+
+Detached Device::detach(Job & /*job*/, Side /*side*/) const {
+  fail(Code::internal, "{} has no memory that is not addressable", info_.name);
+}
+
+void Device::wait(void *stream) {
+  with_queue(stream, [](Queue &queue) { queue.wait(); });
+}
+
+std::unique_ptr<Fence> Device::fence(void *stream) {
+  std::unique_ptr<Fence> fence;
+  with_queue(stream, [&](Queue &queue) { fence = queue.fence(); });
+  return fence;
+}
+
+uint64_t Device::capture(void *stream) {
+  uint64_t id = 0;
+  with_queue(stream, [&](Queue &queue) { id = queue.capture(); });
+  return id;
 }
 
 } // namespace dlf

@@ -27,6 +27,7 @@ struct View {
   bool read_only;
   // Counts as pageable memory until it has been located.
   Place place;
+  bool located = false;
   // The outermost first. Lanes above 1 are one more.
   SmallVector<Dim, 8> dims;
   int64_t count = 1;

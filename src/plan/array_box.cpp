@@ -88,75 +88,108 @@ Box box_of(const ArrayDesc &array, const View &tensor, std::span<const uint64_t,
 
 } // namespace
 
-ArrayBox::ArrayBox(const ArrayDesc &array, View whole, std::span<const uint64_t, 3> origin, Direction direction)
-    : tensor(std::move(whole)), type(array.format->stored), values(array.cell_values()) {
+ArrayGrid::ArrayGrid(const ArrayDesc &array, bool decoded) : values(decoded ? 4 : array.cell_values()) {
+  row = (static_cast<int64_t>(array.width) + 1) * values;
+  slice = (std::max<int64_t>(static_cast<int64_t>(array.height), 1) + 1) * row;
+}
+
+Box ArrayGrid::box_of(const Job &job, Side side) const {
+  const auto cell_at = [&](int64_t bit) {
+    const int64_t value = bit / element_of(job, side).bits;
+    return std::array{value % row / values, value % slice / row, value / slice};
+  };
+  const auto [begin, end] = extent_of(job, side);
+  Box box{cell_at(begin), cell_at(end - 1)};
+  for (size_t i = 0; i < 3; i++)
+    box.extent[i] += 1 - box.origin[i];
+  return box;
+}
+
+std::optional<Pitched> ArrayGrid::pitched(const Job &job, Side side) const {
+  const Box box = box_of(job, side);
+  if (!job.is_copy() || job.count() != box.count() * values)
+    return std::nullopt;
+  int64_t row_pitch = 0, slice_pitch = 0;
+  for (const Axis &axis : job.nest) {
+    const int64_t in_array = axis.*side, linear = axis.*opposite(side);
+    if (linear <= 0 || (in_array != row && in_array != slice && in_array != linear))
+      return std::nullopt;
+    row_pitch = in_array == row ? linear : row_pitch;
+    slice_pitch = in_array == slice ? linear : slice_pitch;
+  }
+  const int64_t width = box.extent[0] * values, pitch = row_pitch ? row_pitch : slice_pitch ? slice_pitch : width;
+  if (pitch < width || slice_pitch % pitch != 0 || (slice_pitch != 0 && slice_pitch / pitch < box.extent[1]))
+    return std::nullopt;
+  return Pitched{place_of(job, opposite(side)), pitch * job.conversion.to.bytes(),
+                 slice_pitch ? slice_pitch / pitch : box.extent[1]};
+}
+
+Job ArrayGrid::through_buffer(Job &job, Side side) const {
+  const Box box = box_of(job, side);
+  const Element element = element_of(job, side);
+  const int64_t dense_row = box.extent[0] * values, dense_slice = box.extent[1] * dense_row;
+  const int64_t corner = box.origin[0] * values + box.origin[1] * row + box.origin[2] * slice;
+  // It takes a distance from the box's corner, or a stride.
+  const auto in_buffer = [&](int64_t distance) {
+    const int64_t size = std::abs(distance);
+    const int64_t dense = size / slice * dense_slice + size % slice / row * dense_row + size % row;
+    return distance < 0 ? -dense : dense;
+  };
+
+  Job hop{.conversion = copying(element)};
+  place_of(hop, side) = place_of(job, side);
+  place_of(hop, side).offset_bits = corner * element.bits;
+  for (const auto &[extent, stride] :
+       {std::pair{dense_row, int64_t{1}}, {box.extent[1], row}, {box.extent[2], slice}}) {
+    hop.nest.push_back({extent, 0, 0, 0, 0});
+    hop.nest.back().*side = stride;
+    hop.nest.back().*opposite(side) = in_buffer(stride);
+  }
+
+  Place &place = place_of(job, side);
+  place = {.offset_bits = in_buffer(place.offset_bits / element.bits - corner) * element.bits};
+  for (Axis &axis : job.nest)
+    axis.*side = in_buffer(axis.*side);
+  normalise(job);
+  normalise(hop);
+  return hop;
+}
+
+ArrayBox::ArrayBox(const ArrayDesc &array, const Place &place, View whole, std::span<const uint64_t, 3> origin,
+                   Direction direction)
+    : tensor(std::move(whole)), cells(tensor) {
   const ArrayFormat &format = *array.format;
   require_one_piece(array);
   tensor.dims = four_axes(array, tensor);
   const int64_t given = tensor.dims[values_axis].extent;
 
-  decoded = format.decoded() && direction == Direction::out_of_array && holds_fractions(tensor);
+  const bool decoded = format.decoded() && direction == Direction::out_of_array && holds_fractions(tensor);
   if (!decoded && (format.kind == ArrayFormat::compressed || format.kind == ArrayFormat::packed))
     require_stored_values(array, tensor, given, direction);
   else if (!fits_channels(given, array.channels))
     invalid("{} has {} channels, but the array has {}; they must be equal, or 3 for an array of 4", tensor.name, given,
             array.channels);
-  if (decoded) {
+  Type type = format.stored;
+  if (decoded)
     type = Type::float32;
-    values = 4;
-  } else if (format.kind == ArrayFormat::normalised && holds_fractions(tensor)) {
+  else if (format.kind == ArrayFormat::normalised && holds_fractions(tensor))
     type = format.scaled();
-  } else if (format.kind == ArrayFormat::packed) {
+  else if (format.kind == ArrayFormat::packed)
     type = tensor.element.type; // a signed word keeps its bits, even with saturation
-  }
   tensor.dtype.lanes = 1;
-  box = box_of(array, tensor, origin, decoded ? 1 : format.block_edge());
-}
+  const Box box = box_of(array, tensor, origin, decoded ? 1 : format.block_edge());
 
-std::optional<Pitched> ArrayBox::pitched() const {
-  const Dim &slices = tensor.dims[0], &rows = tensor.dims[1], &cells = tensor.dims[2], &inner = tensor.dims[3];
-  if (decoded || tensor.element.type != type || inner.extent != values || (values > 1 && inner.stride != 1) ||
-      (cells.extent > 1 && cells.stride != values))
-    return std::nullopt;
-  const int64_t row = cells.extent * values;
-  const int64_t pitch = rows.extent > 1 ? rows.stride : slices.extent > 1 ? slices.stride : row;
-  if (pitch < row || (slices.extent > 1 && (slices.stride % pitch != 0 || slices.stride / pitch < rows.extent)))
-    return std::nullopt;
-  return Pitched{tensor.place, pitch * tensor.element.bytes(), slices.extent > 1 ? slices.stride / pitch : rows.extent};
-}
-
-Box ArrayBox::largest_band(int64_t bytes) const {
-  const auto [width, height, depth] = box.extent;
-  const int64_t rows = std::max<int64_t>(bytes / (width * step_bytes()), 1);
-  return {box.origin, {width, std::min(rows, height), std::clamp<int64_t>(rows / height, 1, depth)}};
-}
-
-View ArrayBox::tensor_in(const Box &band) const {
-  View part = tensor;
-  for (size_t i = 0; i < 3; i++) {
-    Dim &dim = part.dims[tensor_axis(i)];
-    part.place.offset_bits += (band.origin[i] - box.origin[i]) * dim.stride * part.element.bits;
-    dim.extent = band.extent[i];
-  }
-  part.count = band.count() * part.dims[values_axis].extent;
-  return part;
-}
-
-View ArrayBox::buffer_for(const Box &band, const Place &buffer) const {
-  View dense = tensor_in(band);
-  dense.name = "the array";
-  dense.element = element_of(type);
+  const ArrayGrid grid(array, decoded);
+  cells.name = direction == Direction::into_array ? "dst" : "src";
+  cells.label = {kDLCUDA, 0};
+  cells.element = element_of(type);
   // The scaled types have no DLPack code, so errors name the codes that they store.
-  const Family family = format_of(type).family;
-  const auto code = static_cast<uint8_t>(family == Family::snorm ? kDLInt : kDLUInt);
-  dense.dtype =
-      family == Family::unorm || family == Family::snorm ? DLDataType{code, dense.element.bits, 1} : dtype_of(type);
-  dense.place = buffer;
-  dense.dims[values_axis].stride = 1;
-  int64_t stride = values;
-  for (size_t i = 0; i < 3; stride *= band.extent[i++])
-    dense.dims[tensor_axis(i)].stride = stride;
-  return dense;
+  cells.dtype = dtype_of(format.kind == ArrayFormat::normalised ? format.stored : type);
+  cells.dims = {{box.extent[2], grid.slice}, {box.extent[1], grid.row}, {box.extent[0], grid.values}, {given, 1}};
+  cells.place = place;
+  cells.place.memory = decoded ? Memory::texture : Memory::array;
+  cells.place.offset_bits =
+      (box.origin[0] * grid.values + box.origin[1] * grid.row + box.origin[2] * grid.slice) * cells.element.bits;
 }
 
 Box cells_of(const Box &texels, const ArrayFormat &format) {

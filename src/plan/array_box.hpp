@@ -2,6 +2,7 @@
 #pragma once
 #include "core/array_format.hpp"
 #include "core/view.hpp"
+#include "plan/job.hpp"
 
 #include <array>
 #include <optional>
@@ -28,25 +29,32 @@ struct Pitched {
   }
 };
 
+// An array has no addresses, so jobs count its values as if it were dense [depth, height, width, values], but with a
+// spare cell after each row and a spare row after each slice. Those keep a job's axes from being merged, so that the
+// box which any chunk of it covers can be worked out again.
+struct ArrayGrid {
+  // With `decoded`, its cells are texels of four float32.
+  ArrayGrid(const ArrayDesc &array, bool decoded);
+
+  // Each takes a job that has the array as one side.
+  Box box_of(const Job &job, Side side) const;
+  // The job's other side, if that holds the box's cells as they are, in rows that follow one another.
+  std::optional<Pitched> pitched(const Job &job, Side side) const;
+  // Makes the job use a buffer that holds its box densely, and returns the job between that and the array. In both the
+  // buffer's place is only an offset.
+  Job through_buffer(Job &job, Side side) const;
+
+  int64_t values, row, slice; // the strides of x, y and z
+};
+
+// The two sides of a copy between a tensor and a box of an array.
 struct ArrayBox {
-  // The tensor has its axes in the array's order, and `origin` counts texels.
-  ArrayBox(const ArrayDesc &array, View whole, std::span<const uint64_t, 3> origin, Direction direction);
+  // The tensor has its axes in the array's order, and `origin` counts texels. `place` names the array.
+  ArrayBox(const ArrayDesc &array, const Place &place, View whole, std::span<const uint64_t, 3> origin,
+           Direction direction);
 
-  View tensor;          // as [depth, height, width, values], without lanes
-  Box box{};            // in cells, or in texels if it is decoded
-  bool decoded = false; // the texture unit turns each texel into four float32
-  Type type;            // of what the tensor is converted to or from
-  int64_t values;       // of that type in a step of the box; the tensor may lack the last ones
-
-  int64_t step_bytes() const { return values * element_of(type).bytes(); }
-  // The tensor's memory, if it holds the array's cells as they are, in rows that follow one another.
-  std::optional<Pitched> pitched() const;
-
-  // The size of the bands that cut the box into whole slices, or whole rows, of at most `bytes`.
-  Box largest_band(int64_t bytes) const;
-  // The two sides of the copy between the tensor and a dense buffer that holds one band.
-  View tensor_in(const Box &band) const;
-  View buffer_for(const Box &band, const Place &buffer) const;
+  // Both are [depth, height, width, values], without lanes. They may lack the last of the array's values.
+  View tensor, cells;
 };
 
 // The compressed blocks that hold these texels.

@@ -9,19 +9,14 @@ namespace {
 
 int64_t pieces(int64_t extent, int64_t step) { return (extent + step - 1) / step; }
 
-Conversion bits_of(Element element) {
-  const Element stored = element.padded() ? element_of(Type::uint8) : element;
-  return {stored, stored};
-}
-
 void drop_arithmetic(Job &job, Element element) {
-  job.conversion = bits_of(element);
+  job.conversion = copying(element);
   job.scale = job.bias = std::nullopt;
   for (Axis &axis : job.nest)
     axis.scale = axis.bias = 0;
 }
 
-Element element_of(const Job &job, Side side) {
+Element read_by(const Job &job, Side side) {
   return side == &Axis::src ? job.conversion.from : element_of(Type::float32);
 }
 
@@ -69,6 +64,7 @@ bool Chunks::share_bytes() const {
 }
 
 Job split(Job &job, const AxisOrder &order, const Place &buffer, bool converts_first) {
+  job.in_place = InPlace::no;
   Job first = job;
   first.dst = job.src = buffer;
   first.dst_index = job.src_index = std::nullopt;
@@ -91,12 +87,12 @@ int64_t snapshot_bits(const Job &job, Side side) {
   for (const Axis &axis : job.nest)
     count *= axis.*side ? axis.extent : 1;
   // A source whose elements collide may count more of them than any memory holds.
-  return std::min(count, int64_t{1} << 55) * element_of(job, side).bits;
+  return std::min(count, int64_t{1} << 55) * read_by(job, side).bits;
 }
 
 Job snapshot(Job &job, Side side, const Place &buffer) {
   Place &place = side == &Axis::src ? job.src : side == &Axis::scale ? job.scale.value() : job.bias.value();
-  Job fill{buffer, std::exchange(place, buffer), bits_of(element_of(job, side))};
+  Job fill{buffer, std::exchange(place, buffer), copying(read_by(job, side))};
   int64_t stride = 1;
   for (const uint8_t i : order_of(job, side)) {
     if (Axis &axis = job.nest[i]; axis.*side) {

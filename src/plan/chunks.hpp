@@ -4,9 +4,6 @@
 
 namespace dlf {
 
-// One operand of a job, named by its stride in every axis.
-using Side = int64_t Axis::*;
-
 // A job's axes, in the order in which one side lies in memory, the fastest first. Axes along which that side stands
 // still come after the others, and an indexed job's slices last.
 using AxisOrder = SmallVector<uint8_t, 8>;

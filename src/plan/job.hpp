@@ -23,11 +23,16 @@ using Nest = SmallVector<Axis, 8>;
 struct Index {
   Place place;
   int64_t stride;
-  int64_t limit; // an entry outside [0, limit) skips its slice, on both sides
-  bool wide;     // int64, or else int32
+  int64_t limit;        // an entry outside [0, limit) skips its slice, on both sides
+  bool wide;            // int64, or else int32
+  bool checked = false; // it is labelled cpu, so a call checks its entries before it writes anything
 };
 
-// No job is empty, and its destination overlaps nothing that it reads.
+// For a job whose two sides overlap and have the same strides: the order in which its chunks can be moved, each read
+// whole before it is written, so that no element is overwritten before it has been read.
+enum class InPlace : uint8_t { no, any_order, ascending, descending };
+
+// No job is empty, and its destination overlaps nothing that it reads, unless it is in place.
 struct Job {
   Place dst, src;
   Conversion conversion;
@@ -38,6 +43,7 @@ struct Job {
   std::optional<Index> dst_index, src_index;
   // The address of a pinned uint32, or 0. A kernel sets it to 1 when it skips an entry that is not the padding, -1.
   uintptr_t bad_index_flag = 0;
+  InPlace in_place = InPlace::no;
 
   bool scaled() const { return scale || bias; }
   bool indexed() const { return dst_index || src_index; }
@@ -57,6 +63,39 @@ struct Job {
     return (bits | dst.offset_bits | src.offset_bits) % 8 == 0 ? bits / 8 : 0;
   }
 };
+
+// One operand of a job, named by its stride in every axis.
+using Side = int64_t Axis::*;
+
+// These take the destination or the source.
+inline Place &place_of(Job &job, Side side) { return side == &Axis::dst ? job.dst : job.src; }
+inline const Place &place_of(const Job &job, Side side) { return side == &Axis::dst ? job.dst : job.src; }
+inline Element element_of(const Job &job, Side side) {
+  return side == &Axis::dst ? job.conversion.to : job.conversion.from;
+}
+inline Side opposite(Side side) { return side == &Axis::dst ? &Axis::src : &Axis::dst; }
+
+// The bits that hold one side's elements are [begin, end), counted from its place's base.
+struct Extent {
+  int64_t begin, end;
+};
+inline Extent extent_of(const Job &job, Side side) {
+  const std::optional<Index> &index = side == &Axis::dst ? job.dst_index : job.src_index;
+  const int bits = element_of(job, side).bits;
+  const int64_t start = place_of(job, side).offset_bits;
+  Extent extent{start, start + bits};
+  for (const Axis &axis : job.nest) {
+    const int64_t reach = axis.*side * ((index && &axis == &job.nest.back() ? index->limit : axis.extent) - 1) * bits;
+    (reach < 0 ? extent.begin : extent.end) += reach;
+  }
+  return extent;
+}
+
+// A conversion that moves such elements' stored bits, padding included.
+inline Conversion copying(Element element) {
+  const Element stored = element.padded() ? element_of(Type::uint8) : element;
+  return {stored, stored};
+}
 
 // Brings the nest into the form described above. A single element gets strides of 1.
 void normalise(Job &job);

@@ -1,31 +1,36 @@
-// A host copy of one side of a job, for memory that can only be read and written in runs of bytes.
+// For memory that can only be read and written in runs of bytes, as a plugin's is. A mirror is a host buffer that holds
+// one side's runs next to each other, and every element has the same position within its run as in the original.
+//
+// For example, take float32 x[:3, :4:2] of a matrix with 1000 columns. Reading it takes 3 runs of 12 bytes, with the
+// gap inside each, and the mirror has the strides 3 and 2. Writing it must leave the gaps alone, and takes 6 runs of 4.
 #pragma once
 #include "core/function_ref.hpp"
-#include "plan/chunks.hpp"
+#include "plan/job.hpp"
 
 namespace dlf {
 
-// The bits that hold one side's elements are [begin, end), counted from its place's base.
-struct Extent {
-  int64_t begin, end;
+struct Mirrored {
+  Job hop; // copies between the original and the mirror
+  int64_t bytes;
 };
-Extent extent_of(const Job &job, Side side);
 
-class Mirror {
+// Makes `job`, which is not indexed, use a mirror for that side. In both jobs the mirror's place is only an offset.
+// Reading also takes small gaps between elements; writing takes no byte that holds none of them.
+Mirrored mirror(Job &job, Side side);
+
+// The runs of such a hop, or of a flat job.
+class Runs {
 public:
-  // Runs of `bytes` that start `pitch` apart in the original, and are adjacent in the mirror.
+  // `count` runs of `bytes`, which start `pitch` apart in the original, and are adjacent in the mirror.
   struct Rows {
     int64_t original, mirror; // in bytes, from the base of each
     int64_t bytes, count, pitch;
   };
 
-  // Makes `job`, which is not indexed, use the mirror for that side: a pageable place that still lacks its base.
-  // Reading also takes small gaps between elements; writing takes no byte that holds none of them.
-  Mirror(Job &job, Side side);
+  Runs(const Job &hop, Side original);
 
-  int64_t bytes() const { return bytes_; }
-  // Whether the runs hold bits that are not the side's own.
-  bool has_gaps() const { return has_gaps_; }
+  // Whether the runs' bytes hold bits that are not the job's own, as those of a packed type may.
+  bool has_spare_bits() const { return has_spare_bits_; }
   void for_each(FunctionRef<void(const Rows &)> visit) const;
 
 private:
@@ -36,9 +41,9 @@ private:
 
   void visit_from(size_t steps, int64_t original, int64_t mirror, FunctionRef<void(const Rows &)> visit) const;
 
-  int64_t first_bit_, run_bits_, bytes_;
+  int64_t original_bit_, mirror_bit_, run_bits_;
   SmallVector<Step, 8> steps_;
-  bool whole_bytes_, has_gaps_ = false;
+  bool has_spare_bits_ = false;
 };
 
 } // namespace dlf

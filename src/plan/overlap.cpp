@@ -6,32 +6,36 @@
 namespace dlf {
 namespace {
 
-// Any multiple of `step` bytes, from none to `most` of them.
+// A bounded search gives up after this many steps, which take some tens of milliseconds.
+constexpr int64_t bounded_steps = 1 << 20;
+
+// Any multiple of `step` bits, from none to `most` of them.
 struct Term {
   int64_t step, most;
 };
 
 // Asks whether one multiple of each term can add up to a number within a range.
-class Search {
+class Sums {
 public:
-  void add(const View &view, int64_t lane_bytes) {
-    for (const Dim &dim : view.dims) {
-      const int64_t step = std::abs(dim.stride) * lane_bytes;
-      if (Term *same = std::ranges::find(terms_, step, &Term::step); same != terms_.end())
-        same->most += dim.extent - 1;
-      else if (step != 0)
-        terms_.push_back({step, dim.extent - 1});
+  explicit Sums(Search search) : steps_left_(search == Search::exact ? INT64_MAX : bounded_steps) {}
+
+  void add(const Footprint &footprint) {
+    for (const auto &[extent, stride] : footprint.steps) {
+      if (Term *same = std::ranges::find(terms_, stride, &Term::step); same != terms_.end())
+        same->most += extent - 1;
+      else
+        terms_.push_back({stride, extent - 1});
     }
   }
 
-  bool reaches(int64_t low, int64_t high) {
+  bool reach(int64_t low, int64_t high) {
     std::ranges::sort(terms_, {}, &Term::step);
-    return reaches(terms_.size(), low, high);
+    return reach(terms_.size(), low, high);
   }
 
 private:
   // With the first `count` terms.
-  bool reaches(size_t count, int64_t low, int64_t high) {
+  bool reach(size_t count, int64_t low, int64_t high) {
     if (count == 0)
       return low <= 0 && high >= 0;
     const Term &term = terms_[count - 1];
@@ -49,52 +53,96 @@ private:
     }
     const int64_t first = low > rest ? (low - rest + term.step - 1) / term.step : 0;
     for (int64_t n = first; n <= std::min(term.most, high / term.step); n++)
-      if (--patience_ < 0 || reaches(count - 1, low - n * term.step, high - n * term.step))
+      if (--steps_left_ < 0 || reach(count - 1, low - n * term.step, high - n * term.step))
         return true;
     return false;
   }
 
   SmallVector<Term, 16> terms_;
-  int patience_ = 1000;
+  int64_t steps_left_;
 };
 
-// Packed elements are taken in runs that fill whole bytes. Returns the bytes of a run, or 0 if there is no such form.
-int64_t as_bytes(View &view) {
-  if (!view.element.packed())
-    return std::max<int>(view.element.bits, view.dtype.bits) / 8;
-  for (Dim &dim : view.dims) {
-    if (dim.stride * view.element.bits % 8 == 0)
-      dim.stride = dim.stride * view.element.bits / 8;
-    else if (dim.stride == 1)
-      dim.extent = (dim.extent * view.element.bits + 7) / 8;
-    else
-      return 0;
-  }
-  return 1;
-}
-
-[[gnu::noinline]] bool elements_meet(View a, View b, int64_t reach) {
-  const int64_t a_bytes = as_bytes(a), b_bytes = as_bytes(b);
-  if (a_bytes == 0 || b_bytes == 0)
-    return true;
-  Search search;
-  search.add(a, a_bytes);
-  search.add(b, b_bytes);
-  return search.reaches(reach - (a_bytes - 1) - (b_bytes - 1), reach);
+[[gnu::noinline]] bool sides_overlap(const Job &job) {
+  const Footprint dst(job, &Axis::dst), src(job, &Axis::src);
+  return overlap(dst, position_of(job.dst) + dst.low, src, position_of(job.src) + src.low, Search::bounded);
 }
 
 } // namespace
 
-bool may_overlap(const View &a, const View &b) {
-  if ((a.place.memory == Memory::plugin_handle || b.place.memory == Memory::plugin_handle) &&
-      (a.place.owner != b.place.owner || a.place.base != b.place.base))
+Footprint::Footprint(const View &view) : run(std::max(view.element.bits, view.dtype.bits)) {
+  for (const Dim &dim : view.dims)
+    add_axis(dim.extent, dim.stride * run);
+  finish();
+}
+
+Footprint::Footprint(const Job &job, Side side) : run(element_of(job, side).bits) {
+  for (const Axis &axis : job.nest)
+    add_axis(axis.extent, axis.*side * run);
+  finish();
+  int64_t edges = (place_of(job, side).offset_bits + low) | run;
+  for (const Step &step : steps)
+    edges |= step.stride;
+  if (side == &Axis::src && edges % 8 != 0) {
+    low -= 7;
+    run += 14;
+    span += 14;
+  }
+}
+
+void Footprint::add_axis(int64_t extent, int64_t stride_bits) {
+  if (extent > 1 && stride_bits != 0)
+    steps.push_back({extent, std::abs(stride_bits)});
+  low += std::min<int64_t>(stride_bits * (extent - 1), 0);
+}
+
+void Footprint::finish() {
+  std::ranges::sort(steps, {}, &Step::stride);
+  while (!steps.empty() && steps[0].stride <= run) {
+    run += steps[0].stride * (steps[0].extent - 1);
+    steps.erase(steps.begin());
+  }
+  span = run;
+  for (const Step &step : steps)
+    span += step.stride * (step.extent - 1);
+}
+
+bool overlap(const Footprint &a, uint64_t a_position, const Footprint &b, uint64_t b_position, Search search) {
+  if (a_position >= b_position + b.span || b_position >= a_position + a.span)
     return false;
-  const uintptr_t a_begin = a.place.address() + a.begin, b_end = b.place.address() + b.end;
+  // Count up from a's first bit and down from b's last: they meet if the two distances add up to the gap.
+  const auto gap = static_cast<int64_t>(b_position + b.span - 1 - a_position);
+  Sums sums(search);
+  sums.add(a);
+  sums.add(b);
+  return sums.reach(gap - (a.run - 1) - (b.run - 1), gap);
+}
+
+bool overlap(const View &a, const View &b) {
   // One that is empty, or is yet to be allocated, has no address.
-  if (!a.place.base || !b.place.base || a_begin >= b_end || b.place.address() + b.begin >= a.place.address() + a.end)
+  if (!a.place.base || !b.place.base || !in_one_space(a.place, b.place))
     return false;
-  // Count up from a's first byte and down from b's last: they meet if the two distances add up to the gap.
-  return elements_meet(a, b, static_cast<int64_t>(b_end - 1 - a_begin));
+  const Footprint first(a), second(b);
+  return overlap(first, position_of(a.place) + first.low, second, position_of(b.place) + second.low, Search::exact);
+}
+
+bool may_overlap(const Job &job) {
+  if (!in_one_space(job.dst, job.src))
+    return false;
+  // Most jobs' sides lie far apart, which is quicker to see from their extents.
+  const auto [dst_begin, dst_end] = extent_of(job, &Axis::dst);
+  const auto [src_begin, src_end] = extent_of(job, &Axis::src);
+  const uint64_t dst = position_of(job.dst) - job.dst.offset_bits, src = position_of(job.src) - job.src.offset_bits;
+  return dst + dst_begin < src + src_end + 7 && src + src_begin < dst + dst_end + 7 && sides_overlap(job);
+}
+
+InPlace in_place_order(const Job &job) {
+  const auto alike = [](const Axis &axis) { return axis.dst == axis.src; };
+  if (job.conversion.to.bits != job.conversion.from.bits || !std::ranges::all_of(job.nest, alike) ||
+      !in_one_space(job.dst, job.src))
+    return InPlace::no;
+  // A normalised nest ascends through the destination, and so through this source too.
+  const uint64_t dst = position_of(job.dst), src = position_of(job.src);
+  return dst == src ? InPlace::any_order : dst < src ? InPlace::ascending : InPlace::descending;
 }
 
 } // namespace dlf

@@ -56,7 +56,7 @@ std::optional<Place> broadcast(Nest &nest, int64_t Axis::*stride, const View *fa
               factor->name, factor->shape_text(), dim.extent, nest[i].extent, nest.size() - 1 - i);
     nest[i].*stride = dim.stride;
   }
-  if (may_overlap(*factor, dst))
+  if (overlap(*factor, dst))
     invalid("{} overlaps {}; clone it first", factor->name, dst.name);
   return factor->place;
 }
@@ -99,21 +99,7 @@ std::optional<Index> index_of(const View *index, const View &tensor) {
   if (index->ndim() != 1 || (!wide && index->dtype != dtype_of(Type::int32)))
     invalid("{} is {} {}; it must be int32 or int64, with one axis", index->name, dtype_name(index->dtype),
             index->shape_text());
-  const Index result{index->place, index->dims[0].stride, tensor.dims[0].extent, wide};
-  if (index->label.device_type != kDLCPU)
-    return result;
-  const int64_t distinct = result.stride ? index->count : std::min<int64_t>(index->count, 1);
-  for (int64_t i = 0; i < distinct; i++) {
-    const std::byte *at = result.place.pointer() + i * result.stride * index->element.bytes();
-    int32_t narrow = 0;
-    int64_t entry = 0;
-    std::memcpy(wide ? static_cast<void *>(&entry) : &narrow, at, wide ? sizeof entry : sizeof narrow);
-    entry += narrow;
-    if (entry < 0 || entry >= result.limit)
-      invalid("{}[{}] is {}, which is out of range: {} has {} slices", index->name, i, entry, tensor.name,
-              result.limit);
-  }
-  return result;
+  return Index{index->place, index->dims[0].stride, tensor.dims[0].extent, wide, index->label.device_type == kDLCPU};
 }
 
 } // namespace
@@ -143,7 +129,7 @@ bool plan_indexed(Job &job, const View &dst, const View *dst_index, const View &
   job.nest.back().extent = slices;
 
   for (const View *input : {&src, dst_index, src_index})
-    if (input && may_overlap(*input, dst))
+    if (input && overlap(*input, dst))
       invalid("{} overlaps {}, which an indexed copy does not allow; go through another tensor", input->name, dst.name);
   return finish(job, dst, src, arithmetic);
 }

@@ -13,7 +13,7 @@ struct Arithmetic {
 
 // Each fills in a new job, and returns false if there is nothing to move.
 bool plan_copy(Job &job, const View &dst, const View &src, const Arithmetic &arithmetic);
-// Indexes that are labelled cpu are read here, to check their range.
+// It reads no index. A job with nothing to move still has its indexes, and counts them in its last axis.
 bool plan_indexed(Job &job, const View &dst, const View *dst_index, const View &src, const View *src_index,
                   const Arithmetic &arithmetic);
 

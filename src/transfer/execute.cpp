@@ -1,169 +1,140 @@
 #include "transfer/execute.hpp"
 
-#include "backends/host/allocation.hpp"
-#include "backends/host/run.hpp"
-#include "core/error.hpp"
-#include "transfer/ordering.hpp"
-#include "transfer/plugin_route.hpp"
-#include "transfer/staging.hpp"
-
-#include <numeric>
-#include <vector>
+#include "transfer/explain.hpp"
+#include "transfer/indexes.hpp"
+#include "transfer/pipeline.hpp"
 
 namespace dlf {
 namespace {
 
-// These bound the working memory.
-constexpr int64_t most_factors = 8 << 20, most_indexes = 1 << 20;
+Runners runners_of(const Plan &plan, const Ordering &ordering) { return {plan.run_on, ordering.named_context}; }
 
-void execute(const Job &job, const Runners &runners) { dlf::execute({&job, 1}, runners); }
+// Runs plans whose memory is ready, and returns when they are done.
+class Staged {
+public:
+  explicit Staged(const Queues &queues) : queues_(queues) {}
 
-void run_along(const Route &route, std::span<const Job> jobs, const Runners &runners) {
-  if (route.kind == Route::host)
-    host::run(jobs);
-  else if (route.kind == Route::staged)
-    stage(route, jobs);
-  else if (route.kind == Route::plugin)
-    std::ranges::for_each(jobs, [&](const Job &job) { execute_on_plugin(job, runners); });
-  else
-    Ordering().run(*route.runner, jobs, false);
-}
+  void run(const Plan &plan) const {
+    std::vector<std::unique_ptr<Block>> blocks;
+    SmallVector<uintptr_t, 2> buffers;
+    for (const auto &[owner, memory, bytes] : plan.buffers)
+      buffers.push_back(blocks.emplace_back(owner->take_slot(memory, bytes))->place.base);
+    for (const Stage &stage : plan.stages) {
+      const Jobs jobs(plan, stage, buffers);
+      if (!stage.may_map)
+        run_hops(stage, jobs);
+      else
+        for (size_t i = 0; i < jobs.size(); i++)
+          run_job(jobs[i]);
+    }
+  }
 
-// Returns the block that `job` reads from now on.
-std::unique_ptr<Block> take_snapshot(Job &job, Side side, Gpu *where, const Runners &runners) {
-  const int64_t bits = snapshot_bits(job, side);
-  // A slot is always kept for reuse. Another block may be freed, which waits for every stream of its context.
-  auto block = !where                   ? host::allocate(bits)
-               : bits <= slot_bytes * 8 ? where->take_slot(Memory::device)
-                                        : where->allocate(Memory::device, bits, std::nullopt);
-  execute(snapshot(job, side, block->place), runners);
-  return block;
-}
+  // `repeats` is what check_indexes has said of the job.
+  void run_indexed(const Plan &plan, bool repeats) const {
+    const Job &job = plan.jobs.layout(0);
+    // A runner can skip bad entries by itself. The two ends of a chain each see only their own index, so both must be
+    // told which pairs to skip.
+    if (plan.stages[0].runner && !repeats && !has_unchecked_index(job))
+      return run(plan);
+    const auto run_part = [&](const Job &part) { run_job(part); };
+    with_indexes_on_host(job, run_part, run_part);
+  }
 
-void execute_moving_factors(const Job &job, Gpu &converter, const Runners &runners) {
-  const bool whole = std::max(snapshot_bits(job, &Axis::scale), snapshot_bits(job, &Axis::bias)) <= most_factors * 32;
-  const Chunks chunks(job, &Axis::dst, whole ? job.count() : most_factors);
-  for (int64_t i = 0; i < chunks.size(); i++) {
-    Job chunk = chunks[i];
-    const auto move = [&](const std::optional<Place> &factor, Side side) {
-      return factor && on_host(factor->memory) ? take_snapshot(chunk, side, &converter, runners) : nullptr;
+  // For a job that arises on the way, or that may be mapped.
+  void run_job(const Job &job) const {
+    for (const Side side : {&Axis::dst, &Axis::src}) {
+      const Place &place = place_of(job, side);
+      if (!addressable(place.memory) && place.owner->may_map(job, side) &&
+          place.owner->with_mapping(job, side, [&](const Job &mapped) { run_job(mapped); }))
+        return;
+    }
+    Plan plan;
+    const bool by_slices = job.indexed() && !(addressable(job.dst.memory) && addressable(job.src.memory));
+    by_slices ? add_slices(job, plan.jobs) : plan.jobs.add(job);
+    plan.route(!by_slices);
+    for (Stage &stage : plan.stages)
+      stage.may_map = false;
+    run(plan);
+  }
+
+private:
+  void run_hops(const Stage &stage, const Jobs &jobs) const {
+    if (!stage.runner)
+      return run_in_chunks(jobs, queues_);
+    const auto enqueue = [&](Queue &queue, const Stream & /*stream*/, bool /*capturing*/) {
+      jobs.for_each_window([&](std::span<const Job> window) { queue.run(window); });
     };
-    const auto scale = move(chunk.scale, &Axis::scale), bias = move(chunk.bias, &Axis::bias);
-    normalise(chunk);
-    execute(chunk, runners);
+    Ordering().run(queues_.runners.of(*stage.runner), false, enqueue);
   }
-}
 
-// One side's entries, which the job reads from the result from now on.
-std::vector<int64_t> fetch_index(std::optional<Index> &index, int64_t count, const Runners &runners) {
-  std::vector<int64_t> entries(count);
-  const Place place{.base = reinterpret_cast<uintptr_t>(entries.data())};
-  if (index) {
-    const Conversion widening{element_of(index->wide ? Type::int64 : Type::int32), element_of(Type::int64)};
-    Job fetch{place, index->place, widening, {{count, 1, index->stride, 0, 0}}};
-    normalise(fetch);
-    execute(fetch, runners);
-  } else {
-    std::iota(entries.begin(), entries.end(), 0);
-  }
-  index = Index{place, 1, index ? index->limit : count, true};
-  return entries;
-}
+  const Queues &queues_;
+};
 
-// Calls `run` on parts of the job, each with both indexes on the host, and with -1 in both for a pair to skip.
-void with_indexes_on_host(const Job &job, const Runners &runners, FunctionRef<void(const Job &)> run) {
-  const size_t axis = job.nest.size() - 1;
-  for (int64_t first = 0; first < job.nest[axis].extent; first += most_indexes) {
-    const int64_t count = std::min(most_indexes, job.nest[axis].extent - first);
-    Job part = job;
-    narrow(part, axis, first, count);
-    std::vector<int64_t> to = fetch_index(part.dst_index, count, runners);
-    std::vector<int64_t> from = fetch_index(part.src_index, count, runners);
-    const int64_t to_limit = part.dst_index.value().limit, from_limit = part.src_index.value().limit;
-    for (int64_t i = 0; i < count; i++)
-      if (to[i] < 0 || to[i] >= to_limit || from[i] < 0 || from[i] >= from_limit)
-        to[i] = from[i] = -1;
-    run(part);
+// The end of a transfer whose kernels read its indexes.
+class IndexFence final : public Fence {
+public:
+  bool wait(int64_t timeout_ns) override {
+    const bool passed = fence->wait(timeout_ns);
+    if (passed && bad_entry.is_set())
+      throw_bad_entry();
+    return passed;
   }
+  void order(const Stream &stream) override { fence->order(stream); }
+
+  Flag bad_entry;
+  std::unique_ptr<Fence> fence;
+};
+
+Completion queue_indexed(Job job, bool repeats, Device &runner, const Ordering &ordering, bool asynchronous) {
+  auto end = std::make_unique<IndexFence>();
+  Completion completion = ordering.run(runner, asynchronous, [&](Queue &queue, const Stream &stream, bool capturing) {
+    // Both indexes are then on the host, and travel in the kernels' parameters.
+    if (repeats)
+      return with_indexes_on_host(
+          job, [](const Job &fetch) { Staged({}).run_job(fetch); }, [&](const Job &part) { queue.run({&part, 1}); });
+    // A graph has no event that could report the flag.
+    if (has_unchecked_index(job) && !capturing)
+      end->bad_entry = queue.new_flag();
+    job.bad_index_flag = end->bad_entry.device_address;
+    queue.run({&job, 1});
+    if (asynchronous && end->bad_entry.word)
+      end->bad_entry.word->use_until_now(stream);
+  });
+  if (!asynchronous && end->bad_entry.is_set())
+    throw_bad_entry();
+  if (completion.fence) {
+    end->fence = std::move(completion.fence);
+    completion.fence = std::move(end);
+  }
+  return completion;
 }
 
 } // namespace
 
-void execute(std::span<const Job> jobs, const Runners &runners) {
-  const auto as_it_is = [](const Route &route, const Job &job) {
-    return !route.needs_factors_moved(job) &&
-           (!job.indexed() || route.kind == Route::host || route.kind == Route::direct);
-  };
-  if (jobs.empty())
-    return;
-  const Route first = route_of(jobs[0], runners);
-  if (as_it_is(first, jobs[0]) && std::ranges::all_of(jobs.subspan(1), [&](const Job &job) {
-        return route_of(job, runners) == first && as_it_is(first, job);
-      })) {
-    run_along(first, jobs, runners);
-    return;
-  }
-
-  struct Group {
-    Route route;
-    std::vector<Job> jobs;
-  };
-  std::vector<Group> groups;
-  for (const Job &job : jobs) {
-    const Route route = route_of(job, runners);
-    if (as_it_is(route, job)) {
-      const auto group = std::ranges::find(groups, route, &Group::route);
-      (group != groups.end() ? *group : groups.emplace_back(route)).jobs.push_back(job);
-    } else if (route.needs_factors_moved(job)) {
-      execute_moving_factors(job, *route.converter(), runners);
-    } else {
-      // The two sides of a staged job each see only their own index, so both must be told which pairs to skip.
-      with_indexes_on_host(job, runners, [&](const Job &part) { run_along(route, {&part, 1}, runners); });
-    }
-  }
-  for (const Group &group : groups)
-    run_along(group.route, group.jobs, runners);
+bool can_queue(const Plan &plan, const Ordering &ordering) {
+  return plan.direct() && ordering.can_queue_on(*plan.stages[0].runner);
 }
 
-void execute_overlapping(Job job, const Runners &runners) {
-  const auto source = take_snapshot(job, &Axis::src, runners.of(job.src), runners);
-  normalise(job);
-  execute(job, runners);
-}
+Completion execute(const Plan &plan, const Ordering &ordering, bool asynchronous) {
+  const Runners runners = runners_of(plan, ordering);
+  const bool indexed = plan.jobs.size() == 1 && plan.jobs.layout(0).indexed();
+  const bool repeats = indexed && check_indexes(plan.jobs.layout(0));
+  log(plan, runners);
 
-std::string describe(const Job &job, const Runners &runners) {
-  const Route route = route_of(job, runners);
-  if (route.needs_factors_moved(job)) {
-    Job moved = job;
-    const Place there{route.converter(), 0, 0, Memory::device};
-    for (const Side side : {&Axis::scale, &Axis::bias})
-      if (side == &Axis::scale ? job.scale : job.bias)
-        snapshot(moved, side, there);
-    normalise(moved);
-    return "the factors are uploaded, then " + describe(moved, runners);
+  if (can_queue(plan, ordering)) {
+    Device &runner = runners.of(*plan.stages[0].runner);
+    if (indexed)
+      return queue_indexed(plan.jobs.layout(0), repeats, runner, ordering, asynchronous);
+    return ordering.run(runner, asynchronous, [&](Queue &queue, const Stream & /*stream*/, bool /*capturing*/) {
+      Jobs(plan, plan.stages[0]).for_each_window([&](std::span<const Job> window) { queue.run(window); });
+    });
   }
-  switch (route.kind) {
-  case Route::host:
-    return "on the host: " + host::describe(job);
-  case Route::direct:
-    return text("direct on {}{}: {}", route.runner->info().name,
-                route.runner->info().partition ? text(" ({} SMs)", route.runner->info().sm_count) : "",
-                route.runner->describe(job));
-  case Route::plugin:
-    return describe_on_plugin(job, runners);
-  case Route::peer:
-    return "staged: one peer copy";
-  default:
-    return describe_staging(route, job);
-  }
-}
 
-std::string describe_overlapping(Job job, const Runners &runners) {
-  const Job fill =
-      snapshot(job, &Axis::src, on_gpu(job.src.memory) ? Place{job.src.owner, 0, 0, Memory::device} : Place{});
-  normalise(job);
-  return text("staged, since the tensors overlap: the source is copied ({}), then {}", describe(fill, runners),
-              describe(job, runners));
+  ordering.wait_then([&](Queue *callers) {
+    const Queues queues{runners, callers ? ordering.streams()[0].device : nullptr, callers};
+    indexed ? Staged(queues).run_indexed(plan, repeats) : Staged(queues).run(plan);
+  });
+  return {};
 }
 
 } // namespace dlf

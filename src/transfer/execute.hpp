@@ -1,16 +1,14 @@
-// Runs jobs whose memory is ready, along whatever routes they need, and returns when they are done.
+// Runs a plan.
 #pragma once
-#include "transfer/route.hpp"
+#include "transfer/ordering.hpp"
+#include "transfer/plan.hpp"
 
 namespace dlf {
 
-void execute(std::span<const Job> jobs, const Runners &runners);
+// Whether the plan can be left on a stream, given those that order it.
+bool can_queue(const Plan &plan, const Ordering &ordering);
 
-// For a job whose destination overlaps its source: it reads a copy of the source instead.
-void execute_overlapping(Job job, const Runners &runners);
-
-// What `execute` would do with a job, for a person.
-std::string describe(const Job &job, const Runners &runners);
-std::string describe_overlapping(Job job, const Runners &runners);
+// If it can be queued and may be `asynchronous`, it waits for nothing. Otherwise it has finished on return.
+Completion execute(const Plan &plan, const Ordering &ordering, bool asynchronous);
 
 } // namespace dlf

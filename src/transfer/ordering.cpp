@@ -1,91 +1,95 @@
 #include "transfer/ordering.hpp"
 
-#include "backends/cuda/backend.hpp"
-#include "backends/plugin/context.hpp"
 #include "core/cleanup.hpp"
 #include "core/error.hpp"
 
 namespace dlf {
-
-Stream stream_of(Device *context, void *handle) {
-  return context && context->is_plugin() ? plugin::Context::of(context).stream(handle)
-                                         : cuda::find_stream(handle, context);
-}
 
 void Ordering::add(const Stream &stream) {
   if (std::ranges::find(streams_, stream) == streams_.end())
     streams_.push_back(stream);
 }
 
-uint64_t Ordering::common_capture() const {
-  uint64_t capture = 0;
-  for (size_t i = 0; i < streams_.size(); i++) {
-    const uint64_t own = capture_of(streams_[i]);
-    if (i > 0 && own != capture)
-      fail(Code::unsupported, "a stream is capturing, and another that orders the transfer is not in that capture; "
-                              "order the transfer by options.stream alone");
-    capture = own;
-  }
-  return capture;
+uint64_t Ordering::capture_of(size_t stream, Queue *first) const {
+  return stream == 0 && first ? first->capture() : streams_[stream].device->capture(streams_[stream].handle);
 }
 
-void Ordering::refuse_capture(std::string_view what) const {
-  for (const Stream &stream : streams_)
-    if (capture_of(stream))
+void Ordering::refuse_capture(std::string_view what) const { refuse_capture(what, nullptr); }
+
+void Ordering::refuse_capture(std::string_view what, Queue *first) const {
+  for (size_t i = 0; i < streams_.size(); i++)
+    if (capture_of(i, first))
       fail(Code::unsupported,
            "the stream is capturing, and {} cannot be captured; only a copy among one GPU's memory and pinned memory "
            "can, without overlap and with `done`",
            what);
 }
 
-void Ordering::wait() const {
-  for (const Stream &stream : streams_)
-    stream.device->drain(stream.handle);
+// The capture that all the streams are in, or 0.
+uint64_t Ordering::capture_for(bool asynchronous, Queue *first) const {
+  if (!asynchronous) {
+    refuse_capture("a transfer that waits for its end", first);
+    return 0;
+  }
+  const uint64_t capture = streams_.empty() ? 0 : capture_of(0, first);
+  for (size_t i = 1; i < streams_.size(); i++)
+    if (capture_of(i, first) != capture)
+      fail(Code::unsupported, "a stream is capturing, and another that orders the transfer is not in that capture; "
+                              "order the transfer by options.stream alone");
+  return capture;
 }
 
-bool Ordering::can_queue_on(Device &runner) const {
-  if (runner.is_plugin() && !plugin::Context::of(&runner).has_events())
-    return false;
-  return std::ranges::all_of(streams_, [&](const Stream &stream) {
-    return stream.device == &runner || !(stream.device->is_plugin() || runner.is_plugin());
+void Ordering::wait_then(FunctionRef<void(Queue *)> next) const {
+  if (streams_.empty())
+    return next(nullptr);
+  streams_[0].device->with_queue(streams_[0].handle, [&](Queue &first) {
+    refuse_capture("a staged transfer", &first);
+    if (!first.is_idle())
+      first.wait();
+    for (const Stream &other : streams().subspan(1))
+      other.device->wait(other.handle);
+    next(&first);
   });
 }
 
-Completion Ordering::run(Device &runner, bool asynchronous, FunctionRef<void(void *stream)> enqueue) const {
-  if (!asynchronous)
-    refuse_capture("a transfer that waits for its end");
-  const uint64_t capture = asynchronous ? common_capture() : 0;
+bool Ordering::can_queue_on(const Device &runner) const {
+  return std::ranges::all_of(streams_, [&](const Stream &stream) { return stream.device->shares_events_with(runner); });
+}
 
+Completion Ordering::run(Device &runner, bool asynchronous, Enqueue enqueue) const {
   // The first stream serves if it is in the right context. Otherwise one of our own follows it.
-  std::unique_ptr<Lease> lease;
-  if (streams_.empty())
-    lease = runner.lease();
-  else if (streams_[0].device != &runner)
-    lease = Gpu::of(&runner)->lease_behind(streams_[0], capture);
-  const Stream stream = lease ? lease->stream : streams_[0];
-  const auto drain = [&] { lease ? lease->drain() : runner.drain(stream.handle); };
-  const std::span<const Stream> others(streams_.begin() + !lease, streams_.end());
+  const bool uses_first = !streams_.empty() && streams_[0].device == &runner;
+  uint64_t capture = uses_first ? 0 : capture_for(asynchronous, nullptr);
+  const std::unique_ptr<Lease> lease = uses_first         ? nullptr
+                                       : streams_.empty() ? runner.lease()
+                                                          : runner.lease_behind(streams_[0], capture);
+  const Stream stream = uses_first ? streams_[0] : lease ? lease->stream : Stream{&runner, nullptr};
+  const std::span<const Stream> others = streams().subspan(uses_first);
 
-  try {
-    for (const Stream &other : others)
-      other.device->fence(other.handle)->order(stream);
-    enqueue(stream.handle);
-    if (!asynchronous) {
-      drain();
-      return {};
-    }
-    std::unique_ptr<Fence> fence = runner.fence(stream.handle);
-    for (const Stream &other : others)
-      fence->order(other);
-    if (capture)
-      return {.captured = true};
-    return {std::move(fence), &runner.home()};
-  } catch (...) {
-    // A call that fails leaves no work in flight.
-    if (!capture)
-      ignoring_errors(drain);
-    throw;
-  }
+  Completion completion;
+  runner.with_queue(stream.handle, [&](Queue &queue) {
+    if (uses_first)
+      capture = capture_for(asynchronous, &queue);
+    const auto wait = [&] {
+      if (capture == 0 && queue.has_queued())
+        queue.wait();
+      if (capture == 0 && lease)
+        lease->idle = true;
+    };
+    const auto submit = [&] {
+      for (const Stream &other : others)
+        other.device->fence(other.handle)->order(stream);
+      enqueue(queue, stream, capture != 0);
+      if (!asynchronous)
+        return wait();
+      std::unique_ptr<Fence> fence = queue.fence();
+      for (const Stream &other : others)
+        fence->order(other);
+      completion = capture ? Completion{.captured = true} : Completion{std::move(fence), &runner.home()};
+    };
+    on_failure(submit, wait); // a call that fails leaves no work in flight
+  });
+  return completion;
 }
 
 } // namespace dlf

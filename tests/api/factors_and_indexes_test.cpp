@@ -99,26 +99,81 @@ TEST_CASE("a bad index labelled cpu is refused, with nothing written", "[api]") 
     }
 }
 
-TEST_CASE("any other bad index skips its pair", "[api]") {
+TEST_CASE("any other bad index skips its pair, and is reported unless it is -1", "[api]") {
   SKIP_WITHOUT_GPU();
   const Memory place = GENERATE(Memory::pinned, Memory::device);
-  const Transfer transfer{.dst{Memory::device, dense(dtype("int32"), {5}), Values(5, -1)},
-                          .src{Memory::device, dense(dtype("int32"), {5}), iota(5)},
-                          .dst_index = index({0, 1, 5, 3, -0x1p63L}, place),
-                          .src_index = index({4, -1, 2, 0x1p32L + 1, 1}, place)};
+  const Memory to = GENERATE(Memory::device, Memory::pinned, Memory::pageable);
+  const long double entry = GENERATE(-1.0L, 7.0L, 3.0L, -2.0L, 0x1p32L + 1, -0x1p63L);
+  const bool in_source = GENERATE(false, true), with_event = GENERATE(false, true);
+  CAPTURE(place, to, entry, in_source, with_event);
+  Transfer transfer{.dst{to, dense(dtype("int32"), {3}), Values(3, 0)},
+                    .src{Memory::device, dense(dtype("int32"), {3}), {1, 2, 3}},
+                    .dst_index = index({0, in_source ? 1 : entry}, place),
+                    .src_index = index({1, in_source ? entry : 2}, place)};
+  Event done;
+  Outcome result = outcome(with_event ? transfer.call(Into(done)) : transfer.call());
+  if (done)
+    result = outcome(dlf_event_wait(done.get(), -1, nullptr));
+  CHECK(result == (entry == -1 ? success : invalid_argument("out of range")));
+  CHECK(transfer.dst.values() == Values{2, 0, 0});
+
+  // The report is that transfer's alone.
+  transfer.dst_index = transfer.src_index = index({0, 1}, place);
   CHECK(run_and_compare(transfer) == "");
-  CHECK(transfer.dst.values() == Values{4, -1, -1, -1, -1});
 }
 
-TEST_CASE("repeated destination indexes disturb no other slice", "[api]") {
-  // On the host alone: the stand-in takes two writes of one byte for a kernel's fault.
-  const Transfer transfer{.dst{Memory::pageable, dense(dtype("int32"), {4}), Values(4, -1)},
-                          .src{Memory::pageable, dense(dtype("int32"), {3}), {7, 8, 9}},
-                          .dst_index = index({1, 2, 1})};
+TEST_CASE("where an index labelled cpu repeats a destination, the last entry wins", "[api]") {
+  const Memory to = GENERATE(from_range(memories())), from = GENERATE(from_range(host_and_device()));
+  // The second has far more slices than entries.
+  const int64_t slices = GENERATE(4, 5000);
+  CAPTURE(to, from, slices);
+  const Transfer transfer{.dst{to, dense(dtype("int32"), {slices, 2}), Values(2 * slices, -1)},
+                          .src{from, dense(dtype("int32"), {4, 2}), iota(8)},
+                          .dst_index = index({0, 0, 1, 0})};
   REQUIRE(outcome(transfer.call()) == success);
-  Values values = transfer.dst.values();
-  values.erase(values.begin() + 1);
-  CHECK(values == Values{-1, 8, -1});
+  Values expected{6, 7, 4, 5};
+  expected.resize(2 * slices, -1);
+  CHECK(transfer.dst.values() == expected);
+}
+
+TEST_CASE("a repeated destination is refused where only a GPU could tell which entry is the last", "[api]") {
+  SKIP_WITHOUT_GPU();
+  CHECK(refusal_of({.dst = tensor(Memory::device, "int32", {2}),
+                    .src = tensor(Memory::device, "int32", {2}),
+                    .dst_index = index({0, 0}),
+                    .src_index = index({1, -1}, Memory::device)}) == invalid_argument("repeats"));
+}
+
+TEST_CASE("an indexed copy takes tensors that interleave without touching", "[api]") {
+  // From a[::2, 0::4] to a[:1500, 1:3], where a is [3000, 5].
+  const Memory memory = GENERATE(from_range(host_and_device()));
+  const Operand whole = tensor(memory, "float32", {3000, 5});
+  Layout to = whole.layout(), from = to;
+  to.shape = from.shape = {1500, 2};
+  from.strides = {10, 4};
+  to.origin += sizeof(float);
+  CHECK(run_and_compare({.dst = whole.view(to), .src = whole.view(from), .src_index = index(iota(1500))}) == "");
+}
+
+TEST_CASE("factors on integers need the result's type to be named", "[api]") {
+  const Operand factor(Memory::pageable, dense(dtype("float32"), {}), {1.0L / 256});
+  const Context cpu = open_context("cpu");
+  for (const auto option : {&dlf_options::scale, &dlf_options::bias}) {
+    dlf_options options = default_options;
+    options.*option = factor.get();
+    Tensor result;
+    for (const char *type : {"uint8", "int64", "bool"}) {
+      const Operand src = tensor(Memory::pageable, type, {3});
+      dlf_tensor *moved = src.get();
+      CHECK(outcome(dlf_clone(Into(result), src.get(), cpu.get(), &options, nullptr)) == invalid_argument("dtype"));
+      CHECK(outcome(dlf_move(&moved, cpu.get(), &options)) == invalid_argument("dtype"));
+    }
+    CHECK(outcome(dlf_clone(Into(result), tensor(Memory::pageable, "float16", {3}).get(), cpu.get(), &options,
+                            nullptr)) == success);
+    options.dtype = dtype("uint8");
+    CHECK(outcome(dlf_clone(Into(result), tensor(Memory::pageable, "uint8", {3}).get(), cpu.get(), &options,
+                            nullptr)) == success);
+  }
 }
 
 TEST_CASE("an indexed copy refuses indexes and tensors that do not fit", "[api]") {

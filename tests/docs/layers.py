@@ -1,5 +1,8 @@
 #!/usr/bin/env python3
-"""Includes in src/ run one way: down the table of folders in docs/architecture.md, and never between back ends."""
+"""Includes in src/ run one way: down the table of folders in docs/architecture.md, and never between back ends.
+
+transfer/ knows the back ends only as Devices: it includes none of their headers, and never asks what a Device is.
+"""
 
 import re
 import sys
@@ -10,6 +13,7 @@ ROOT = Path(__file__).parents[2]
 SOURCES = ROOT / "src"
 SECTION = (ROOT / "docs/architecture.md").read_text().split("\n## ")[0]
 LAYERS = re.findall(r"^\| `(\w+)/` \|", SECTION, re.MULTILINE)
+DOWNCAST = re.compile(r"dynamic_\w*cast|static_pointer_cast|static_cast<[^<>]*[*&]\s*>|\bkind\(\)|\bKind::")
 
 
 def allowed(source: tuple[str, ...], header: tuple[str, ...]) -> bool:
@@ -17,6 +21,8 @@ def allowed(source: tuple[str, ...], header: tuple[str, ...]) -> bool:
         return header == ("version.hpp",)
     if header[0] == source[0] == "backends":
         return len(header) == 2 or header[1] == source[1]
+    if header[0] == "backends" and source[0] == "transfer":
+        return header == ("backends", "device.hpp")
     return header[0] in LAYERS[LAYERS.index(source[0]) :]
 
 
@@ -30,6 +36,9 @@ def faults() -> Iterator[str]:
             for header in re.findall(r'^#\s*include "(.*)"', file.read_text(), re.MULTILINE):
                 if not allowed(file.relative_to(SOURCES).parts, Path(header).parts):
                     yield f"{file.relative_to(ROOT)} must not include {header}"
+            if file.parent.name == "transfer":
+                for found in DOWNCAST.findall(file.read_text()):
+                    yield f"{file.relative_to(ROOT)} must not ask what a device is, as {found} does"
 
 
 sys.exit("\n".join(faults()) or None)

@@ -57,7 +57,7 @@ std::span<const Fault> all_faults() {
   static const std::array faults{
       of_system<heap>("heap allocations", out_of_memory("memory")),
       of_system<mappings>("mappings", {DLF_ERROR_OUT_OF_MEMORY, "mmap", CUDA_ERROR_OUT_OF_MEMORY}),
-      of_system<threads>("thread starts", {}),
+      of_system<threads>("thread starts", out_of_memory("thread")),
       of_driver<CUDA_ERROR_OUT_OF_MEMORY>("GPU allocations", DLF_ERROR_OUT_OF_MEMORY),
       of_driver<CUDA_ERROR_UNKNOWN>("driver calls", DLF_ERROR_DEVICE),
       of_plugin<DLF_ERROR_DEVICE>("plugin calls"),

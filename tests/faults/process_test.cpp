@@ -52,6 +52,39 @@ TEST_CASE("on one CPU, callers at once all finish, and no thread is started") {
   CHECK(faults::threads.held == 0);
 }
 
+TEST_CASE("running a prepared batch of 4096 pieces allocates nothing") {
+  using Ends = std::pair<Memory, Memory>;
+  for (const auto &[to, from] : {Ends{Memory::pageable, Memory::pageable}, Ends{Memory::device, Memory::pinned}}) {
+    for (const int64_t stride : {1, 2}) {
+      CAPTURE(to, from, stride);
+      constexpr int64_t pieces = 4096;
+      const Operand dst(to, dense(dtype("float32"), {pieces, 8})), src(from, dst.layout());
+      std::vector<Transfer> pairs;
+      for (int64_t i = 0; i < pieces; i++) {
+        Layout piece = dst.layout();
+        piece.shape = {4};
+        piece.strides = {stride};
+        piece.origin += i * 8 * sizeof(float);
+        pairs.push_back({dst.view(piece), src.view(piece)});
+      }
+      const BatchLists lists(pairs);
+      Plan plan;
+      must(dlf_plan_copy_batch(pieces, lists.dst.data(), lists.src.data(), nullptr, Into(plan)));
+      const auto run = [&] {
+        Event done;
+        must(dlf_plan_run(plan.get(), nullptr, Into(done)));
+        wait(done.get());
+      };
+      run();
+      faults::heap.fail(INT64_MAX, false);
+      run();
+      CHECK(faults::heap.requests() == 0);
+      faults::heap.stop_failing();
+      CHECK(pairs.back().dst.codes() == pairs.back().src.codes());
+    }
+  }
+}
+
 // The sanitizers' allocators may stay locked in such a child, and need more addresses than any cap leaves.
 #if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
 
@@ -72,6 +105,10 @@ TEST_CASE("a child that is forked while other threads copy can use the host, is 
   const std::array others{
       repeat([trip = RoundTrip(Memory::pageable)] { return trip.works(); }),
       repeat([trip = RoundTrip(Memory::device)] { return trip.works(); }),
+      repeat([] {
+        const Layout layout = dense(dtype("uint8"), {100});
+        return compare_in_background({{Memory::pageable, layout}, {Memory::pageable, layout}}).empty();
+      }),
       repeat([] { return allocate_bytes(green_partition(8).get(), 100) != nullptr; }),
       repeat([] { return allocate_bytes(open_context("plain").get(), 100) != nullptr; }),
   };
@@ -85,13 +122,39 @@ TEST_CASE("a child that is forked while other threads copy can use the host, is 
       const bool refused = on_gpu.send() == unavailable("forked") &&
                            outcome(dlf_context_open("plain", Into(again))) == unavailable("forked");
       inherited = {};
-      _exit(refused && on_host.works() ? 0 : 1);
+      const Operand small(Memory::pageable, dense(dtype("uint8"), {4, 4}));
+      _exit(refused && on_host.works() && compare_in_background({small, small, {1, 0}}).empty() ? 0 : 1);
     }
     int status = -1;
     waitpid(child, &status, 0);
     REQUIRE(status == 0);
   }
   CHECK(wrong == 0);
+}
+
+TEST_CASE("a forked child does not wait for ever on its parent's transfer in the background") {
+  if (!in_fresh_process())
+    return;
+  const Operand dst = words(Memory::device, 0), src = words(Memory::pageable, 1);
+  const Stream stream;
+  dlf_options options = stream.options();
+  options.flags = DLF_BACKGROUND;
+  const Gate gate(stream);
+  Event done;
+  must(dlf_copy(dst.get(), src.get(), &options, Into(done)));
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(120);
+    const bool refused = outcome(dlf_event_wait(done.get(), -1, nullptr)) == unavailable("forked");
+    done.reset();
+    _exit(refused ? 0 : 1);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  CHECK(status == 0);
+  gate.open();
+  wait(done.get());
+  CHECK(word_in(dst.get()) == 1);
 }
 
 TEST_CASE("under a tight memory cap, what needs no memory works, and the rest works once the cap is lifted") {

@@ -14,6 +14,9 @@ public:
   // Counts a request, on any thread. Sets errno if it is refused.
   bool grants();
 
+  // Since the last call of `fail`.
+  int64_t requests() const { return requests_; }
+
   std::atomic<int64_t> held;
 
 private:

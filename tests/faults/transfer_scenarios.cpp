@@ -66,13 +66,42 @@ void copy(const Loop &loop, const Transfer &transfer, bool with_event = false) {
 }
 
 void batch(const Loop &loop, const std::vector<Transfer> &pairs, bool with_event) {
-  std::vector<const dlf_tensor *> dst, src;
-  for (const Transfer &pair : pairs) {
-    dst.push_back(pair.dst.get());
-    src.push_back(pair.src.get());
-  }
-  check(loop, pairs, with_event,
-        [&](dlf_event **done) { return dlf_copy_batch(pairs.size(), dst.data(), src.data(), nullptr, done); });
+  const BatchLists lists(pairs);
+  check(loop, pairs, with_event, [&](dlf_event **done) {
+    return dlf_copy_batch(pairs.size(), lists.dst.data(), lists.src.data(), nullptr, done);
+  });
+}
+
+// A fault on the library's thread strikes after the call has returned, so the call and its wait count as one.
+void in_background(const Loop &loop, Transfer transfer) {
+  transfer.flags |= DLF_BACKGROUND;
+  check(loop, {transfer}, false, [&](dlf_event **) {
+    Event done;
+    dlf_error *error = transfer.call(Into(done));
+    return error ? error : dlf_event_wait(done.get(), -1, nullptr);
+  });
+}
+
+dlf_error *prepare(const std::vector<Transfer> &pairs, dlf_plan **plan) {
+  const BatchLists lists(pairs);
+  return pairs.size() == 1 ? pairs[0].prepare(plan)
+                           : dlf_plan_copy_batch(pairs.size(), lists.dst.data(), lists.src.data(), nullptr, plan);
+}
+
+void making_a_plan(const Loop &loop, const std::vector<Transfer> &pairs) {
+  loop([&](Trial &trial) {
+    Plan plan;
+    std::array<char, 256> text{};
+    trial([&] { return prepare(pairs, trial.into(plan)); });
+    trial([&] { return dlf_plan_explain(plan.get(), text.data(), text.size()); });
+    trial.release(plan);
+  });
+}
+
+void prepared(const Loop &loop, const std::vector<Transfer> &pairs) {
+  Plan plan;
+  must(prepare(pairs, Into(plan)));
+  check(loop, pairs, true, [&](dlf_event **done) { return dlf_plan_run(plan.get(), nullptr, done); });
 }
 
 // ---- The forms of a transfer ----
@@ -90,6 +119,11 @@ Transfer turned(Memory to, Memory from, const char *type = "int16", const Shape 
 Transfer overlapping(Memory memory) {
   const Operand square(memory, floats({5, 5}));
   return {square, square, {1, 0}};
+}
+
+Transfer in_place(Memory memory) {
+  const Operand ints(memory, dense(dtype("int32"), shape));
+  return {ints.view(floats(shape)), ints};
 }
 
 Transfer indexed(Memory to, Memory from, Memory indexes) {
@@ -141,6 +175,23 @@ void in_partition(const Loop &loop) {
   check(
       loop, {transfer}, true, [&](dlf_event **done) { return transfer.call(options, done); },
       [&] { must(dlf_context_trim(green.get())); });
+}
+
+void on_own_stream(const Loop &loop) {
+  const Transfer transfer = flat(Memory::device, Memory::pinned);
+  const Context gpu = open_context("cuda");
+  Judge judge(transfer);
+  loop([&](Trial &trial) {
+    std::unique_ptr<dlf_cuda_stream, Release> stream;
+    trial([&] { return dlf_cuda_stream_create(gpu.get(), trial.into(stream)); });
+    dlf_options options = default_options;
+    options.stream = dlf_cuda_stream_get_native(stream.get());
+    Event done;
+    trial([&] { return transfer.call(options, trial.into(done)); });
+    trial([&] { return dlf_cuda_stream_wait(stream.get()); });
+    trial.release(stream);
+    judge.verify();
+  });
 }
 
 void captured(const Loop &loop) {
@@ -308,6 +359,21 @@ std::vector<Scenario> transfer_scenarios() {
       ROW("a batch of three routes",
           batch(loop, {flat(device, pinned), flat(pageable, device), flat(pageable, pageable)}, false)),
       FIRST_USE("the first transfer on the program's GPU memory", copy(loop, turned(device, pageable))),
+
+      ROW("host, in place", copy(loop, in_place(pageable))),
+      ROW("staged, in place", copy(loop, in_place(device))),
+      ROW("direct, indexed from the GPU", copy(loop, indexed(device, pinned, device), true)),
+      ROW("direct, on a stream of the caller's own", on_own_stream(loop)),
+      {"making a plan", Scenario::opens,
+       [](const Loop &loop) { making_a_plan(loop, {flat(device, pinned), flat(pageable, device), in_place(device)}); }},
+      ROW("a plan, direct", prepared(loop, {flat(device, pinned), flat(pinned, device)})),
+      ROW("a plan, staged", prepared(loop, {turned(device, pageable)})),
+      ROW("a plan, indexed", prepared(loop, {indexed(device, device, pinned)})),
+      ROW("background, host", in_background(loop, turned(pageable, pageable))),
+      ROW("background, staged", in_background(loop, large(device, pageable))),
+      ROW("background, two GPUs", in_background(loop, turned(device, second_gpu))),
+      ON_PLUGIN("queued", "background, plugin", in_background(loop, turned(npu, pageable))),
+      FIRST_USE("the first transfer in the background", in_background(loop, turned(pageable, pageable))),
 
       ROW("clone on the host", clone_into(loop, pageable, pageable)),
       ROW("clone to the GPU", clone_into(loop, device, pinned)),

@@ -15,7 +15,8 @@
 namespace {
 
 #define FUNCTIONS(X)                                                                                                   \
-  X(dlf_clone) X(dlf_context_open) X(dlf_copy) X(dlf_error_message) X(dlf_plugin_load) X(dlf_tensor_alloc)
+  X(dlf_clone)                                                                                                         \
+  X(dlf_context_open) X(dlf_copy) X(dlf_error_message) X(dlf_event_release) X(dlf_plugin_load) X(dlf_tensor_alloc)
 #define DECLARE(name) decltype(&::name) name;
 struct {
   FUNCTIONS(DECLARE)
@@ -85,10 +86,19 @@ int main(int argc, char **argv) {
   require(dlclose(library) == 0, "the library does not close");
   await_laps();
 
+  // More than can have finished by the exit. All read the same tensor, and the exit must end those that have started.
+  const dlf_options in_background{.struct_size = sizeof in_background, .flags = DLF_BACKGROUND};
+  static std::array<dlf_tensor *, 90> unfinished;
+  for (size_t i = 0; i < unfinished.size(); i++) {
+    dlf_event *done = nullptr;
+    must(api.dlf_clone(&unfinished[i], kept[0], contexts[i % contexts.size()], &in_background, &done));
+    api.dlf_event_release(done);
+  }
+
   // The stand-in runs work only for one who waits, and nobody waits for this stream.
   dlf_tensor *queued = nullptr;
   const dlf_options options{.struct_size = sizeof options, .stream = DLF_STREAM_NONE};
   must(api.dlf_clone(&queued, kept[1], contexts[1], &options, &never_waited_for));
   static dlf_tensor *const volatile in_flight = queued;
-  return in_flight ? 0 : 1;
+  return in_flight && unfinished.back() ? 0 : 1;
 }

@@ -46,7 +46,9 @@ bool check_options(Input &input) {
   Sized options(input, fields);
 
   Faults faults = options.faults_as_input();
-  faults.unsupported_if(fields.flags > 7);
+  faults.unsupported_if(fields.flags > 15);
+  faults.invalid_if(fields.flags & DLF_BACKGROUND); // without `done`
+  faults.invalid_if(fields.axis_count == 0 && fields.axes);
   faults.invalid_if(fields.source_stream && !(fields.flags & DLF_SOURCE_STREAM));
   faults.invalid_if(fields.axis_count != 0 && (fields.axis_count != 3 || !fields.axes ||
                                                !std::ranges::is_permutation(transfer.axes, std::array{0, 1, 2})));

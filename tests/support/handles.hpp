@@ -13,10 +13,13 @@ struct Release {
   void operator()(dlf_tensor *tensor) const { dlf_tensor_release(tensor); }
   void operator()(dlf_cuda_array *array) const { dlf_cuda_array_release(array); }
   void operator()(dlf_event *event) const { dlf_event_release(event); }
+  void operator()(dlf_plan *plan) const { dlf_plan_release(plan); }
+  void operator()(dlf_cuda_stream *stream) const { dlf_cuda_stream_release(stream); }
 };
 using Context = std::unique_ptr<dlf_context, Release>;
 using Tensor = std::unique_ptr<dlf_tensor, Release>;
 using Event = std::unique_ptr<dlf_event, Release>;
+using Plan = std::unique_ptr<dlf_plan, Release>;
 
 // Lends an owner as a result pointer for one call: dlf_clone(Into(tensor), ...).
 template <class T> class Into {

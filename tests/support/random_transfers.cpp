@@ -79,4 +79,19 @@ Transfer overlapping(Generator &random, Ends ends, const Shape &shape) {
   return transfer;
 }
 
+Transfer shifted(Generator &random, Ends ends, const Shape &shape) {
+  const auto [from_type, to_type] = random.pick<std::pair<const char *, const char *>>(
+      {{"uint8", "uint8"}, {"int32", "float32"}, {"float16", "bfloat16"}, {"float64", "float64"}, {"uint4", "uint4"}});
+  Layout from = random.layout(dtype(from_type), shape, false), to = from;
+  to.dtype = dtype(to_type);
+  const size_t shift = random.pick<int64_t>({0, 1, 8, random.between(0, static_cast<int64_t>(from.size))});
+  (random.one_in(2) ? to : from).origin += shift;
+  to.size = from.size += shift;
+  const Operand src(ends.to, from);
+  Transfer transfer{src.view(to), src};
+  if (random.one_in(2))
+    random.add_factors(transfer, shape, {Memory::pageable});
+  return transfer;
+}
+
 } // namespace suite

@@ -35,6 +35,22 @@ std::vector<float> factors(const std::optional<Operand> &factor, const Shape &sh
   return all;
 }
 
+// Whether an entry is out of range in a pair that has no padding.
+bool has_bad_entry(const Transfer &transfer) {
+  const auto entries = [](const std::optional<Operand> &index, const Operand &side) {
+    return index ? index->values() : iota(side.layout().shape[0]);
+  };
+  if (!transfer.dst_index && !transfer.src_index)
+    return false;
+  const Values to = entries(transfer.dst_index, transfer.dst), from = entries(transfer.src_index, transfer.src);
+  for (size_t i = 0; i < to.size(); i++)
+    if (to[i] != -1 && from[i] != -1 &&
+        (to[i] < 0 || to[i] >= transfer.dst.layout().shape[0] || from[i] < 0 ||
+         from[i] >= transfer.src.layout().shape[0]))
+      return count_of(transfer.dst.layout().shape) > 0;
+  return false;
+}
+
 std::string hex(Code code) {
   std::ostringstream text;
   text << std::hex << "0x";
@@ -50,7 +66,7 @@ dlf_options Transfer::options() const {
   dlf_options options = default_options;
   options.flags = flags;
   options.axis_count = static_cast<int32_t>(axes.size());
-  options.axes = axes.data();
+  options.axes = axes.empty() ? nullptr : axes.data();
   options.scale = tensor_or_null(scale);
   options.bias = tensor_or_null(bias);
   return options;
@@ -60,6 +76,21 @@ dlf_error *Transfer::call(const dlf_options &options, dlf_event **done) const {
   if (dst_index || src_index)
     return dlf_copy_indexed(dst.get(), tensor_or_null(dst_index), src.get(), tensor_or_null(src_index), &options, done);
   return dlf_copy(dst.get(), src.get(), &options, done);
+}
+
+dlf_error *Transfer::prepare(dlf_plan **plan) const {
+  const dlf_options own = options();
+  if (dst_index || src_index)
+    return dlf_plan_copy_indexed(dst.get(), tensor_or_null(dst_index), src.get(), tensor_or_null(src_index), &own,
+                                 plan);
+  return dlf_plan_copy(dst.get(), src.get(), &own, plan);
+}
+
+BatchLists::BatchLists(const std::vector<Transfer> &pairs) {
+  for (const Transfer &pair : pairs) {
+    dst.push_back(pair.dst.get());
+    src.push_back(pair.src.get());
+  }
 }
 
 std::ostream &operator<<(std::ostream &stream, const Transfer &transfer) {
@@ -76,7 +107,8 @@ std::ostream &operator<<(std::ostream &stream, const Transfer &transfer) {
 }
 
 Expected::Expected(Transfer transfer)
-    : transfer_(std::move(transfer)), dst_before_(transfer_.dst.bytes()), src_before_(transfer_.src.bytes()) {
+    : transfer_(std::move(transfer)), dst_before_(transfer_.dst.bytes()), src_before_(transfer_.src.bytes()),
+      has_bad_entry_(has_bad_entry(transfer_)) {
   const auto &[dst, src, axes, flags, scale, bias, dst_index, src_index] = transfer_;
   const Type &from = src.layout().type(), &to = dst.layout().type();
   const std::vector<int64_t> reads = named_positions(Grid::of(src.layout()).transposed(axes), src_index);
@@ -127,23 +159,38 @@ std::string Expected::mismatch() const {
   return report.str();
 }
 
+std::string Expected::mismatch(const Outcome &result) const {
+  if (result == (has_bad_entry_ ? invalid_argument("out of range") : success))
+    return mismatch();
+  std::ostringstream report;
+  report << result << (has_bad_entry_ ? ", for an index with a bad entry\n" : "\n") << transfer_;
+  return report.str();
+}
+
 std::string run_and_compare(const Transfer &transfer) {
   const Expected expected(transfer);
-  const Outcome result = outcome(transfer.call());
-  if (result == success)
-    return expected.mismatch();
-  std::ostringstream report;
-  report << result << '\n' << transfer;
-  return report.str();
+  return expected.mismatch(outcome(transfer.call()));
+}
+
+std::string prepare_and_compare(const Transfer &transfer) {
+  const Expected expected(transfer);
+  Plan plan;
+  must(transfer.prepare(Into(plan)));
+  return expected.mismatch(outcome(dlf_plan_run(plan.get(), nullptr, nullptr)));
+}
+
+std::string compare_in_background(const Transfer &transfer) {
+  const Expected expected(transfer);
+  dlf_options options = transfer.options();
+  options.flags |= DLF_BACKGROUND;
+  Event done;
+  must(transfer.call(options, Into(done)));
+  return expected.mismatch(outcome(dlf_event_wait(done.get(), -1, nullptr)));
 }
 
 std::string run_and_compare(const std::vector<Transfer> &batch, const dlf_options &options) {
   const std::vector<Expected> expected(batch.begin(), batch.end());
-  std::vector<const dlf_tensor *> dst, src;
-  for (const Transfer &pair : batch) {
-    dst.push_back(pair.dst.get());
-    src.push_back(pair.src.get());
-  }
+  const auto [dst, src] = BatchLists(batch);
   std::string report = outcome(dlf_copy_batch(batch.size(), dst.data(), src.data(), &options, nullptr)).message;
   for (size_t i = 0; i < batch.size() && report.empty(); i++)
     report = expected[i].mismatch();

@@ -60,7 +60,8 @@ public:
   }
 
   void step() {
-    (this->*random_.pick({&Worker::copy, &Worker::move, &Worker::batch, &Worker::queue, &Worker::clone}))();
+    (this->*random_.pick(
+                {&Worker::copy, &Worker::move, &Worker::batch, &Worker::queue, &Worker::clone, &Worker::background}))();
     handover_.finish_all_but(thread_count);
   }
 
@@ -129,6 +130,21 @@ private:
       for (int32_t finished = 0; !finished;)
         must(dlf_event_wait(event.get(), timeout, &finished));
       require_empty(expected.mismatch());
+    });
+  }
+
+  // A plan is released while its run is in the background, and another thread waits for that.
+  void background() {
+    const Transfer transfer = random_.pick<Make>({plain, scaled, indexed, overlapping})(random_, any_ends(), shape());
+    const Expected expected(transfer);
+    Plan plan;
+    must(transfer.prepare(Into(plan)));
+    dlf_options options = default_options;
+    options.flags = DLF_BACKGROUND;
+    Event done;
+    must(dlf_plan_run(plan.get(), &options, Into(done)));
+    handover_.leave([expected, event = std::shared_ptr(std::move(done))] {
+      require_empty(expected.mismatch(outcome(dlf_event_wait(event.get(), -1, nullptr))));
     });
   }
 
@@ -207,7 +223,7 @@ int64_t run_phase(std::deque<Worker> &workers) {
 
 } // namespace
 
-TEST_CASE("32 threads mix moves, batches, events, partitions and releases, and memory stays flat", "[.load]") {
+TEST_CASE("32 threads mix moves, batches, plans, events, partitions and releases, and memory stays flat", "[.load]") {
   REQUIRE(on_standin());
   // malloc_trim leaves the free top of every other arena resident.
   mallopt(M_ARENA_MAX, 1);

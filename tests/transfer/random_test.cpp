@@ -68,6 +68,24 @@ TEST_CASE("overlapping tensors are copied as if the source had been read first",
   check_small(overlapping, within, 150);
 }
 
+TEST_CASE("tensors that differ by a shift are moved in place, as if the source had been read first", "[transfer]") {
+  std::vector<Ends> within;
+  for (const Memory memory : memories())
+    within.push_back({memory, memory});
+  check_small(shifted, within, 60);
+  check_large(shifted, 4);
+}
+
+TEST_CASE("a plan and a transfer in the background equal the reference", "[transfer]") {
+  Generator random(Catch::getSeed());
+  for (int round = 0; round < rounds(4); round++)
+    for (const Ends ends : every_pair())
+      for (const Make make : {plain, scaled, indexed, overlapping}) {
+        REQUIRE(prepare_and_compare(make(random, ends, random.shape(small))) == "");
+        REQUIRE(compare_in_background(make(random, ends, random.shape(small))) == "");
+      }
+}
+
 TEST_CASE("large random tensors equal the reference", "[transfer]") { check_large(plain, 6); }
 TEST_CASE("large random tensors with factors equal the reference", "[transfer]") { check_large(scaled, 3); }
 TEST_CASE("large random tensors with indexes equal the reference", "[transfer]") { check_large(indexed, 2); }

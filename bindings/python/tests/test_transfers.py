@@ -123,10 +123,11 @@ def test_explain_names_the_route_and_writes_nothing():
     assert not dst.any()
 
 
-def test_explain_tells_a_short_overlapping_run_from_a_staged_one():
+def test_explain_tells_how_an_overlap_is_resolved():
     x = np.zeros(1 << 20, np.uint8)
-    assert "memmove" in dlferry.explain(x[1:100], x[:99])
-    assert "staged" in dlferry.explain(x[1:], x[:-1])
+    assert "memmove" in dlferry.explain(x[1:], x[:-1])
+    assert "in place" in dlferry.explain(x[2::2], x[:-2:2])
+    assert "the source is copied" in dlferry.explain(x, x[::-1])
 
 
 def test_views_that_interleave_without_touching_do_not_count_as_overlapping():

@@ -19,8 +19,7 @@ std::vector<std::shared_ptr<Device>> partition_green(int32_t, std::span<const ui
 std::vector<std::shared_ptr<Device>> partition_by_affinity(int32_t, std::span<const uint32_t>) { absent(); }
 std::shared_ptr<Array> create_array(Device &, const ArrayDesc &) { absent(); }
 std::shared_ptr<Array> adopt_array(Device &, void *) { absent(); }
-void fill_words(const Stream &, const Place &, uint32_t, int64_t) { absent(); }
-void require_usable(Device &) { absent(); }
+std::unique_ptr<Lease> lease_for_application(Device &) { absent(); }
 Memory pinned_memory_of(Device &) { absent(); }
 Stream find_stream(void *, Device *) { absent(); }
 void Locator::locate(View &) { absent(); }

@@ -256,7 +256,8 @@ private:
     return resource;
   }
 
-  // On an H100, 16-byte surface stores are nearly three times as fast as the driver's copy from device memory.
+  // In a prototype on an H100, 16-byte surface stores were nearly three times as fast as the driver's copy from device
+  // memory.
   bool suits_kernel(Context &runner, const Box &cells, const Pitched &memory) {
     const int64_t x_bytes = (cells.origin[0] | cells.extent[0]) * desc_.cell_bytes();
     if (!(desc_.flags & CUDA_ARRAY3D_SURFACE_LDST) || !desc_.two_dimensional() || desc_.format->video ||
@@ -295,12 +296,6 @@ std::shared_ptr<Array> adopt_array(Device &context, void *cu_array) {
   auto array = std::make_shared<DriverArray>(context);
   array->borrow(static_cast<CUarray>(cu_array));
   return array;
-}
-
-void fill_words(const Stream &stream, const Place &place, uint32_t word, int64_t count) {
-  Context::of(stream.device).enter([&] {
-    driver().MemsetD32Async(place.address(), word, count, static_cast<CUstream>(stream.handle));
-  });
 }
 
 } // namespace dlf::cuda

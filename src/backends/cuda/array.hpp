@@ -21,6 +21,10 @@ class Array {
 public:
   virtual ~Array() = default;
 
+  // How a job names it, and the other way round.
+  Place place() { return {&owner(), reinterpret_cast<uintptr_t>(this), 0, Memory::array}; }
+  static Array &at(const Place &place) { return *reinterpret_cast<Array *>(place.base); }
+
   const ArrayDesc &desc() const { return desc_; }
   // The CUarray, or the CUmipmappedArray where there are levels.
   void *native() const { return native_; }
@@ -49,8 +53,5 @@ protected:
 // Checks `wanted`, and adds the channels and flags that its format needs.
 std::shared_ptr<Array> create_array(Device &context, const ArrayDesc &wanted);
 std::shared_ptr<Array> adopt_array(Device &context, void *cu_array);
-
-// Queues the filling of device memory with a 32-bit word.
-void fill_words(const Stream &stream, const Place &place, uint32_t word, int64_t count);
 
 } // namespace dlf::cuda

@@ -16,8 +16,8 @@ std::shared_ptr<Device> create(int32_t ordinal, uint32_t cu_flags);
 std::vector<std::shared_ptr<Device>> partition_green(int32_t ordinal, std::span<const uint32_t> sm_counts);
 std::vector<std::shared_ptr<Device>> partition_by_affinity(int32_t ordinal, std::span<const uint32_t> sm_counts);
 
-// Throws DEVICE_LOST if the context has been reset, or has faulted.
-void require_usable(Device &context);
+// A stream on which the application may queue anything.
+std::unique_ptr<Lease> lease_for_application(Device &context);
 
 // What the context's pinned memory is to a transfer: pageable, if kernels cannot use the host's address of it, as on
 // WSL.
@@ -30,7 +30,8 @@ Stream find_stream(void *handle, Device *context);
 // pieces of a batch mostly share them.
 class Locator {
 public:
-  // Sets the owner and kind of the view's place. Throws if it leaves its allocation or belies its label.
+  // Sets the owner and kind of the view's place. Throws if it leaves its allocation or belies its label, or if the
+  // context that its place names already has been lost.
   void locate(View &view);
 
 private:
@@ -40,9 +41,11 @@ private:
     Memory memory;
     bool spans_ranges;
   };
-  static Allocation ask(uintptr_t first, uintptr_t last);
+  Allocation ask(uintptr_t first, uintptr_t last);
+  Device &owner_of(void *cu_context, int ordinal);
 
   SmallVector<Allocation, 4> recent_;
+  SmallVector<Device *, 2> alive_; // the contexts that have been seen to exist
 };
 
 } // namespace dlf::cuda

@@ -1,5 +1,7 @@
 #include "backends/cuda/context.hpp"
 
+#include "backends/cuda/array_jobs.hpp"
+#include "backends/cuda/backend.hpp"
 #include "backends/cuda/kernels/launch.hpp"
 #include "backends/cuda/registry.hpp"
 #include "backends/cuda/submit.hpp"
@@ -24,9 +26,9 @@ std::optional<uint64_t> context_id(CUcontext handle) {
 }
 
 // Runs `calls`, and keeps the result of one that ends the context.
-void note_fault(std::atomic<int32_t> &fatal_result, FunctionRef<void()> calls) {
+template <class Calls> auto note_fault(std::atomic<int32_t> &fatal_result, const Calls &calls) {
   try {
-    calls();
+    return calls();
   } catch (const Error &error) {
     if (error.code == Code::device_lost && error.native)
       fatal_result = error.native;
@@ -36,7 +38,7 @@ void note_fault(std::atomic<int32_t> &fatal_result, FunctionRef<void()> calls) {
 
 } // namespace
 
-Context::Context(Identity identity) : identity_(std::move(identity)), id_(context_id(handle())) {
+Context::Context(Identity identity) : Device(Kind::gpu), identity_(std::move(identity)), id_(context_id(handle())) {
   if (!id_ && !green())
     driver().CtxGetId.check(CUDA_ERROR_INVALID_CONTEXT);
   ordinal_ = identity_.ordinal;
@@ -166,7 +168,10 @@ std::unique_ptr<Block> Context::allocate(Memory memory, int64_t bits, std::optio
   return this->memory().allocate(memory, bits, maker);
 }
 
-std::unique_ptr<Block> Context::take_slot(Memory memory) { return this->memory().take_slot(memory); }
+// A slot is always kept for reuse. A larger block may be freed, which waits for every stream of its context.
+std::unique_ptr<Block> Context::take_slot(Memory memory, int64_t bytes) {
+  return bytes <= slot_bytes ? this->memory().take_slot(memory) : allocate(memory, bytes * 8, std::nullopt);
+}
 
 void Context::trim() {
   destroy_postponed();
@@ -178,14 +183,79 @@ void Context::trim() {
   });
 }
 
-bool Context::reaches_factors(const Job &job) const { return factors_fit(job); }
+Acceptance Context::accepts(const Job &job) const {
+  const auto is_here = [&](const Place &place) { return !on_host(place.memory) && shares_memory_with(*place.owner); };
+  const auto reaches = [&](const Place &place) { return place.memory == Memory::pinned || is_here(place); };
+  if (job.in_place != InPlace::no)
+    return Acceptance::declines;
+  if (reaches(job.dst) && reaches(job.src)) {
+    if (addressable(job.dst.memory) && addressable(job.src.memory))
+      return Acceptance::queues;
+    return copies_cells(job) ? Acceptance::runs : Acceptance::declines;
+  }
+  const bool to_a_peer = on_gpu(job.dst.memory) && on_gpu(job.src.memory) && (is_here(job.dst) || is_here(job.src));
+  return to_a_peer && job.flat_bytes() ? Acceptance::runs : Acceptance::declines;
+}
+
+bool Context::reaches_factors(const Job &job) const { return !job.scaled() || factors_fit(job); }
+
+Detached Context::detach(Job &job, Side side) const { return detach_array(job, side); }
 
 std::string Context::describe(const Job &job) const {
+  if (job.src.memory == Memory::texture)
+    return "decoded out of an array";
+  if (in_array(job.dst.memory) || in_array(job.src.memory))
+    return text("one copy {} an array", in_array(job.dst.memory) ? "into" : "out of");
   return job.flat_bytes() ? "flat copy by the driver" : describe_kernel(job) + " kernel";
 }
 
-void Context::run(void *stream, std::span<const Job> jobs) {
-  enter([&] { submit(*this, static_cast<CUstream>(stream), jobs); });
+// Its user may call other contexts too, so only its own calls can show that this context has faulted.
+class Context::CudaQueue final : public Queue {
+public:
+  CudaQueue(Context &context, void *stream) : context_(context), stream_(static_cast<CUstream>(stream)) {}
+
+  void run(std::span<const Job> jobs) override {
+    has_queued_ = true;
+    if (in_array(jobs[0].dst.memory) || in_array(jobs[0].src.memory))
+      return run_array_job({&context_, stream_}, jobs[0]); // which is alone in its plan
+    call([&] { submit(context_, stream_, jobs); });
+  }
+  void fill(const Place &slot, uint32_t word, int64_t bytes) override {
+    call([&] { driver().MemsetD32Async(slot.address(), word, bytes / sizeof word, stream_); });
+  }
+  Flag new_flag() override { return context_.memory().take_flag(); }
+
+  bool has_queued() const override { return has_queued_; }
+  bool is_idle() override {
+    return call([&] { return driver().StreamQuery.ready(stream_); });
+  }
+  void wait() override {
+    call([&] { driver().StreamSynchronize(stream_); });
+  }
+  std::unique_ptr<Fence> fence() override {
+    Context &home = context_.home();
+    return call([&] { return home.streams_.fence(stream_, home.shared_from_this()); });
+  }
+  uint64_t capture() override {
+    return call([&] { return capture_of(stream_); });
+  }
+
+private:
+  template <class Calls> std::invoke_result_t<Calls> call(const Calls &calls) {
+    return note_fault(context_.home().fatal_result_, calls);
+  }
+
+  Context &context_;
+  CUstream stream_;
+  bool has_queued_ = false;
+};
+
+void Context::with_queue(void *stream, FunctionRef<void(Queue &)> use) {
+  require_usable();
+  std::optional<Current> current;
+  note_fault(home().fatal_result_, [&] { current.emplace(home().handle()); });
+  CudaQueue queue(*this, stream);
+  use(queue);
 }
 
 std::unique_ptr<Lease> Context::lease() { return streams_.lease({}); }
@@ -193,22 +263,6 @@ std::unique_ptr<Lease> Context::lease() { return streams_.lease({}); }
 std::unique_ptr<Lease> Context::lease_behind(const Stream &leader, uint64_t capture) {
   // Asking for the id of a stream that is capturing would break its capture.
   return streams_.lease(capture ? Leader{Leader::capture, capture} : Leader{Leader::stream, stream_id(leader)});
-}
-
-std::unique_ptr<Fence> Context::fence(void *stream) {
-  std::unique_ptr<Fence> fence;
-  enter([&] { fence = home().streams_.fence(static_cast<CUstream>(stream), home().shared_from_this()); });
-  return fence;
-}
-
-void Context::drain(void *stream) {
-  enter([&] { driver().StreamSynchronize(static_cast<CUstream>(stream)); });
-}
-
-uint64_t Context::capture(void *stream) {
-  uint64_t id = 0;
-  enter([&] { id = capture_of(static_cast<CUstream>(stream)); });
-  return id;
 }
 
 } // namespace dlf::cuda

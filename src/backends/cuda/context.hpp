@@ -3,7 +3,7 @@
 #include "backends/cuda/driver.hpp"
 #include "backends/cuda/memory.hpp"
 #include "backends/cuda/streams.hpp"
-#include "backends/gpu.hpp"
+#include "backends/device.hpp"
 #include "core/cleanup.hpp"
 
 #include <atomic>
@@ -11,7 +11,7 @@
 
 namespace dlf::cuda {
 
-class Context final : public Gpu, public std::enable_shared_from_this<Context> {
+class Context final : public Device, public std::enable_shared_from_this<Context> {
 public:
   struct Identity {
     CUcontext handle;
@@ -34,7 +34,7 @@ public:
   // False once the application has reset the context, or has made another with the same handle.
   bool exists() const;
   // Throws DEVICE_LOST if it has been reset, or has faulted.
-  void require_usable();
+  void require_usable() override;
   // Whether pinned memory has the same address for kernels as for the host.
   bool maps_pinned() const { return maps_pinned_; }
 
@@ -62,20 +62,24 @@ public:
   BlockCache &memory() { return home().memory_; }
   StreamPool &streams() { return streams_; }
 
-  void *public_stream() override;
-  std::unique_ptr<Block> allocate(Memory memory, int64_t bits, std::optional<Stream> maker) override;
-  std::unique_ptr<Block> take_slot(Memory memory) override;
-  void trim() override;
+  std::shared_ptr<Device> shared() override { return shared_from_this(); }
+  // Jobs among its GPU's memory and pinned memory, flat ones to or from another GPU, and an array's cells as they are.
+  Acceptance accepts(const Job &job) const override;
   bool reaches_factors(const Job &job) const override;
+  Memory staging_memory() const override { return Memory::pinned; }
+  Detached detach(Job &job, Side side) const override;
   std::string describe(const Job &job) const override;
-  void run(void *stream, std::span<const Job> jobs) override;
+  std::unique_ptr<Block> allocate(Memory memory, int64_t bits, std::optional<Stream> maker) override;
+  std::unique_ptr<Block> take_slot(Memory memory, int64_t bytes) override;
+  void trim() override;
+  void with_queue(void *stream, FunctionRef<void(Queue &)> use) override;
+  void *public_stream() override;
   std::unique_ptr<Lease> lease() override;
   std::unique_ptr<Lease> lease_behind(const Stream &leader, uint64_t capture) override;
-  std::unique_ptr<Fence> fence(void *stream) override;
-  void drain(void *stream) override;
-  uint64_t capture(void *stream) override;
 
 private:
+  class CudaQueue;
+
   void read_info();
   // False if it should be tried again.
   bool enter_to_free(FunctionRef<void()> calls) noexcept;

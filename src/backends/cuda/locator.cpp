@@ -82,13 +82,24 @@ bool fits_label(DLDeviceType label, Memory memory) {
 
 } // namespace
 
+Device &Locator::owner_of(void *cu_context, int ordinal) {
+  const auto owns = [&](const Device *context) { return cu_context && context->info().native == cu_context; };
+  if (Device **known = std::ranges::find_if(alive_, owns); known != alive_.end())
+    return **known;
+  // Memory from a pool or from cuMemMap has no context.
+  Context &owner =
+      (cu_context ? context_of(static_cast<CUcontext>(cu_context)) : primary_context(std::max(ordinal, 0)))->home();
+  if (std::ranges::find(alive_, &owner) == alive_.end())
+    alive_.push_back(&owner);
+  return owner;
+}
+
 Locator::Allocation Locator::ask(uintptr_t first, uintptr_t last) {
   const Pointer p = pointer_at(first);
   if (p.type == 0)
     return {first, last + 1, nullptr, Memory::pageable};
   const Memory memory = p.managed ? Memory::managed : p.type == CU_MEMORYTYPE_HOST ? Memory::pinned : Memory::device;
-  // Memory from a pool or from cuMemMap has no context.
-  Context &owner = (p.context ? context_of(p.context) : primary_context(std::max(p.ordinal, 0)))->home();
+  Context &owner = Context::of(&owner_of(p.context, p.ordinal));
   if (memory == Memory::pinned && (!owner.maps_pinned() || has_other_device_address(first))) {
     // Our kernels cannot reach it at the host's address, so it is staged like pageable memory.
     return {first, last + 1, &owner, Memory::pageable};
@@ -109,6 +120,11 @@ Locator::Allocation Locator::ask(uintptr_t first, uintptr_t last) {
 }
 
 void Locator::locate(View &view) {
+  // After a reset, a tensor's address may be another allocation's.
+  if (Device *owner = view.place.owner; owner && std::ranges::find(alive_, owner) == alive_.end()) {
+    owner->require_usable();
+    alive_.push_back(owner);
+  }
   const uintptr_t first = view.place.address() + view.begin, last = view.place.address() + view.end - 1;
   const Allocation *known = std::ranges::find_if(
       recent_, [&](const Allocation &a) { return a.begin <= first && first <= last && last < a.end; });

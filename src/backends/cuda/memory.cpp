@@ -8,6 +8,7 @@
 #include <dlferry/dlferry.h>
 
 #include <bit>
+#include <cstring>
 
 namespace dlf::cuda {
 namespace {
@@ -133,6 +134,8 @@ public:
       recorded_.push_back({stream, Context::of(stream.device).shared_from_this()});
   }
 
+  void use_until_now(const Stream &stream) override { entry.front().fences.push_back(own_fence_after(stream)); }
+
   Entries entry;
   // For the context of the stream that made the block, if that is not the block's own. The stream may be destroyed
   // before the block is released, and freeing waits only for the owner's work.
@@ -180,6 +183,7 @@ private:
 };
 
 std::unique_ptr<Block> BlockCache::allocate(Memory memory, int64_t bits, std::optional<Stream> maker) {
+  context_.require_usable();
   memory = on_host(memory) ? Memory::pinned : memory;
   const auto id = maker && memory == Memory::device ? std::optional(stream_id(*maker)) : std::nullopt;
   // Spare bits are cleared here and now, which takes a block that is idle.
@@ -206,11 +210,25 @@ void BlockCache::clear_byte(const Place &block, int64_t offset) {
   const auto lease = context_.lease();
   context_.enter(
       [&] { driver().MemsetD8Async(block.address() + offset, 0, 1, static_cast<CUstream>(lease->stream.handle)); });
-  const auto drain = [&] { lease->drain(); };
+  const auto drain = [&] {
+    context_.wait(lease->stream.handle);
+    lease->idle = true;
+  };
   on_failure(drain, drain); // a wait that fails may not have waited
 }
 
 std::unique_ptr<Block> BlockCache::take_slot(Memory memory) { return take(slots_, {memory, slot_bytes}); }
+
+Flag BlockCache::take_flag() {
+  Flag flag{take(slots_, {Memory::pinned, sizeof(uint32_t)})};
+  std::memset(flag.word->place.pointer(), 0, sizeof(uint32_t));
+  CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_DEVICE_POINTER;
+  CUdeviceptr address = flag.word->place.base;
+  if (void *value = &address; !context_.maps_pinned())
+    driver().PointerGetAttributes(1, &attribute, &value, flag.word->place.base);
+  flag.device_address = address;
+  return flag;
+}
 
 std::unique_ptr<BlockCache::CachedBlock> BlockCache::take(Entries &from, const Entry &wanted) {
   const int64_t rounded = size_class(wanted.bytes);
@@ -221,7 +239,6 @@ std::unique_ptr<BlockCache::CachedBlock> BlockCache::take(Entries &from, const E
            (!entry.stream_id || entry.stream_id == wanted.stream_id) &&
            std::ranges::all_of(entry.fences, [](const auto &fence) { return fence->wait(0); });
   };
-  context_.require_usable();
   Entries found;
   {
     const std::scoped_lock lock(mutex_);
@@ -275,8 +292,9 @@ void BlockCache::give_back(Entries &entry, bool is_slot) noexcept {
   bool must_wait = false;
   {
     const std::scoped_lock lock(mutex_);
+    // One that may still be in use goes last, so that the first to be asked about is the likeliest to be idle.
     if (is_slot)
-      return slots_.splice(slots_.begin(), entry);
+      return slots_.splice(entry.front().fences.empty() ? slots_.begin() : slots_.end(), entry);
     // Overflowing the cache frees a block, which waits anyway.
     must_wait = !may_keep(entry.front()) || cached_bytes_ + set_aside_bytes_ + entry.front().bytes > most_cached_bytes;
     if (entry.front().any_stream) {

@@ -2,7 +2,7 @@
 // blocks that are given back are kept for reuse, up to a bound.
 #pragma once
 #include "backends/cuda/host_pages.hpp"
-#include "backends/gpu.hpp"
+#include "backends/device.hpp"
 
 #include <list>
 #include <mutex>
@@ -23,7 +23,10 @@ public:
   std::unique_ptr<Block> allocate(Memory memory, int64_t bits, std::optional<Stream> maker);
   // A pinned slot's place says so on every GPU, since a copy engine takes the host's address. A kernel may be given
   // that address only if Context::maps_pinned.
+  // The caller has seen that the context is usable.
   std::unique_ptr<Block> take_slot(Memory memory);
+  // A pinned word, which is kept for reuse as slots are. The context is current.
+  Flag take_flag();
   // Frees all that is cached. The context is current.
   void clear();
   // Whether the context is known to be destroyed. It does not use the context's handle.

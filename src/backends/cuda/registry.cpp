@@ -233,8 +233,6 @@ std::shared_ptr<Device> adopt(void *cu_context) {
   }
 }
 
-void require_usable(Device &context) { Context::of(&context).require_usable(); }
-
 Stream find_stream(void *handle, Device *context) {
   if (is_default_stream(handle))
     return {context ? &context->home() : primary_context(0).get(), handle ? handle : CU_STREAM_LEGACY};

@@ -1,8 +1,10 @@
 #include "backends/cuda/streams.hpp"
 
+#include "backends/cuda/backend.hpp"
 #include "backends/cuda/registry.hpp"
 #include "core/cleanup.hpp"
 #include "core/error.hpp"
+#include "core/pooled.hpp"
 
 namespace dlf::cuda {
 
@@ -28,17 +30,21 @@ uint64_t capture_of(CUstream stream) {
   return id + 1;
 }
 
-class StreamPool::StreamLease final : public Lease {
+std::unique_ptr<Lease> lease_for_application(Device &context) {
+  // What is pending on it when it comes back may be waiting for anything, so it has a leader that no other has.
+  static std::atomic<uint64_t> count;
+  return Context::of(&context).streams().lease({Leader::application, ++count});
+}
+
+class StreamPool::StreamLease final : public Lease, public Pooled<StreamLease> {
 public:
   explicit StreamLease(StreamPool &pool) : pool_(pool) {}
   ~StreamLease() override {
+    if (entry.empty() || forked())
+      return;
+    entry.front().idle = idle;
     const std::scoped_lock lock(pool_.mutex_);
     pool_.streams_.splice(pool_.streams_.begin(), entry);
-  }
-
-  void drain() override {
-    pool_.context_.drain(stream.handle);
-    entry.front().idle = true;
   }
 
   std::list<Entry> entry;
@@ -47,7 +53,7 @@ private:
   StreamPool &pool_;
 };
 
-class StreamPool::EventFence final : public Fence {
+class StreamPool::EventFence final : public Fence, public Pooled<EventFence> {
 public:
   EventFence(Context &context, std::shared_ptr<Context> alive) : context_(&context), alive_(std::move(alive)) {}
   // Waits that are queued keep the recording that they saw, so the event may be recorded again at once.

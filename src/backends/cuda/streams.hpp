@@ -17,7 +17,7 @@ uint64_t capture_of(CUstream stream);
 
 // What the work on a private stream may be waiting for.
 struct Leader {
-  enum Kind : uint8_t { nothing, stream, capture } kind = nothing;
+  enum Kind : uint8_t { nothing, stream, capture, application } kind = nothing;
   uint64_t id = 0;
 
   bool operator==(const Leader &) const = default;

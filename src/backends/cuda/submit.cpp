@@ -10,7 +10,7 @@
 namespace dlf::cuda {
 namespace {
 
-// In a batch, a call to the driver costs about 3 us a piece, in which a PCIe 5 link moves 150 KB.
+// In a prototype's batch on an H100, a call to the driver cost about 3 us a piece, in which a PCIe 5 link moves 150 KB.
 constexpr int64_t least_for_copy_engine = 1 << 20;
 
 // Kernels belong to no context: a launch takes that of its stream.
@@ -71,29 +71,33 @@ void submit(Context &context, CUstream stream, std::span<const Job> jobs) {
     // The driver copies from host to host on the calling thread, after waiting for the stream.
     return job.flat_bytes() >= least && !(on_host(job.dst.memory) && on_host(job.src.memory));
   };
-  if (!std::ranges::all_of(jobs, for_engine)) {
+  size_t large = std::ranges::count_if(jobs, for_engine);
+  if (large < jobs.size()) {
     try {
       context.load_kernels();
     } catch (const Error &error) {
       // Flat copies work even on a GPU that cannot run our kernels.
       least = 1;
-      if (error.code == Code::device_lost || !std::ranges::all_of(jobs, for_engine))
+      large = std::ranges::count_if(jobs, for_engine);
+      if (error.code == Code::device_lost || large < jobs.size())
         throw;
     }
   }
 
-  std::vector<Job> others;
-  if (std::ranges::any_of(jobs, for_engine)) {
-    for (const Job &job : jobs) {
-      if (for_engine(job))
-        copy_flat(stream, job);
-      else
-        others.push_back(job);
+  // The jobs between two large ones share launches.
+  const auto launch_all = [&](const Job *first, const Job *last) {
+    if (first != last)
+      plan_launches({first, last}, [&](const Launch &planned) { launch(stream, planned); });
+  };
+  const Job *small = jobs.data();
+  for (const Job *job = small; large > 0; job++) {
+    if (for_engine(*job)) {
+      launch_all(std::exchange(small, job + 1), job);
+      copy_flat(stream, *job);
+      large--;
     }
-    jobs = others;
   }
-  if (!jobs.empty())
-    plan_launches(jobs, [&](const Launch &planned) { launch(stream, planned); });
+  launch_all(small, jobs.data() + jobs.size());
 }
 
 } // namespace dlf::cuda

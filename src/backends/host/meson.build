@@ -1,3 +1,3 @@
-sources += files('allocation.cpp', 'bands.cpp', 'bit_packer.cpp', 'conversions.cpp', 'cpu_quota.cpp', 'layouts.cpp',
-                 'pass_chain.cpp', 'reorder.cpp', 'run.cpp', 'simd.cpp', 'threads.cpp', 'tile_plan.cpp', 'tiled_job.cpp',
-                 'tiling.cpp', 'untiled.cpp')
+sources += files('allocation.cpp', 'bands.cpp', 'bit_packer.cpp', 'conversions.cpp', 'cpu_quota.cpp', 'device.cpp',
+                 'layouts.cpp', 'pass_chain.cpp', 'reorder.cpp', 'run.cpp', 'simd.cpp', 'threads.cpp', 'tile_plan.cpp',
+                 'tiled_job.cpp', 'tiling.cpp', 'untiled.cpp')

@@ -1,13 +1,17 @@
 #include "backends/plugin/context.hpp"
 
+#include "backends/plugin/runs.hpp"
 #include "core/cleanup.hpp"
 #include "core/error.hpp"
+#include "plan/mirror.hpp"
 
 #include <pthread.h>
 
 namespace dlf::plugin {
 namespace {
 
+// Below this, one call to read or write beats two to map and unmap: on PoCL, mapping 4 MiB reached 0.7 of it.
+constexpr int64_t least_mapped_bytes = 8 << 20;
 // What plugin.h promises for one read or write.
 constexpr uint64_t most_bytes_moved = 64 << 20;
 
@@ -22,12 +26,6 @@ void throw_if(dlf_error *result, std::string_view name) {
     throw Error(static_cast<Code>(dlf_error_code(result)), text("{}: {}", name, dlf_error_message(result)),
                 dlf_error_native_code(result));
 }
-
-class DefaultStream final : public Lease {
-public:
-  explicit DefaultStream(Device &device) { stream = {&device, nullptr}; }
-  void drain() override { stream.device->drain(nullptr); }
-};
 
 } // namespace
 
@@ -116,6 +114,45 @@ private:
   dlf_plugin_event *event_ = nullptr;
 };
 
+class Context::PluginQueue final : public Queue {
+public:
+  PluginQueue(Context &context, void *stream) : context_(context), stream_(stream) {}
+
+  void run(std::span<const Job> jobs) override {
+    for (const Job &job : jobs) {
+      if (on_host(job.dst.memory))
+        read_runs(context_, job);
+      else if (on_host(job.src.memory))
+        write_runs(context_, job);
+      else
+        copy(job);
+    }
+  }
+
+  bool has_queued() const override { return has_queued_; }
+  bool is_idle() override { return !context_.table_.synchronize; }
+  void wait() override {
+    if (context_.table_.synchronize)
+      context_.call(context_.table_.synchronize, stream_);
+    has_queued_ = false;
+  }
+  std::unique_ptr<Fence> fence() override {
+    return context_.table_.record ? std::make_unique<PluginFence>(context_, stream_) : nullptr;
+  }
+
+private:
+  void copy(const Job &job) {
+    const Range dst = Range::of(job.dst, job.dst.offset_bits, job.flat_bytes());
+    const Range src = Range::of(job.src, job.src.offset_bits, job.flat_bytes());
+    context_.call(context_.table_.copy, stream_, dst.data, dst.offset, src.data, src.offset, dst.bytes);
+    has_queued_ = true;
+  }
+
+  Context &context_;
+  void *stream_;
+  bool has_queued_ = false;
+};
+
 void Context::Close::operator()(dlf_plugin_device *device) const {
   if (is_forked)
     return;
@@ -123,7 +160,8 @@ void Context::Close::operator()(dlf_plugin_device *device) const {
   plugin->table.close(device);
 }
 
-Context::Context(const Plugin &plugin, int32_t index) : table_(plugin.table), device_(nullptr, Close{&plugin}) {
+Context::Context(const Plugin &plugin, int32_t index)
+    : Device(Kind::plugin), table_(plugin.table), device_(nullptr, Close{&plugin}) {
   start([&](int32_t devices, dlf_plugin_device **device, dlf_plugin_device_info *info) {
     if (index >= devices)
       fail(Code::unavailable, "there is no {}:{}: its plugin sees {} device{}", table_.name, index, devices,
@@ -133,7 +171,8 @@ Context::Context(const Plugin &plugin, int32_t index) : table_(plugin.table), de
   });
 }
 
-Context::Context(const Plugin &plugin, void *native) : table_(plugin.table), device_(nullptr, Close{&plugin}) {
+Context::Context(const Plugin &plugin, void *native)
+    : Device(Kind::plugin), table_(plugin.table), device_(nullptr, Close{&plugin}) {
   if (!table_.adopt)
     fail(Code::unsupported, "the plugin {} cannot adopt a context; open one instead", table_.name);
   start([&](int32_t, dlf_plugin_device **device, dlf_plugin_device_info *info) {
@@ -151,7 +190,6 @@ void Context::start(FunctionRef<dlf_error *(int32_t devices, dlf_plugin_device *
   dlf_plugin_device_info info{sizeof info};
   throw_if(open(devices, &device, &info), table_.name);
   device_.reset(device);
-  is_plugin_ = true;
   ordinal_ = info.index;
   default_stream_ = info.stream;
   info_ = {text("{}:{}", table_.name, ordinal_), info.description ? info.description : table_.name, info.native};
@@ -163,10 +201,42 @@ Memory Context::memory() const {
                                                : Memory::plugin_handle;
 }
 
-bool Context::accepts(const Job &job) const { return table_.copy && job.flat_bytes() > 0; }
+bool Context::copies(const Job &job) const {
+  return table_.copy && on_plugin(job.dst.memory) && on_plugin(job.src.memory) && job.dst.owner == this &&
+         job.src.owner == this && job.in_place == InPlace::no && job.flat_bytes() > 0;
+}
+
+Acceptance Context::accepts(const Job &job) const {
+  if (copies(job))
+    return table_.record ? Acceptance::queues : Acceptance::runs;
+  const auto links = [&](const Place &own, const Place &other) {
+    return on_plugin(own.memory) && own.owner == this && on_host(other.memory);
+  };
+  return job.flat_bytes() && (links(job.dst, job.src) || links(job.src, job.dst)) ? Acceptance::runs
+                                                                                  : Acceptance::declines;
+}
+
+Detached Context::detach(Job &job, Side side) const {
+  const auto [hop, bytes] = mirror(job, side);
+  return {hop, Memory::pageable, bytes};
+}
+
+bool Context::may_map(const Job &job, Side side) const {
+  const Place &own = place_of(job, side), &other = place_of(job, opposite(side));
+  // Runtimes do not let a buffer be read while it is mapped for writing.
+  const bool within_one_buffer = other.owner == this && (other.base == own.base || job.in_place != InPlace::no);
+  const int64_t flat = on_host(other.memory) ? job.flat_bytes() : 0;
+  return table_.map && !within_one_buffer && !copies(job) && (flat == 0 || flat >= least_mapped_bytes);
+}
 
 bool Context::may_alias(const Job &job) {
-  return !accepts(job) && !(allocated_from(job.dst.base) && allocated_from(job.src.base));
+  return !copies(job) && !(allocated_from(job.dst.base) && allocated_from(job.src.base));
+}
+
+std::string Context::describe(const Job &job) const {
+  if (copies(job))
+    return "flat copy by the plugin";
+  return text("{} in {}", on_host(job.dst.memory) ? "read" : "written", job.flat_bytes() ? "one run" : "runs");
 }
 
 Stream Context::stream(void *handle) {
@@ -190,12 +260,6 @@ std::optional<int64_t> Context::allocated_from(uintptr_t data) {
   return inside < (memory() == Memory::plugin_handle ? 1U : static_cast<uint64_t>(bytes))
              ? std::optional<int64_t>(bytes - inside)
              : std::nullopt;
-}
-
-Context::Buffer Context::exchange_spare(Buffer buffer) {
-  require_not_forked();
-  const std::scoped_lock lock(allocations_mutex_);
-  return std::exchange(spare_, std::move(buffer));
 }
 
 void Context::check(const Range &range) {
@@ -223,14 +287,21 @@ void Context::write(const Range &range, const std::byte *host, int64_t rows, int
   move(table_.write, table_.write_rows, range, host, rows, pitch);
 }
 
-bool Context::with_mapping(const Range &range, bool writable, FunctionRef<void(std::byte *)> use) {
+bool Context::with_mapping(const Job &job, Side side, FunctionRef<void(const Job &)> use) {
+  const Place &place = place_of(job, side);
+  const auto [begin, end] = extent_of(job, side);
+  const Range range = Range::of(place, begin, ((end + 7) >> 3) - (begin >> 3));
   void *host = nullptr;
-  if (table_.map)
-    call(table_.map, range.data, range.offset, range.bytes, writable, &host);
+  call(table_.map, range.data, range.offset, range.bytes, side == &Axis::dst, &host);
   if (!host)
     return false;
+  const auto use_mapped = [&] {
+    Job mapped = job;
+    place_of(mapped, side) = {&host_device(), reinterpret_cast<uintptr_t>(host), place.offset_bits - (begin >> 3) * 8};
+    use(mapped);
+  };
   const auto unmap = [&] { call(table_.unmap, range.data, host); };
-  on_failure([&] { use(static_cast<std::byte *>(host)); }, unmap);
+  on_failure(use_mapped, unmap);
   unmap();
   return true;
 }
@@ -242,21 +313,9 @@ std::unique_ptr<Block> Context::allocate(Memory /*memory*/, int64_t bits, std::o
   return block;
 }
 
-void Context::run(void *stream, std::span<const Job> jobs) {
-  for (const Job &job : jobs) {
-    const Range dst = Range::of(job.dst, job.dst.offset_bits, job.flat_bytes());
-    const Range src = Range::of(job.src, job.src.offset_bits, job.flat_bytes());
-    call(table_.copy, stream, dst.data, dst.offset, src.data, src.offset, dst.bytes);
-  }
-}
-
-std::unique_ptr<Lease> Context::lease() { return std::make_unique<DefaultStream>(*this); }
-
-std::unique_ptr<Fence> Context::fence(void *stream) { return std::make_unique<PluginFence>(*this, stream); }
-
-void Context::drain(void *stream) {
-  if (table_.synchronize)
-    call(table_.synchronize, stream);
+void Context::with_queue(void *stream, FunctionRef<void(Queue &)> use) {
+  PluginQueue queue(*this, stream);
+  use(queue);
 }
 
 } // namespace dlf::plugin

@@ -38,12 +38,6 @@ public:
   // Whether the application has opened or adopted it, and not just passed in a pointer on its device.
   bool claimed() const { return claimed_; }
   void claim() { claimed_ = true; }
-  bool has_events() const { return table_.record != nullptr; }
-  // Whether `run` takes this job.
-  bool accepts(const Job &job) const;
-  // Whether a job's two different handles may name the same memory, as a buffer and its sub-buffer do. A job that the
-  // plugin copies by itself does not count: only it can tell.
-  bool may_alias(const Job &job);
   // Throws if the handle cannot be one of its streams.
   Stream stream(void *handle);
 
@@ -54,33 +48,30 @@ public:
   // Each moves `rows` ranges, which start `pitch` apart on the device and are adjacent on the host.
   void read(const Range &range, std::byte *host, int64_t rows = 1, int64_t pitch = 0);
   void write(const Range &range, const std::byte *host, int64_t rows = 1, int64_t pitch = 0);
-  // Calls `use` with the range at a host address. False if the plugin cannot or would rather not.
-  bool with_mapping(const Range &range, bool writable, FunctionRef<void(std::byte *)> use);
 
-  // Host memory that is kept from one transfer to the next, since touching new pages takes as long as filling them.
-  struct Buffer {
-    std::unique_ptr<Block> block;
-    int64_t bytes = 0;
-  };
-  Buffer exchange_spare(Buffer buffer);
-
-  void *public_stream() override { return default_stream_; }
+  std::shared_ptr<Device> shared() override { return shared_from_this(); }
+  // Flat jobs, within its own memory or between that and the host's.
+  Acceptance accepts(const Job &job) const override;
+  Detached detach(Job &job, Side side) const override;
+  bool may_map(const Job &job, Side side) const override;
+  // A job that the plugin copies by itself does not count: only it can tell.
+  bool may_alias(const Job &job) override;
+  std::string describe(const Job &job) const override;
   std::unique_ptr<Block> allocate(Memory memory, int64_t bits, std::optional<Stream> maker) override;
-  void trim() override { exchange_spare({}); }
-  std::string describe(const Job & /*job*/) const override { return "flat copy by the plugin"; }
-  void run(void *stream, std::span<const Job> jobs) override;
-  std::unique_ptr<Lease> lease() override;
-  std::unique_ptr<Fence> fence(void *stream) override;
-  void drain(void *stream) override;
+  bool with_mapping(const Job &job, Side side, FunctionRef<void(const Job &)> use) override;
+  void with_queue(void *stream, FunctionRef<void(Queue &)> use) override;
+  void *public_stream() override { return default_stream_; }
 
 private:
   class PluginBlock;
   class PluginFence;
+  class PluginQueue;
   struct Close {
     const Plugin *plugin;
     void operator()(dlf_plugin_device *device) const;
   };
 
+  bool copies(const Job &job) const;
   void start(FunctionRef<dlf_error *(int32_t devices, dlf_plugin_device **, dlf_plugin_device_info *)> open);
   template <class Slot, class... Args> void call(Slot slot, Args... arguments);
   template <class Slot, class RowsSlot, class Byte>
@@ -93,7 +84,6 @@ private:
   std::mutex turns_; // for a plugin that is not thread-safe
   std::mutex allocations_mutex_;
   std::map<uintptr_t, int64_t> allocations_;
-  Buffer spare_; // under allocations_mutex_ too
 };
 
 } // namespace dlf::plugin

@@ -1,1 +1,1 @@
-sources += files('catalog.cpp', 'context.cpp', 'file.cpp', 'registry.cpp')
+sources += files('catalog.cpp', 'context.cpp', 'file.cpp', 'registry.cpp', 'runs.cpp')

@@ -197,8 +197,8 @@ TEST_CASE("DLFERRY_LOG prints one line for each transfer, an array's included") 
   CHECK(results == std::array{success, success, success});
   const std::string text = log.data();
   CAPTURE(text);
-  CHECK(text.starts_with("dlferry: into an array on cuda:0: one copy of its cells\n"
-                         "dlferry: out of an array on cuda:0, in bands through a buffer: staged"));
+  CHECK(text.starts_with("dlferry: staged on cuda:0: one copy into an array\n"
+                         "dlferry: staged in 1 chunk on 1 thread: one copy out of an array on cuda:0 -> "));
   CHECK(std::ranges::count(text, '\n') == 3);
 }
 

@@ -195,8 +195,8 @@ TEST_CASE_METHOD(Cuda, "a tensor that needs no change is copied straight, by the
   }
 }
 
-TEST_CASE_METHOD(Cuda, "a large transfer goes in bands, in bounded memory") {
-  // Just over 64 MiB: two bands of rows, and two of slices.
+TEST_CASE_METHOD(Cuda, "a large transfer goes in chunks, in bounded memory") {
+  // Just over 64 MiB, which is cut between rows: of one slice, and of each of several.
   const Desc desc = GENERATE(Desc{CU_AD_FORMAT_FLOAT, 4099, 1025, 0, 4}, Desc{CU_AD_FORMAT_FLOAT, 1025, 1025, 5, 4});
   const Array array = create(gpu.get(), desc);
   const Layout layout = layout_of(array);
@@ -208,7 +208,8 @@ TEST_CASE_METHOD(Cuda, "a large transfer goes in bands, in bounded memory") {
   const int64_t before = census().device_bytes;
   REQUIRE(write(array, tensor) == success);
   if (on_standin()) {
-    CHECK(calls("cuMemcpy3DAsync") == 2);
+    CHECK(calls("cuMemcpy3DAsync") >= 16);
+    CHECK(calls("cuMemcpy3DAsync") <= 200);
     CHECK(census().peak_device_bytes - before <= 256 << 20);
   }
   CHECK((bytes_of(array) == sent));

@@ -1,6 +1,6 @@
 # Unoptimised, since assertions are slow to compile and the work is elsewhere.
 cuda_tests = executable('cuda', 'application.cpp', 'capture_test.cpp', 'cost_test.cpp', 'event_test.cpp',
-                        'any_stream_test.cpp', 'ranges_test.cpp',
+                        'any_stream_test.cpp', 'background_test.cpp', 'own_streams_test.cpp', 'ranges_test.cpp',
                         'failure_test.cpp', 'memory_test.cpp', 'order_test.cpp', 'partition_test.cpp',
                         'process_test.cpp', 'routes.cpp', 'sm_probe.cpp', 'staging_test.cpp',
                         '../../support/misuses.cpp',

@@ -24,7 +24,11 @@ struct Ordering {
     else if (kind == Kind::partition)
       stream = Stream::of(green.get());
     options = stream.options();
-    options.run_on = kind == Kind::beside_run_on ? green.get() : nullptr;
+    // A partition that can take no part in a transfer is refused.
+    const bool on_gpu = !is_on_host(route.dst) || !is_on_host(route.src);
+    const bool pinned = route.dst != Memory::pageable && route.src != Memory::pageable;
+    if (kind == Kind::beside_run_on && (on_gpu || (pinned && route.form != Form::overlapping)))
+      options.run_on = green.get();
   }
 
   Context green;

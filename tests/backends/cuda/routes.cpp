@@ -71,6 +71,9 @@ Trip::Trip(const Route &route)
 dlf_error *Trip::call(const dlf_options &options, dlf_event **done) const {
   if (route.form == Form::indexed) {
     const Operand index(Memory::pageable, dense(dtype("int32"), {word_rows}), {7, 0, 6, 1, 5, 2, 4, 3});
+    // No other transfer may need it after the call.
+    if (options.flags & DLF_BACKGROUND)
+      kept_index = index;
     return dlf_copy_indexed(dst.get(), index.get(), src.get(), nullptr, &options, done);
   }
   if (route.form == Form::batch) {

@@ -2,6 +2,8 @@
 #pragma once
 #include "application.hpp"
 
+#include <optional>
+
 namespace suite {
 
 enum class Form : uint8_t {
@@ -42,6 +44,7 @@ struct Trip {
 
   Route route;
   Operand src, dst;
+  mutable std::optional<Operand> kept_index;
 };
 
 } // namespace suite

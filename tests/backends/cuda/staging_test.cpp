@@ -2,6 +2,7 @@
 #include "application.hpp"
 #include "support/pages.hpp"
 
+#include <catch2/generators/catch_generators.hpp>
 #include <sched.h>
 
 #include <algorithm>
@@ -95,7 +96,7 @@ TEST_CASE_METHOD(Cuda, "a caller never waits for another's threads or slots, and
   CHECK(std::memcmp(dst->data, src->data, 2 * mib) == 0);
   CHECK(census().pinned_bytes - pinned <= 2 * slot);
 
-  // Beside a second caller, the first gives up the worker before its end. Each lane holds two slots.
+  // Beside a second caller, the first gives up the worker before its end. Each thread holds two slots.
   second.start_upload(gpu.get(), 1);
   first.finish_upload();
   second.finish_upload();
@@ -118,19 +119,21 @@ TEST_CASE_METHOD(Cuda, "a GPU with room for only one thread's slots still stages
   CHECK(std::memcmp(back->data, src->data, mib) == 0);
 }
 
-TEST_CASE_METHOD(Cuda, "a small pageable upload is one copy and two waits, and all else only asks") {
+TEST_CASE_METHOD(Cuda, "a warm small copy takes at most 12 calls to the driver, and one wait") {
   SKIP_ON_REAL_GPU();
-  const Operand src(Memory::pageable, dense(dtype("uint8"), {4096})), dst(Memory::device, src.layout());
-  must(dlf_copy(dst.get(), src.get(), nullptr, nullptr));
+  const Memory memory = GENERATE(Memory::pageable, Memory::pinned, Memory::pinned_as_cpu);
+  const bool upload = GENERATE(true, false), own_tensor = GENERATE(false, true);
+  CAPTURE(memory, upload, own_tensor);
+  const Operand host(memory, dense(dtype("uint8"), {4096})), foreign(Memory::device, host.layout());
+  const Tensor own = allocate_bytes(gpu.get(), 4096);
+  const dlf_tensor *device = own_tensor ? own.get() : foreign.get();
+  const auto copy = [&] {
+    must(dlf_copy(upload ? device : host.get(), upload ? host.get() : device, nullptr, nullptr));
+  };
+  copy();
   STANDIN(standin_reset_counts)();
-  must(dlf_copy(dst.get(), src.get(), nullptr, nullptr));
+  copy();
   CHECK(calls("cuMemcpyAsync") == 1);
-  // For the caller's stream, which may be writing the source, and for the copy.
-  CHECK(calls("cuStreamSynchronize") == 2);
-  int64_t asking = 0;
-  for (const char *function : {"cuPointerGetAttributes", "cuStreamIsCapturing", "cuCtxGetId", "cuCtxPushCurrent",
-                               "cuCtxPopCurrent", "cuThreadExchangeStreamCaptureMode"})
-    asking += calls(function);
-  CHECK(calls(nullptr) == 3 + asking);
-  CHECK(asking <= 26);
+  CHECK(census().waits == 1);
+  CHECK(calls(nullptr) <= 12);
 }

@@ -4,6 +4,7 @@
 
 #include <catch2/catch_test_macros.hpp>
 
+#include <cstring>
 #include <future>
 
 using namespace suite;
@@ -84,6 +85,57 @@ TEST_CASE("a large tensor crosses in bounded chunks", "[plugin]") {
   CHECK((back.bytes() == bytes));
 }
 
+TEST_CASE("elements with gaps take calls in proportion to their span, and not to their number", "[plugin]") {
+  const Mock mock("npu-rows");
+  const PluginMemory npu(mock.table());
+  // Both span 16 MiB, and a little more.
+  for (const int64_t stride : {2, 32}) {
+    const int64_t count = (4 << 20) / stride + 64;
+    const Operand gaps(npu, strided(dtype("float32"), {count}, {stride}));
+    const Operand host(Memory::pageable, dense(dtype("float32"), {count})), back(Memory::pageable, host.layout());
+    mock->reads = mock->writes = 0;
+    must(Transfer{gaps, host}.call());
+    must(Transfer{back, gaps}.call());
+    CHECK(mock->reads <= 80);
+    CHECK(mock->writes <= 80);
+    CHECK(std::memcmp(back->data, host->data, count * sizeof(float)) == 0);
+  }
+}
+
+TEST_CASE("a transfer that is stuck in a plugin holds up no other in the background", "[plugin]") {
+  const Mock mock("npu-safe");
+  const PluginMemory npu(mock.table());
+  const Layout layout = dense(dtype("int32"), {20, 20});
+  const Transfer stuck{{npu, layout}, {Memory::pageable, layout}, {1, 0}, DLF_BACKGROUND};
+  const Expected expected(stuck);
+  mock->paused = true;
+  Event done;
+  must(stuck.call(Into(done)));
+  while (!mock->waiting)
+    std::this_thread::yield();
+  CHECK(compare_in_background({{Memory::pageable, layout}, {Memory::pageable, layout}, {1, 0}}) == "");
+  int32_t finished = 1;
+  must(dlf_event_wait(done.get(), 1000, &finished));
+  CHECK(finished == 0);
+  mock->paused = false;
+  CHECK(expected.mismatch(outcome(dlf_event_wait(done.get(), -1, nullptr))) == "");
+}
+
+TEST_CASE("a plugin's failure in the background comes from the event, every time", "[plugin]") {
+  const Mock mock("npu");
+  const PluginMemory npu(mock.table());
+  const Layout layout = dense(dtype("int32"), {20});
+  const Transfer transfer{{npu, layout}, {Memory::pageable, layout}, {}, DLF_BACKGROUND};
+  mock.fail_after(0);
+  Event done;
+  must(transfer.call(Into(done)));
+  for (int wait = 0; wait < 2; wait++) {
+    const Outcome result = outcome(dlf_event_wait(done.get(), -1, nullptr));
+    CHECK(result.code == DLF_ERROR_DEVICE);
+    CHECK(result.native == mock::native_code);
+  }
+}
+
 TEST_CASE("threads may write interleaved elements of one buffer", "[plugin]") {
   for (const char *words : {"npu-slow-safe", "npu-slow-safe-rows", "npu-slow-safe-map"}) {
     const Mock mock(words);
@@ -104,19 +156,21 @@ TEST_CASE("threads may write interleaved elements of one buffer", "[plugin]") {
   }
 }
 
-TEST_CASE("explain names the plugin's part of a route, and writes nothing", "[plugin]") {
-  for (const auto &[words, flat, turned] : {std::tuple{"npu", "npu:0 is written in one run", "through a host buffer"},
-                                            {"npu-map", "in one run", "npu:0 is mapped"}}) {
+TEST_CASE("explain names the plugin's part of a route, and touches nothing", "[plugin]") {
+  for (const auto &[words, flat, turned] :
+       {std::tuple{"npu", "written in one run", "in host memory"}, {"npu-map", "in one run", "npu:0 is mapped"}}) {
     const Mock mock(words);
     const PluginMemory npu(mock.table());
     const Operand dst(npu, dense(dtype("int32"), {20, 20})), src(Memory::pageable, dst.layout());
-    const Bytes before = dst.bytes();
+    mock->reads = mock->writes = mock->maps = 0;
     for (const auto &[transfer, expected] : {std::pair{Transfer{dst, src}, flat}, {{dst, src, {1, 0}}, turned}}) {
       std::array<char, 512> text{};
       const dlf_options options = transfer.options();
       must(dlf_explain(dst.get(), src.get(), &options, text.data(), text.size()));
+      Plan plan;
+      must(transfer.prepare(Into(plan)));
       CHECK(Outcome{0, text.data()} == Outcome{0, expected});
     }
-    CHECK(dst.bytes() == before);
+    CHECK(mock->reads + mock->writes + mock->maps == 0);
   }
 }

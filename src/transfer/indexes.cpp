@@ -1,0 +1,156 @@
+#include "transfer/indexes.hpp"
+
+#include "backends/device.hpp"
+#include "core/error.hpp"
+
+#include <cstring>
+#include <numeric>
+#include <unordered_set>
+
+namespace dlf {
+namespace {
+
+// It bounds the working memory.
+constexpr int64_t most_entries_in_part = 1 << 20;
+constexpr int64_t padding = -1;
+
+int64_t entry_of(const Index &index, int64_t i) {
+  int32_t narrow = 0;
+  int64_t wide = 0;
+  if (index.wide)
+    std::memcpy(&wide, index.place.pointer() + i * index.stride * 8, sizeof wide);
+  else
+    std::memcpy(&narrow, index.place.pointer() + i * index.stride * 4, sizeof narrow);
+  return wide + narrow;
+}
+
+std::string out_of_range(std::string_view side, int64_t i, int64_t entry, int64_t limit) {
+  return text("{0}_index[{1}] is {2}, which is out of range: {0} has {3} slices", side, i, entry, limit);
+}
+
+// The slices that some entries have named: a bit for each slice, unless there are far more slices than entries.
+class SliceSet {
+public:
+  SliceSet(int64_t slices, int64_t entries) : bits_(slices / 256 <= entries ? slices : 0) {}
+
+  // False if it was there already.
+  bool insert(int64_t slice) {
+    if (bits_.empty())
+      return sparse_.insert(slice).second;
+    const bool is_new = !bits_[slice];
+    bits_[slice] = true;
+    return is_new;
+  }
+
+private:
+  std::vector<bool> bits_;
+  std::unordered_set<int64_t> sparse_;
+};
+
+// Returns whether each entry is larger than the one before.
+bool check_range(const Index &index, int64_t count, std::string_view side) {
+  bool ascends = index.stride != 0 || count <= 1;
+  for (int64_t i = 0, before = -1; i < (index.stride ? count : std::min<int64_t>(count, 1)); i++) {
+    const int64_t entry = entry_of(index, i);
+    if (entry < 0 || entry >= index.limit)
+      invalid("{}", out_of_range(side, i, entry, index.limit));
+    ascends &= entry > std::exchange(before, entry);
+  }
+  return ascends;
+}
+
+bool repeats(const Index &index, int64_t count) {
+  if (count > index.limit || index.stride == 0)
+    return true;
+  SliceSet seen(index.limit, count);
+  for (int64_t i = 0; i < count; i++)
+    if (!seen.insert(entry_of(index, i)))
+      return true;
+  return false;
+}
+
+// One side's entries, which the job reads from the result from now on.
+std::vector<int64_t> fetch(std::optional<Index> &index, int64_t count, FunctionRef<void(const Job &)> copy) {
+  std::vector<int64_t> entries(count);
+  const Place place{.owner = &host_device(), .base = reinterpret_cast<uintptr_t>(entries.data())};
+  if (index) {
+    const Conversion widening{element_of(index->wide ? Type::int64 : Type::int32), element_of(Type::int64)};
+    Job job{place, index->place, widening, {{count, 1, index->stride, 0, 0}}};
+    normalise(job);
+    copy(job);
+  } else {
+    std::iota(entries.begin(), entries.end(), 0);
+  }
+  index = Index{place, 1, index ? index->limit : count, true, true};
+  return entries;
+}
+
+} // namespace
+
+bool has_unchecked_index(const Job &job) {
+  return (job.dst_index && !job.dst_index->checked) || (job.src_index && !job.src_index->checked);
+}
+
+bool check_indexes(const Job &job) {
+  const int64_t count = job.nest.back().extent;
+  const bool repeated = job.dst_index && job.dst_index->checked && !check_range(*job.dst_index, count, "dst") &&
+                        repeats(*job.dst_index, count);
+  if (job.src_index && job.src_index->checked)
+    check_range(*job.src_index, count, "src");
+  // Which entry is the last depends on the other index's padding.
+  if (repeated && has_unchecked_index(job))
+    invalid("dst_index repeats a slice, which needs a src_index that is labelled cpu too");
+  return repeated;
+}
+
+void with_indexes_on_host(const Job &job, FunctionRef<void(const Job &)> copy, FunctionRef<void(const Job &)> run) {
+  const size_t axis = job.nest.size() - 1;
+  std::string first_fault;
+  for (int64_t first = 0; first < job.nest[axis].extent; first += most_entries_in_part) {
+    const int64_t count = std::min(most_entries_in_part, job.nest[axis].extent - first);
+    Job part = job;
+    narrow(part, axis, first, count);
+    std::vector<int64_t> to = fetch(part.dst_index, count, copy), from = fetch(part.src_index, count, copy);
+    const int64_t to_limit = part.dst_index->limit, from_limit = part.src_index->limit;
+    for (int64_t i = 0; i < count; i++) {
+      const bool bad_to = to[i] < 0 || to[i] >= to_limit, bad_from = from[i] < 0 || from[i] >= from_limit;
+      if (!bad_to && !bad_from)
+        continue;
+      if (to[i] != padding && from[i] != padding && first_fault.empty())
+        first_fault = bad_to ? out_of_range("dst", first + i, to[i], to_limit)
+                             : out_of_range("src", first + i, from[i], from_limit);
+      to[i] = from[i] = padding;
+    }
+    if (job.dst_index) {
+      SliceSet written(to_limit, count);
+      for (int64_t i = count; i-- > 0;)
+        if (to[i] != padding && !written.insert(to[i]))
+          to[i] = from[i] = padding;
+    }
+    run(part);
+  }
+  if (!first_fault.empty())
+    invalid("{}; that pair was skipped, and only -1 is padding", first_fault);
+}
+
+void add_slices(const Job &part, Batch &slices) {
+  const Axis axis = part.nest.back();
+  for (int64_t i = 0; i < axis.extent; i++) {
+    const int64_t to = entry_of(*part.dst_index, i), from = entry_of(*part.src_index, i);
+    if (to == padding)
+      continue;
+    Job slice = part;
+    narrow(slice, slice.nest.size() - 1, i, 1);
+    slice.dst_index = slice.src_index = std::nullopt;
+    slice.dst.offset_bits += to * axis.dst * slice.conversion.to.bits;
+    slice.src.offset_bits += from * axis.src * slice.conversion.from.bits;
+    normalise(slice);
+    slices.add(slice, static_cast<uint32_t>(i));
+  }
+}
+
+void throw_bad_entry() {
+  invalid("an entry of dst_index or src_index is out of range; that pair was skipped, and only -1 is padding");
+}
+
+} // namespace dlf

@@ -1,0 +1,219 @@
+#include "transfer/plan.hpp"
+
+#include "core/error.hpp"
+#include "plan/batch_overlap.hpp"
+#include "plan/chunks.hpp"
+#include "plan/overlap.hpp"
+#include "plan/shared_bytes.hpp"
+#include "transfer/chain.hpp"
+
+#include <numeric>
+
+namespace dlf {
+namespace {
+
+// An unpacked job takes about 650 bytes.
+constexpr size_t window_jobs = 8192, most_unpacked_jobs = 32768;
+
+// ---- Overlap ----
+
+// Two different handles of one device, which may still name the same memory.
+bool may_alias(const Job &job) {
+  return job.dst.memory == Memory::plugin_handle && job.dst.owner == job.src.owner && job.dst.base != job.src.base &&
+         !job.indexed() && job.dst.owner->may_alias(job);
+}
+
+// Room for a copy of a source: on its GPU if it has one, and else on the host.
+Place room_for_source(Plan &plan, const Job &job) {
+  Device &owner = on_gpu(job.src.memory) ? *job.src.owner : host_device();
+  auto buffer = std::ranges::find(plan.buffers, &owner, &Plan::Buffer::owner);
+  if (buffer == plan.buffers.end())
+    buffer = plan.buffers.insert(buffer, {&owner, on_gpu(job.src.memory) ? Memory::device : Memory::pageable, 0});
+  // More than this is refused as out of memory when the plan runs, and cannot overflow before.
+  constexpr int64_t most_bytes = int64_t{1} << 58, alignment = 16;
+  const int64_t start = buffer->bytes, bytes = snapshot_bits(job, &Axis::src) / 8 + 1;
+  buffer->bytes = std::min(start + (bytes + alignment - 1) / alignment * alignment, most_bytes);
+  return {.owner = &owner,
+          .offset_bits = start * 8,
+          .memory = buffer->memory,
+          .buffer = static_cast<uint16_t>(buffer - plan.buffers.begin() + 1)};
+}
+
+// Makes the result as if every source had been read first. A job that overlaps only itself runs in place if it can.
+// Any other reads a snapshot of its source, which an added job takes in an earlier stage.
+void resolve_overlaps(Plan &plan) {
+  Batch &jobs = plan.jobs;
+  const std::vector<Overlap> overlaps = find_overlaps(jobs);
+  for (size_t i = 0, count = jobs.size(); i < count; i++) {
+    const Overlap overlap = may_alias(jobs.layout(jobs.layout_of(i))) ? Overlap::other_destination
+                            : overlaps.empty()                        ? Overlap::nothing
+                                                                      : overlaps[i];
+    if (overlap == Overlap::nothing)
+      continue;
+    Job job = jobs[i];
+    job.in_place = overlap == Overlap::own_destination ? in_place_order(job) : InPlace::no;
+    if (job.in_place == InPlace::no) {
+      jobs.add(snapshot(job, &Axis::src, room_for_source(plan, job)), jobs.pair_of(i));
+      normalise(job);
+    }
+    jobs.replace(i, job);
+  }
+}
+
+// ---- Routes ----
+
+bool is_pinned_pair(const Job &job) { return job.dst.memory == Memory::pinned && job.src.memory == Memory::pinned; }
+
+bool queues(const Device &device, const Job &job) {
+  return device.accepts(job) == Acceptance::queues && device.reaches_factors(job);
+}
+
+// The stage for one layout, without its range of jobs.
+Stage stage_for(const Plan &plan, const Job &job) {
+  // The host copies between pinned tensors, unless the caller names a GPU.
+  if (plan.run_on && is_pinned_pair(job) && queues(*plan.run_on, job))
+    return {.runner = plan.run_on, .queued = true};
+  const auto [runner, how] = sole_runner(job, plan.jobs.size() > 1);
+  const auto maps = [&](Side side) {
+    const Place &place = place_of(job, side);
+    return !addressable(place.memory) && place.owner->may_map(job, side);
+  };
+  return {.runner = runner, .queued = how == Acceptance::queues, .may_map = maps(&Axis::dst) || maps(&Axis::src)};
+}
+
+// What the jobs of one stage have in common.
+struct Route {
+  Route(const Plan &plan, const Job &job)
+      : stage(stage_for(plan, job)), takes_snapshot(job.dst.buffer != 0), in_place(job.in_place != InPlace::no) {
+    if (stage.runner)
+      return;
+    Chain chain;
+    chain.add(job, true);
+    for (const Chain::Hop &hop : chain.hops)
+      runners.push_back(hop.runner);
+    for (const Chain::Slot &slot : chain.slots)
+      slots.emplace_back(slot.owner, slot.memory);
+  }
+
+  bool operator==(const Route &other) const {
+    const auto key = [](const Route &r) {
+      return std::tie(r.stage.runner, r.stage.queued, r.stage.may_map, r.takes_snapshot, r.in_place, r.runners,
+                      r.slots);
+    };
+    return key(*this) == key(other);
+  }
+
+  Stage stage;
+  bool takes_snapshot, in_place;
+  std::vector<Device *> runners;
+  std::vector<std::pair<Device *, Memory>> slots;
+};
+
+// The context that can queue a whole batch, pairs of pinned tensors included, or NULL. Of those that the jobs name, it
+// is the one with the fewest SMs, so that no job escapes a cap.
+Device *common_runner(const Plan &plan, std::span<const Route> routes) {
+  Device *runner = nullptr;
+  for (const Route &route : routes)
+    if (route.stage.queued && (!runner || route.stage.runner->info().sm_count < runner->info().sm_count))
+      runner = route.stage.runner;
+  for (size_t layout = 0; runner && layout < plan.jobs.layout_count(); layout++)
+    if (!queues(*runner, plan.jobs.layout(layout)))
+      return nullptr;
+  return plan.buffers.empty() ? runner : nullptr;
+}
+
+void divide_into_stages(Plan &plan) {
+  Batch &jobs = plan.jobs;
+  std::vector<Route> routes;
+  std::vector<uint32_t> rank_of_layout;
+  for (size_t layout = 0; layout < jobs.layout_count(); layout++) {
+    Route route(plan, jobs.layout(layout));
+    rank_of_layout.push_back(std::ranges::find(routes, route) - routes.begin());
+    if (rank_of_layout.back() == routes.size())
+      routes.push_back(std::move(route));
+    plan.shares_bytes |= may_share_bytes(jobs.layout(layout), SharedWith::anything);
+  }
+  if (Device *runner = common_runner(plan, routes))
+    return plan.stages.push_back({.last = jobs.size(), .runner = runner, .queued = true});
+
+  // Snapshots come first. The rest keep the order in which their routes first appear.
+  for (uint32_t &rank : rank_of_layout)
+    rank += routes[rank].takes_snapshot ? 0 : routes.size();
+  if (routes.size() > 1)
+    jobs.sort_by(rank_of_layout);
+  for (size_t i = 0; i < jobs.size(); i++) {
+    const uint32_t rank = rank_of_layout[jobs.layout_of(i)];
+    if (i == 0 || rank != rank_of_layout[jobs.layout_of(i - 1)]) {
+      plan.stages.push_back(routes[rank % routes.size()].stage);
+      plan.stages.back().first = i;
+    }
+    plan.stages.back().last = i + 1;
+  }
+}
+
+void require_part_for_run_on(const Plan &plan) {
+  Device &wanted = *plan.run_on;
+  // The host works on a plugin's memory too.
+  if (&wanted == &host_device() || std::ranges::find(plan.stages, &wanted, &Stage::runner) != plan.stages.end())
+    return;
+  // Host memory counts for a plugin that owns it, which `run_on` may be naming, but not for a GPU that has pinned it.
+  for (size_t layout = 0; layout < plan.jobs.layout_count(); layout++)
+    for (const Side side : {&Axis::dst, &Axis::src})
+      if (const Place &place = place_of(plan.jobs.layout(layout), side);
+          on_host(place.memory) ? place.owner == &wanted && wanted.staging_memory() != Memory::pinned
+                                : wanted.shares_memory_with(*place.owner))
+        return;
+  invalid("options.run_on is {}, which can take no part in this transfer: it needs a tensor on its own device, or on a "
+          "GPU two pinned tensors that do not overlap; leave it out",
+          wanted.info().name);
+}
+
+} // namespace
+
+void Plan::route(bool new_destinations) {
+  if (jobs.size() == 0)
+    return;
+  if (!new_destinations)
+    resolve_overlaps(*this);
+  if (jobs.size() > 1) {
+    divide_into_stages(*this);
+  } else {
+    stages.push_back(stage_for(*this, jobs.layout(0)));
+    stages[0].last = 1;
+  }
+  if (run_on)
+    require_part_for_run_on(*this);
+}
+
+void Plan::unpack() {
+  if (jobs.size() < 2 || jobs.size() > most_unpacked_jobs || !buffers.empty())
+    return;
+  unpacked.reserve(jobs.size());
+  for (size_t i = 0; i < jobs.size(); i++)
+    unpacked.push_back(jobs[i]);
+}
+
+Job Jobs::operator[](size_t i) const {
+  Job job = plan_.jobs[first_ + i];
+  for (Place *place : {&job.dst, &job.src})
+    if (const size_t number = std::exchange(place->buffer, 0); number != 0 && !buffers_.empty())
+      place->base += buffers_[number - 1];
+  return job;
+}
+
+void Jobs::for_each_window(FunctionRef<void(std::span<const Job>)> use) const {
+  if (plan_.jobs.size() == 1)
+    return use({&plan_.jobs.layout(0), 1});
+  if (!plan_.unpacked.empty())
+    return use(std::span(plan_.unpacked).subspan(first_, size_));
+  std::vector<Job> window;
+  window.reserve(std::min(size_, window_jobs));
+  for (size_t first = 0; first < size_; first += window_jobs) {
+    window.clear();
+    for (size_t i = first; i < std::min(size_, first + window_jobs); i++)
+      window.push_back((*this)[i]);
+    use(window);
+  }
+}
+
+} // namespace dlf

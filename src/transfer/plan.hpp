@@ -1,0 +1,88 @@
+// A plan is all that is decided about a call's jobs before they run. Making one touches no tensor and allocates no
+// working memory, and running one does not change it, so any number of threads may run it.
+#pragma once
+#include "backends/device.hpp"
+#include "plan/batch.hpp"
+
+#include <vector>
+
+namespace dlf {
+
+// The jobs of a plan that take one route. Stages run one after another.
+struct Stage {
+  size_t first, last; // in the plan's jobs
+  Device *runner;     // which runs the jobs whole; if it is NULL, they go through a chain of hops in chunks
+  bool queued;        // the runner can leave them on a stream
+  bool may_map;       // each job is first offered to its devices for mapping, which makes it a simpler job
+};
+
+// The contexts in which the caller wants kernels to run, the stronger wish first. Each counts for its own GPU.
+struct Runners {
+  Device *run_on = nullptr, *of_stream = nullptr;
+
+  // The context that runs a hop which was planned for `device`.
+  Device &of(Device &device) const {
+    for (Device *wish : {run_on, of_stream})
+      if (wish && wish->shares_memory_with(device))
+        return *wish;
+    return device;
+  }
+};
+
+struct Plan {
+  // Working memory that lasts for a whole run: the copies of sources that overlap a destination.
+  struct Buffer {
+    Device *owner;
+    Memory memory;
+    int64_t bytes;
+  };
+
+  // Fill these in, and then call `route`.
+  Batch jobs;
+  Device *run_on = nullptr;
+  std::vector<std::shared_ptr<const void>> kept; // the contexts and arrays that it keeps alive
+
+  // Throws if two destinations overlap, or if `run_on` can take no part. New destinations overlap nothing.
+  void route(bool new_destinations = false);
+  // For a plan that will run many times: spares each run the unpacking of the batch, within a bound on memory.
+  void unpack();
+
+  // Makes each run finish before it returns.
+  void never_queue() {
+    for (Stage &stage : stages)
+      stage.queued = false;
+  }
+
+  // Whether it is one stage that can be left on a stream.
+  bool direct() const { return stages.size() == 1 && stages[0].queued; }
+
+  SmallVector<Stage, 2> stages;
+  std::vector<Buffer> buffers; // a place whose `buffer` is n lies in buffer n - 1
+  bool shares_bytes = false;   // two jobs may write one byte, so no two chunks may run at once
+  std::vector<Job> unpacked;   // all of `jobs`, or none
+};
+
+// Some of a plan's jobs, as one run sees them.
+class Jobs {
+public:
+  // `buffers` has the address of each of the plan's, or is empty if the jobs will not run.
+  Jobs(const Plan &plan, const Stage &stage, std::span<const uintptr_t> buffers = {})
+      : plan_(plan), first_(stage.first), size_(stage.last - stage.first), buffers_(buffers) {}
+
+  size_t size() const { return size_; }
+  Job operator[](size_t i) const;
+  // Jobs with the same number differ only in where they start.
+  uint32_t layout_of(size_t i) const { return plan_.jobs.layout_of(first_ + i); }
+  size_t layout_count() const { return plan_.jobs.layout_count(); }
+  bool share_bytes() const { return plan_.shares_bytes; }
+
+  // Calls `use` with all of them, a bounded number at a time.
+  void for_each_window(FunctionRef<void(std::span<const Job>)> use) const;
+
+private:
+  const Plan &plan_;
+  size_t first_, size_;
+  std::span<const uintptr_t> buffers_;
+};
+
+} // namespace dlf
