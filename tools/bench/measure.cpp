@@ -55,6 +55,27 @@ void time_beside_limit(Result &result, std::vector<Contender> contenders, const 
   result.limit = contenders[fastest - medians.begin()].name;
 }
 
+// Only the caller's time counts, since a plan saves nothing of the GPU's.
+void time_beside_unprepared(Result &result, const Settings &settings, const Transfer &transfer) {
+  // Each timing is of one short call, so there are more of them.
+  constexpr int timings_per_repeat = 10;
+  const auto time_call = [&](bool by_plan) {
+    const Clock::time_point start = Clock::now();
+    const Event done = transfer.start_batch(by_plan);
+    const std::chrono::duration<double> spent = Clock::now() - start;
+    check(dlf_event_wait(done.get(), -1, nullptr));
+    return spent.count();
+  };
+  std::vector<double> prepared, unprepared;
+  for (int timing = 0; timing < settings.repeats * timings_per_repeat; ++timing) {
+    prepared.push_back(time_call(true));
+    unprepared.push_back(time_call(false));
+  }
+  result.seconds = quantile(prepared, 0.5);
+  result.limit_seconds = quantile(unprepared, 0.5);
+  result.limit = "the unprepared call";
+}
+
 void time_beside_neighbour(Result &result, const Neighbour &neighbour, const Settings &settings, Transfer &transfer) {
   constexpr auto busy = 20ms;
   std::function<void()> run = [&] { transfer.run(); };
@@ -167,6 +188,8 @@ Result measure(Machine &machine, const Workload &workload, const Case &one, cons
   if (array && workload.against_driver)
     time_beside_limit(result, {{"cuMemcpy3DAsync", [&] { array->fill_from(machine.driver(), *transfer.from); }}},
                       settings, transfer);
+  else if (workload.call == Call::prepared)
+    time_beside_unprepared(result, settings, transfer);
   else if (partitions.empty())
     time_beside_limit(result, limits_of(machine, workload, one, *transfer.to, *transfer.from), settings, transfer);
   else

@@ -47,11 +47,33 @@ Transfer::Transfer(Machine &machine, const Workload &workload, const Case &one)
     from_index_ = index(one.from.rows);
     to_index_ = index(one.to.rows);
   }
+  if (workload.call == Call::prepared)
+    plan_ = prepare();
+}
+
+Transfer::Plan Transfer::prepare() const {
+  // A stream belongs to a run of a plan, and not to the plan.
+  dlf_options fixed = options;
+  fixed.stream = nullptr;
+  dlf_plan *plan = nullptr;
+  check(is_batch() ? dlf_plan_copy_batch(to_views_.size(), to_views_.data(), from_views_.data(), &fixed, &plan)
+                   : dlf_plan_copy_indexed(to.get(), to_index_, from.get(), from_index_, &fixed, &plan));
+  return {plan, dlf_plan_release};
+}
+
+Event Transfer::start_batch(bool by_plan) const {
+  const dlf_options ordered{.struct_size = sizeof(ordered), .stream = options.stream};
+  dlf_event *done = nullptr;
+  check(by_plan ? dlf_plan_run(plan_.get(), &ordered, &done)
+                : dlf_copy_batch(to_views_.size(), to_views_.data(), from_views_.data(), &options, &done));
+  return {done, dlf_event_release};
 }
 
 void Transfer::run() {
   if (array)
     return check(dlf_cuda_array_write(array->get(), nullptr, from.get(), &options, nullptr));
+  if (plan_)
+    return check(dlf_event_wait(start_batch(true).get(), -1, nullptr));
   if (workload_.call == Call::batch)
     return check(dlf_copy_batch(to_views_.size(), to_views_.data(), from_views_.data(), &options, nullptr));
   if (workload_.call == Call::indexed)
@@ -67,12 +89,10 @@ std::string Transfer::route() const {
   if (array)
     return "into an RGBA8 array that is a surface";
   std::array<char, 1024> text{};
-  check(dlf_explain(to_views_.front(), from_views_.front(), &options, text.data(), text.size()));
-  const Call call = workload_.call;
-  return (call == Call::batch     ? "a batch, which dlf_explain does not cover; a piece alone would be "
-          : call == Call::indexed ? "indexed, "
-                                  : "") +
-         std::string(text.data());
+  check(is_batch() || workload_.call == Call::indexed
+            ? dlf_plan_explain(prepare().get(), text.data(), text.size())
+            : dlf_explain(to_views_.front(), from_views_.front(), &options, text.data(), text.size()));
+  return text.data();
 }
 
 void Transfer::wipe() {
@@ -88,7 +108,7 @@ void Transfer::verify() {
 }
 
 std::vector<const dlf_tensor *> Transfer::views_of(const dlf_tensor &stored, const Side &side) {
-  if (workload_.call != Call::batch)
+  if (!is_batch())
     return {keep(view_of(stored, side))};
   std::vector<const dlf_tensor *> views;
   views.reserve(side.rows.size());

@@ -6,15 +6,18 @@
 
 namespace dlf::tool {
 
+using Event = std::unique_ptr<dlf_event, decltype(&dlf_event_release)>;
+
 class Transfer {
 public:
   // Fills the source. All three arguments must outlive it.
   Transfer(Machine &machine, const Workload &workload, const Case &one);
 
   void run();
+  // Makes a batch's call, by its plan or without. It returns the event of what may still be running.
+  Event start_batch(bool by_plan) const;
   // Frees earlier clones, which is no part of making one.
   void tidy() { replaced_.clear(); }
-  // For a batch it is that of one piece, and for an indexed copy that of as many rows in place.
   std::string route() const;
   void wipe();
   // Throws unless the runs since the last wipe left the right result.
@@ -25,6 +28,10 @@ public:
   dlf_options options{.struct_size = sizeof(dlf_options)};
 
 private:
+  using Plan = std::unique_ptr<dlf_plan, decltype(&dlf_plan_release)>;
+
+  bool is_batch() const { return workload_.call == Call::batch || workload_.call == Call::prepared; }
+  Plan prepare() const;
   const dlf_tensor *keep(Tensor tensor) { return kept_.emplace_back(std::move(tensor)).get(); }
   std::vector<const dlf_tensor *> views_of(const dlf_tensor &stored, const Side &side);
   const dlf_tensor *factor(float (*value_at)(int64_t), int axis);
@@ -37,6 +44,7 @@ private:
   std::vector<Tensor> kept_, replaced_;
   std::vector<const dlf_tensor *> from_views_, to_views_;
   const dlf_tensor *from_index_ = nullptr, *to_index_ = nullptr;
+  Plan plan_{nullptr, dlf_plan_release}; // of the call "prepared"
 };
 
 } // namespace dlf::tool

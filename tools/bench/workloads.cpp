@@ -21,6 +21,7 @@ using nlohmann::json;
 NLOHMANN_JSON_SERIALIZE_ENUM(Call, {{Call::copy, "copy"},
                                     {Call::clone, "clone"},
                                     {Call::batch, "batch"},
+                                    {Call::prepared, "prepared"},
                                     {Call::indexed, "indexed"},
                                     {Call::array, "array"},
                                     {Call::partition, "partition"}})

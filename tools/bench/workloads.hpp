@@ -11,7 +11,7 @@ namespace dlf::tool {
 
 using Shape = std::vector<int64_t>;
 
-enum class Call : uint8_t { copy, clone, batch, indexed, array, partition };
+enum class Call : uint8_t { copy, clone, batch, prepared, indexed, array, partition };
 
 struct Target {
   std::string of = "limit";

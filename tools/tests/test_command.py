@@ -69,10 +69,10 @@ def test_the_table_shows_the_target_the_route_and_the_worst_case():
         assert text in table
 
 
-@needs_gpu
-def test_a_batch_does_not_claim_the_route_of_a_lone_piece():
-    (case,) = workloads(*SMALL, "link/batch-pinned")["link/batch-pinned"]["cases"]
-    assert "a piece alone would be direct" in case["route"]
+@pytest.mark.parametrize("group", ["host", pytest.param("link", marks=needs_gpu)])
+def test_a_prepared_batch_is_timed_beside_the_unprepared_call(group):
+    (row,) = workloads(*SMALL, f"{group}/batch-prepared").values()
+    assert row["cases"][0]["limit"] == "the unprepared call"
 
 
 def test_the_limit_gets_the_threads_that_the_library_uses():
