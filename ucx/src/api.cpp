@@ -67,9 +67,9 @@ dlf_options read_options(const dlf_options *options) {
   const dlf_options to_check{.struct_size = sizeof to_check,
                              .flags = given.flags,
                              .axis_count = given.axis_count,
-                             .axes = given.axes,
+                             .axes = given.axis_count ? given.axes : nullptr,
                              .source_stream = given.flags & DLF_SOURCE_STREAM ? nullptr : given.source_stream};
-  must(dlf_copy(&empty, &empty, &to_check, nullptr));
+  must(dlf_copy_await(&empty, &empty, &to_check));
   std::array<char, 32> name{};
   if (given.dtype.code || given.dtype.bits || given.dtype.lanes)
     must(dlf_dtype_name(&given.dtype, name.data(), name.size()), "options.");

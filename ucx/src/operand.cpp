@@ -10,24 +10,31 @@ namespace {
 
 constexpr DLDevice cpu{kDLCPU, 0};
 
-dlf_tensor view_of(void *data, DLDevice device, DLDataType dtype, const Shape &shape, int64_t *strides = nullptr) {
+// A dense tensor in host memory. With NULL `data` it stands for the tensor on the wire, in dlf_copy_await.
+dlf_tensor host_tensor(void *data, DLDataType dtype, const Shape &shape) {
   return {.version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION},
-          .dl_tensor = {data, device, static_cast<int32_t>(shape.size()), dtype, const_cast<int64_t *>(shape.data()),
-                        strides}};
+          .dl_tensor = {data, cpu, static_cast<int32_t>(shape.size()), dtype, const_cast<int64_t *>(shape.data())}};
 }
 
-// For check_copy, which touches no memory.
-dlf_tensor placeholder(const Description &description) {
-  alignas(256) static constexpr char nowhere = 0;
-  return view_of(const_cast<char *>(&nowhere), cpu, description.dtype, description.shape);
+// Checks a caller's tensor on its own, which must come before its shape is read.
+Description describe(const dlf_tensor *tensor, std::string_view name) {
+  if (const uint32_t major = required(tensor, name).version.major; major != DLPACK_MAJOR_VERSION)
+    throw Error(DLF_ERROR_UNSUPPORTED,
+                text(name, " is of DLPack ", major, ".x; ask its producer for version ", DLPACK_MAJOR_VERSION, ".x"));
+  const DLTensor &view = tensor->dl_tensor;
+  dlf_tensor *checked = nullptr;
+  must(dlf_tensor_wrap(&view, tensor->flags, nullptr, nullptr, &checked), text(name, ": "));
+  dlf_tensor_release(checked);
+  return {view.dtype, {view.shape, view.shape + view.ndim}};
 }
 
-void check_copy(const dlf_tensor *dst, const dlf_tensor *src, const dlf_options &options) {
-  char route = 0;
-  must(dlf_explain(dst, src, &options, &route, 1));
+dlf_options without_axes(dlf_options options) {
+  options.axis_count = 0;
+  options.axes = nullptr;
+  return options;
 }
 
-// The entry i of the result is the entry axes[i]. Lanes stay last.
+// Entry i of the result is entry axes[i] of `values`. The axis of a vector type's lanes stays last.
 Shape permuted(Shape values, size_t ndim, const dlf_options &options) {
   if (options.axis_count == 0)
     return values;
@@ -39,7 +46,7 @@ Shape permuted(Shape values, size_t ndim, const dlf_options &options) {
   return values;
 }
 
-// As in dlf_clone: a type with lanes takes them from the last axis, and a scalar one gains that axis.
+// The result of dlf_clone. A vector type takes its lanes from the last axis, and a scalar type gains that axis.
 Description converted(const Description &from, const dlf_options &options) {
   const bool keeps_type = !options.dtype.code && !options.dtype.bits && !options.dtype.lanes;
   Description to{keeps_type ? from.dtype : options.dtype, permuted(from.shape, from.shape.size(), options)};
@@ -62,20 +69,11 @@ uint64_t bytes_of(const Description &description) {
   return bits / 8 + (bits % 8 != 0);
 }
 
-Tensor allocate_in(dlf_context *context, const Description &description) {
-  dlf_tensor *made = nullptr;
-  must(dlf_tensor_alloc(context, &description.dtype, static_cast<int32_t>(description.shape.size()),
-                        description.shape.data(), &made));
-  return Tensor(made);
-}
-
 } // namespace
 
 Operand::Operand(const dlf_tensor &tensor, const dlf_options &options)
-    : tensor_(tensor), options_(options), wire_{tensor.dl_tensor.dtype} {
+    : tensor_(tensor), options_(without_axes(options)), wire_{tensor.dl_tensor.dtype} {
   options_.dtype = {};
-  options_.axis_count = 0;
-  options_.axes = nullptr;
   const DLTensor &view = tensor.dl_tensor;
   const bool padded = view.dtype.bits < 8 && (tensor.flags & DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED);
   stored_bits_ = padded ? 8 : view.dtype.bits;
@@ -85,7 +83,8 @@ Operand::Operand(const dlf_tensor &tensor, const dlf_options &options)
   const bool empty = std::ranges::find(shape_, 0) != shape_.end();
   for (int64_t i = view.ndim - 1, dense = 1; i >= 0 && !empty; dense *= shape_[i--]) {
     int64_t stride = shape_[i] == 1 ? 0 : view.strides ? view.strides[i] : dense;
-    // CuPy's negative strides are right only in bytes, and modulo 2^64.
+    // CuPy exports a negative stride as a large positive one, which is right only after conversion to bytes modulo
+    // 2^64.
     if (element_bits % 8 == 0)
       stride = static_cast<int64_t>(static_cast<uint64_t>(stride) * (element_bits / 8)) / (element_bits / 8);
     strides_[i] = stride * view.dtype.lanes;
@@ -97,27 +96,19 @@ Operand::Operand(const dlf_tensor &tensor, const dlf_options &options)
 }
 
 Operand Operand::source(const dlf_tensor *src, const dlf_options &options) {
-  if (const uint32_t major = required(src, "src").version.major; major != DLPACK_MAJOR_VERSION)
-    throw Error(DLF_ERROR_UNSUPPORTED,
-                text("src is of DLPack ", major, ".x; ask its producer for version ", DLPACK_MAJOR_VERSION, ".x"));
-  const DLTensor &view = src->dl_tensor;
-  dlf_tensor *checked = nullptr;
-  must(dlf_tensor_wrap(&view, src->flags, nullptr, nullptr, &checked), "src: ");
-  dlf_tensor_release(checked);
-
+  const Description wire = converted(describe(src, "src"), options);
+  const dlf_tensor on_wire = host_tensor(nullptr, wire.dtype, wire.shape);
+  must(dlf_copy_await(&on_wire, src, &options));
   Operand operand(*src, options);
-  operand.wire_ = converted({view.dtype, {view.shape, view.shape + view.ndim}}, options);
-  const dlf_tensor on_wire = placeholder(operand.wire_);
-  check_copy(&on_wire, src, options);
-  operand.shape_ = permuted(operand.shape_, view.ndim, options);
-  operand.strides_ = permuted(operand.strides_, view.ndim, options);
-  operand.await_streams();
+  operand.wire_ = wire;
+  operand.shape_ = permuted(operand.shape_, src->dl_tensor.ndim, options);
+  operand.strides_ = permuted(operand.strides_, src->dl_tensor.ndim, options);
   return operand;
 }
 
 Operand Operand::destination(const dlf_tensor &dst, const dlf_options &options, const Description &sent) {
-  const dlf_tensor on_wire = placeholder(sent);
-  check_copy(&dst, &on_wire, options);
+  const dlf_tensor on_wire = host_tensor(nullptr, sent.dtype, sent.shape);
+  must(dlf_copy_await(&dst, &on_wire, &options));
   const Operand given(dst, options);
   Operand operand = given;
   operand.wire_ = sent;
@@ -129,19 +120,10 @@ Operand Operand::destination(const dlf_tensor &dst, const dlf_options &options, 
 }
 
 void await_destination(const dlf_tensor *dst, const dlf_options &options) {
-  dlf_options unpermuted = options;
-  unpermuted.axis_count = 0;
-  unpermuted.axes = nullptr;
-  check_copy(dst, dst, unpermuted);
-  Operand(*dst, options).await_streams();
-}
-
-// UCX knows no streams. Reading one scalar waits for them on any device, and by dlf_copy's rules.
-void Operand::await_streams() const {
-  if (std::ranges::find(shape_, 0) != shape_.end())
-    return;
-  std::array<uint8_t, 256 / 8> scalar{};
-  pack({Shape(shape_.size(), 0), Shape(shape_.size(), 1)}, scalar.data());
+  const Description same = describe(dst, "dst");
+  const dlf_tensor on_wire = host_tensor(nullptr, same.dtype, same.shape);
+  const dlf_options unpermuted = without_axes(options);
+  must(dlf_copy_await(dst, &on_wire, &unpermuted));
 }
 
 Shape Operand::alignments() const {
@@ -158,7 +140,7 @@ int64_t Operand::offset_of(const Region &region) const {
 
 void *Operand::dense_address(const Region &region) const {
   const DLDataType dtype = tensor_.dl_tensor.dtype;
-  // The rest of a last byte is not the tensor's.
+  // A region that ends inside a byte cannot be moved in place, since the rest of that byte may hold other elements.
   if (dtype.code != wire_.dtype.code || dtype.bits != wire_.dtype.bits || stored_bits_ != dtype.bits ||
       region.bits(dtype.bits) % 8 != 0)
     return nullptr;
@@ -170,28 +152,29 @@ void *Operand::dense_address(const Region &region) const {
 }
 
 void Operand::copy(const Region &region, void *slot, bool to_slot) const {
-  // Without axes of length 1, even 64 axes and their lanes fit a tensor.
+  // Axes of length 1 are left out, so that 64 axes and the lanes of a vector type still fit in a tensor.
   Shape shape, strides;
   for (size_t i = 0; i < shape_.size(); i++)
     if (region.shape[i] != 1) {
       shape.push_back(region.shape[i]);
       strides.push_back(strides_[i]);
     }
-  // The rest of the struct stays, since it tells dlferry whose memory this is.
   dlf_tensor part = tensor_;
-  const DLTensor &whole = tensor_.dl_tensor;
-  // `data` may be a handle, but then no element lies before it.
+  DLTensor &view = part.dl_tensor;
+  view.dtype.lanes = 1;
+  view.ndim = static_cast<int32_t>(shape.size());
+  view.shape = shape.data();
+  view.strides = strides.data();
+  // `byte_offset` is unsigned, so a region before `data` moves that instead. Where `data` is a handle, there is none.
   const int64_t offset = offset_of(region), before = std::min<int64_t>(offset, 0);
-  part.dl_tensor = view_of(reinterpret_cast<void *>(reinterpret_cast<uintptr_t>(whole.data) + before), whole.device,
-                           {whole.dtype.code, whole.dtype.bits, 1}, shape, strides.data())
-                       .dl_tensor;
-  part.dl_tensor.byte_offset = offset - before;
-  const dlf_tensor dense = view_of(slot, cpu, {wire_.dtype.code, wire_.dtype.bits, 1}, shape);
+  view.data = reinterpret_cast<void *>(reinterpret_cast<uintptr_t>(view.data) + before);
+  view.byte_offset = offset - before;
+  const dlf_tensor dense = host_tensor(slot, {wire_.dtype.code, wire_.dtype.bits, 1}, shape);
   must(to_slot ? dlf_copy(&dense, &part, &options_, nullptr) : dlf_copy(&part, &dense, &options_, nullptr));
 }
 
 void Operand::pack(const Region &region, void *slot) const {
-  // Spare bits would hold what was last sent.
+  // Otherwise the unused bits of the last byte would leak what the slot held before.
   static_cast<uint8_t *>(slot)[region.bytes(wire_.dtype.bits) - 1] = 0;
   copy(region, slot, true);
 }
@@ -202,20 +185,10 @@ Tensor allocate(dlf_context *to, const dlf_options &options, const Description &
   const Description wanted = converted(sent, options);
   if (bytes_of(wanted) > max_bytes)
     invalid("it needs ", bytes_of(wanted), " bytes, but the receiver's limits.max_bytes is ", max_bytes);
-  dlf_context_info info{.struct_size = sizeof info};
-  must(dlf_context_get_info(to, &info));
-  if (info.device.device_type != kDLCUDA) {
-    Tensor result = allocate_in(to, wanted);
-    result->flags |= DLPACK_FLAG_BITMASK_IS_COPIED;
-    return result;
-  }
-  // Device memory belongs to the stream that made it, and only a clone can name that. Its source is one element.
-  const Tensor element = allocate_in(to, {wanted.dtype});
-  Shape zeros(wanted.shape.size());
-  const dlf_tensor repeated = view_of(element->dl_tensor.data, info.device, wanted.dtype, wanted.shape, zeros.data());
-  const dlf_options on_stream{.struct_size = sizeof on_stream, .run_on = options.run_on, .stream = options.stream};
   dlf_tensor *made = nullptr;
-  must(dlf_clone(&made, &repeated, to, &on_stream, nullptr));
+  must(dlf_tensor_alloc_on_stream(to, &wanted.dtype, static_cast<int32_t>(wanted.shape.size()), wanted.shape.data(),
+                                  options.stream, &made));
+  made->flags |= DLPACK_FLAG_BITMASK_IS_COPIED;
   return Tensor(made);
 }
 
@@ -223,7 +196,10 @@ Tensor allocate_slot(int64_t bytes) {
   dlf_context *opened = nullptr;
   must(dlf_context_open("cpu", &opened));
   const std::unique_ptr<dlf_context, Release> context(opened);
-  return allocate_in(opened, {{kDLUInt, 8, 1}, {bytes}});
+  constexpr DLDataType byte{kDLUInt, 8, 1};
+  dlf_tensor *made = nullptr;
+  must(dlf_tensor_alloc(opened, &byte, 1, &bytes, &made));
+  return Tensor(made);
 }
 
 } // namespace dlf::ucx

@@ -1,4 +1,4 @@
-// This side's tensor, seen in the order of the wire's axes. All checks and copies are dlferry's own.
+// This side's tensor, with its axes in the order that they have on the wire. libdlferry makes all checks and copies.
 #pragma once
 #include "chunks.hpp"
 
@@ -22,32 +22,31 @@ struct Description {
 
 class Operand {
 public:
-  // Throws what dlf_clone would, and waits for the streams.
+  // Both wait for the streams, which a transport knows nothing of. This one throws what dlf_clone would.
   static Operand source(const dlf_tensor *src, const dlf_options &options);
-  // Throws what dlf_copy would for the tensor that was sent. `dst` has passed await_destination, or is from allocate.
+  // This one throws what dlf_copy would for the tensor that was sent. `dst` has passed await_destination, or is from
+  // allocate.
   static Operand destination(const dlf_tensor &dst, const dlf_options &options, const Description &sent);
 
   const Description &wire() const { return wire_; }
-  // With the lanes as one more axis.
+  // The lanes of a vector type are one more axis.
   const Shape &shape() const { return shape_; }
   Shape alignments() const;
   DLDeviceType device_type() const { return tensor_.dl_tensor.device.device_type; }
 
-  // The region's address if its bytes there are just those on the wire, and otherwise NULL.
+  // The region's address if it lies in memory exactly as on the wire, and otherwise NULL.
   void *dense_address(const Region &region) const;
-  // To and from host memory that holds the region as it is on the wire.
+  // Copy the region to or from host memory, where it lies as on the wire.
   void pack(const Region &region, void *slot) const;
   void unpack(const Region &region, void *slot) const;
 
 private:
   Operand(const dlf_tensor &tensor, const dlf_options &options);
-  friend void await_destination(const dlf_tensor *dst, const dlf_options &options);
   int64_t offset_of(const Region &region) const;
   void copy(const Region &region, void *slot, bool to_slot) const;
-  void await_streams() const;
 
   dlf_tensor tensor_;
-  dlf_options options_; // for one chunk
+  dlf_options options_; // for copying one chunk
   Description wire_;
   Shape shape_, strides_;
   int stored_bits_; // of a scalar
@@ -55,7 +54,7 @@ private:
 
 // Checks what can be checked before a tensor is offered, and waits for the streams.
 void await_destination(const dlf_tensor *dst, const dlf_options &options);
-// What dlf_clone would make of the tensor that was sent, with undefined contents.
+// Allocates the result that dlf_clone would for the tensor that was sent.
 Tensor allocate(dlf_context *to, const dlf_options &options, const Description &sent, uint64_t max_bytes);
 Tensor allocate_slot(int64_t bytes);
 

@@ -149,6 +149,7 @@ TEST_CASE("A wrong call is refused before any peer is waited for") {
   check([](dlf_options &options) { options.axis_count = 2; }, invalid_argument("options.axes"));
   check([](dlf_options &options) { options.axis_count = -1; }, invalid_argument("axis_count"));
   check([&](dlf_options &options) { options.axis_count = 2, options.axes = axes.data(); }, invalid_argument("axes[1]"));
+  check([](dlf_options &options) { options.flags = DLF_BACKGROUND; }, invalid_argument("DLF_BACKGROUND"));
   check([&](dlf_options &options) { options.scale = tensor.get(); }, unsupported("scale"));
 
   CHECK(outcome(dlf_ucx_send(nullptr, tensor.get(), nullptr, 0)) == invalid_argument("connection is NULL"));
@@ -156,6 +157,13 @@ TEST_CASE("A wrong call is refused before any peer is waited for") {
   CHECK(outcome(dlf_ucx_receive_into(connection, nullptr, nullptr, 0)) == invalid_argument("dst is NULL"));
   Tensor result;
   CHECK(outcome(dlf_ucx_receive(connection, Into(result), nullptr, nullptr, 0)) == invalid_argument("to is NULL"));
+  dlf_options uncounted = default_options;
+  uncounted.axes = axes.data();
+  CHECK(outcome(dlf_ucx_send(connection, tensor.get(), &uncounted, patiently)) == invalid_argument("axis_count"));
+  dlf_tensor without_memory = *tensor.get();
+  without_memory.dl_tensor.data = nullptr;
+  CHECK(outcome(dlf_ucx_send(connection, &without_memory, nullptr, patiently)) == invalid_argument("NULL"));
+  CHECK(outcome(dlf_ucx_receive_into(connection, &without_memory, nullptr, patiently)) == invalid_argument("NULL"));
   tensor.get()->flags = DLPACK_FLAG_BITMASK_READ_ONLY;
   CHECK(receive(pair.connected, tensor) == invalid_argument("read-only"));
   tensor->ndim = 65;

@@ -18,7 +18,9 @@ std::string round_trip(Generator &random, const Connection &peer, const Transfer
   dlf_options sending = transfer.options(), receiving = sending;
   const DLDataType wanted = transfer.dst.layout().dtype;
   const int64_t sender_does = random.between(0, 2);
-  (sender_does == 0 ? sending : receiving).axis_count = 0;
+  dlf_options &unpermuted = sender_does == 0 ? sending : receiving;
+  unpermuted.axis_count = 0;
+  unpermuted.axes = nullptr;
   if (sender_does == 2)
     sending.dtype = wanted;
   must(dlf_ucx_send(peer.get(), transfer.src.get(), &sending, patiently));
