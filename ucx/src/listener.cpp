@@ -63,14 +63,12 @@ Deadline Listener::silence_deadline(const ServerHandshake &client) const {
   return limited ? plus(client.waiting_since(), std::chrono::nanoseconds(limits_.silence_ns)) : never;
 }
 
-// The client that must go before another comes in, or the end of the list if there is room. It is the oldest one that
-// has said nothing, or else the oldest that has not answered its challenge.
+// The client that must go before another comes in, or the end of the list if there is room.
 Listener::Clients::iterator Listener::client_to_evict() {
   const auto unauthenticated = std::not_fn(&ServerHandshake::is_authenticated);
   if (std::ranges::count_if(clients_, unauthenticated) < max_unauthenticated)
     return clients_.end();
-  const auto silent = std::ranges::find_if_not(clients_, &ServerHandshake::has_said_hello);
-  return silent != clients_.end() ? silent : std::ranges::find_if(clients_, unauthenticated);
+  return std::ranges::find_if(clients_, unauthenticated);
 }
 
 // Until then new clients stay in the kernel's backlog, so that a burst of good clients does not evict its own first
