@@ -16,7 +16,9 @@ from ._native import (
     ArrayFormat,
     Context,
     Event,
+    Plan,
     Plugin,
+    Stream,
     Tensor,
     copy,
     copy_batch,
@@ -27,6 +29,7 @@ from ._native import (
     explain,
     load_plugin,
     plugins,
+    prepare,
     to,
     to_array,
 )
@@ -43,7 +46,9 @@ __all__ = [
     "Event",
     "InvalidArgumentError",
     "OutOfMemoryError",
+    "Plan",
     "Plugin",
+    "Stream",
     "Tensor",
     "TimedOutError",
     "UnavailableError",
@@ -57,10 +62,12 @@ __all__ = [
     "explain",
     "load_plugin",
     "plugins",
+    "prepare",
     "to",
     "to_array",
 ]
 
 # Reprs, tracebacks and pickles then name a class where users find it.
-for _class in (Array, ArrayFormat, Context, Event, Plugin, Tensor, Error, DeviceLostError, *Error.__subclasses__()):
+_exceptions = (Error, DeviceLostError, *Error.__subclasses__())
+for _class in (Array, ArrayFormat, Context, Event, Plan, Plugin, Stream, Tensor, *_exceptions):
     _class.__module__ = __name__

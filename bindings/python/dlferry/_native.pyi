@@ -56,17 +56,23 @@ _Index: TypeAlias = _TensorLike | Sequence[SupportsIndex]
 _Format: TypeAlias = ArrayFormat | str | SupportsIndex
 _AddressMode: TypeAlias = Literal["wrap", "clamp", "mirror", "border"]
 
-class _Unscaled(TypedDict, total=False):
+class _Conversion(TypedDict, total=False):
     axes: Iterable[SupportsIndex] | None
     saturate: bool
     round: bool
     run_on: _Device | None
+
+class _Factors(TypedDict, total=False):
+    scale: _TensorLike | _Numbers | None
+    bias: _TensorLike | _Numbers | None
+
+class _Streams(TypedDict, total=False):
     stream: _Stream | None
     source_stream: _Stream | None
 
-class _Options(_Unscaled, total=False):
-    scale: _TensorLike | _Numbers | None
-    bias: _TensorLike | _Numbers | None
+class _Unscaled(_Conversion, _Streams): ...
+class _Planned(_Conversion, _Factors): ...
+class _Options(_Conversion, _Factors, _Streams): ...
 
 @final
 class Context:
@@ -102,6 +108,26 @@ class Event:
     def done(self) -> bool: ...
     def wait(self, timeout: float | None = None) -> bool: ...
     def order(self, stream: _Stream | None = None) -> None: ...
+
+@final
+class Plan:
+    @overload
+    def run(self, *, non_blocking: Literal[True], background: bool = False, **options: Unpack[_Streams]) -> Event: ...
+    @overload
+    def run(self, *, non_blocking: bool = False, background: Literal[True], **options: Unpack[_Streams]) -> Event: ...
+    @overload
+    def run(
+        self, *, non_blocking: bool = False, background: bool = False, **options: Unpack[_Streams]
+    ) -> Event | None: ...
+    def explain(self) -> str: ...
+
+@final
+class Stream:
+    def __init__(self, device: _Device = "cuda") -> None: ...
+    @property
+    def native(self) -> int: ...
+    def wait(self) -> None: ...
+    def __cuda_stream__(self) -> tuple[int, int]: ...
 
 @final
 class Plugin:
@@ -208,8 +234,42 @@ class Array:
     @property
     def native(self) -> int: ...
     def part(self, *, level: SupportsIndex = 0, plane: SupportsIndex = 0) -> Array: ...
-    def write(self, src: _TensorLike, origin: Iterable[SupportsIndex] = (), **options: Unpack[_Unscaled]) -> None: ...
-    def read(self, dst: _T, origin: Iterable[SupportsIndex] = (), **options: Unpack[_Unscaled]) -> _T: ...
+    @overload
+    def write(
+        self,
+        src: _TensorLike,
+        origin: Iterable[SupportsIndex] = (),
+        *,
+        background: Literal[True],
+        **options: Unpack[_Unscaled],
+    ) -> Event: ...
+    @overload
+    def write(
+        self,
+        src: _TensorLike,
+        origin: Iterable[SupportsIndex] = (),
+        *,
+        background: bool = False,
+        **options: Unpack[_Unscaled],
+    ) -> Event | None: ...
+    @overload
+    def read(
+        self,
+        dst: _TensorLike,
+        origin: Iterable[SupportsIndex] = (),
+        *,
+        background: Literal[True],
+        **options: Unpack[_Unscaled],
+    ) -> Event: ...
+    @overload
+    def read(
+        self,
+        dst: _T,
+        origin: Iterable[SupportsIndex] = (),
+        *,
+        background: Literal[False] = False,
+        **options: Unpack[_Unscaled],
+    ) -> _T: ...
     def texture(
         self,
         *,
@@ -243,13 +303,35 @@ def to(
     dtype: _DType | None = None,
     copy: bool = False,
     non_blocking: bool = False,
+    background: bool = False,
     **options: Unpack[_Options],
 ) -> Tensor: ...
 @overload
-def copy(dst: _TensorLike, src: _TensorLike, *, non_blocking: Literal[True], **options: Unpack[_Options]) -> Event: ...
+def copy(
+    dst: _TensorLike,
+    src: _TensorLike,
+    *,
+    non_blocking: Literal[True],
+    background: bool = False,
+    **options: Unpack[_Options],
+) -> Event: ...
 @overload
 def copy(
-    dst: _TensorLike, src: _TensorLike, *, non_blocking: bool = False, **options: Unpack[_Options]
+    dst: _TensorLike,
+    src: _TensorLike,
+    *,
+    non_blocking: bool = False,
+    background: Literal[True],
+    **options: Unpack[_Options],
+) -> Event: ...
+@overload
+def copy(
+    dst: _TensorLike,
+    src: _TensorLike,
+    *,
+    non_blocking: bool = False,
+    background: bool = False,
+    **options: Unpack[_Options],
 ) -> Event | None: ...
 @overload
 def copy_batch(
@@ -257,11 +339,26 @@ def copy_batch(
     srcs: Iterable[_TensorLike],
     *,
     non_blocking: Literal[True],
+    background: bool = False,
     **options: Unpack[_Options],
 ) -> Event: ...
 @overload
 def copy_batch(
-    dsts: Iterable[_TensorLike], srcs: Iterable[_TensorLike], *, non_blocking: bool = False, **options: Unpack[_Options]
+    dsts: Iterable[_TensorLike],
+    srcs: Iterable[_TensorLike],
+    *,
+    non_blocking: bool = False,
+    background: Literal[True],
+    **options: Unpack[_Options],
+) -> Event: ...
+@overload
+def copy_batch(
+    dsts: Iterable[_TensorLike],
+    srcs: Iterable[_TensorLike],
+    *,
+    non_blocking: bool = False,
+    background: bool = False,
+    **options: Unpack[_Options],
 ) -> Event | None: ...
 @overload
 def copy_indexed(
@@ -271,6 +368,7 @@ def copy_indexed(
     dst_index: _Index | None = None,
     src_index: _Index | None = None,
     non_blocking: Literal[True],
+    background: bool = False,
     **options: Unpack[_Options],
 ) -> Event: ...
 @overload
@@ -281,8 +379,31 @@ def copy_indexed(
     dst_index: _Index | None = None,
     src_index: _Index | None = None,
     non_blocking: bool = False,
+    background: Literal[True],
+    **options: Unpack[_Options],
+) -> Event: ...
+@overload
+def copy_indexed(
+    dst: _TensorLike,
+    src: _TensorLike,
+    *,
+    dst_index: _Index | None = None,
+    src_index: _Index | None = None,
+    non_blocking: bool = False,
+    background: bool = False,
     **options: Unpack[_Options],
 ) -> Event | None: ...
+@overload
+def prepare(
+    dst: _TensorLike,
+    src: _TensorLike,
+    *,
+    dst_index: _Index | None = None,
+    src_index: _Index | None = None,
+    **options: Unpack[_Planned],
+) -> Plan: ...
+@overload
+def prepare(dst: Sequence[_TensorLike], src: Sequence[_TensorLike], **options: Unpack[_Planned]) -> Plan: ...
 def explain(dst: _TensorLike, src: _TensorLike, **options: Unpack[_Options]) -> str: ...
 def load_plugin(path: str | bytes | PathLike[str] | PathLike[bytes]) -> Plugin: ...
 def plugins() -> list[Plugin]: ...

@@ -30,7 +30,7 @@ class Producer(NamedTuple):
     private_handles: tuple[int, ...] = ()
     immutable: bool = False
     # Tells the library that these tensors have been written.
-    after_write: Callable[[tuple[Any, ...]], object] | None = None
+    after_write: Callable[[list[Any]], object] | None = None
 
     # The current CUDA or ROCm stream of a DLPack device type and index. An index of None is the current GPU.
     current_stream: Callable[[int, int | None], int] | None = None
@@ -74,7 +74,7 @@ def torch_tensor() -> Producer:
     def current_stream(device_type: int, index: int | None) -> int:
         return int(torch.cuda.current_stream(index).cuda_stream)
 
-    def increment_versions(tensors: tuple[Any, ...]) -> None:
+    def increment_versions(tensors: list[Any]) -> None:
         for x in tensors:
             torch.autograd.graph.increment_version(x)
 

@@ -3,6 +3,8 @@
 #include "array_format.hpp"
 #include "request.hpp"
 
+#include <nanobind/stl/shared_ptr.h>
+
 #include <algorithm>
 #include <array>
 #include <ranges>
@@ -34,8 +36,10 @@ public:
     return array;
   }
 
-  // A reference of the caller's own, so that another thread's close() cannot pull it away.
+  // A reference of the caller's own, so that another thread's close() cannot pull it away. No stream orders an array,
+  // so this first waits for its background transfer.
   ArrayRef retain() const {
+    settle();
     if (!array_)
       invalid("the array is closed");
     return array_;
@@ -44,13 +48,25 @@ public:
     retain();
     return std::bit_cast<uintptr_t>(native_);
   }
-  void close() { array_.reset(); }
+  void close() {
+    settle();
+    array_.reset();
+  }
+  // Takes what Request::finish gives.
+  void follow(nb::handle event) const { *background_ = event.is_none() ? nullptr : nb::cast<EventRef>(event); }
+  void share_order_with(const Array &whole) { background_ = whole.background_; }
 
   dlf_cuda_array_desc desc{.struct_size = sizeof(desc)};
 
 private:
+  void settle() const {
+    if (const EventRef last = *background_; last && !last->has_reported_failure())
+      last->precede(std::nullopt);
+  }
+
   ArrayRef array_;
   void *native_ = nullptr;
+  std::shared_ptr<EventRef> background_ = std::make_shared<EventRef>(); // the last one of the array and all its parts
 };
 
 uint32_t count_of(nb::handle value, const char *name) { return integer_of(value, name, 0, UINT32_MAX); }
@@ -84,8 +100,10 @@ Array adopt(uintptr_t native, nb::handle device) {
 Array part(const Array &self, nb::handle level, nb::handle plane) {
   ArrayRef whole = self.retain();
   uint32_t which_level = count_of(level, "level"), which_plane = count_of(plane, "plane");
-  return Array::made_by(
+  Array part = Array::made_by(
       [&](dlf_cuda_array **made) { return dlf_cuda_array_part(whole.get(), which_level, which_plane, made); });
+  part.share_order_with(self);
+  return part;
 }
 
 nb::tuple stored_shape(const Array &self) {
@@ -109,24 +127,34 @@ std::array<uint64_t, 3> origin_of(nb::handle origin) {
   return corner;
 }
 
-void write(const Array &self, nb::handle src, nb::handle origin, const nb::kwargs &keywords) {
+nb::object write(nb::handle_t<Array> object, nb::handle src, nb::handle origin, bool background,
+                 const nb::kwargs &keywords) {
+  const auto &self = nb::cast<const Array &>(object);
   ArrayRef array = self.retain();
   std::array<uint64_t, 3> corner = origin_of(origin);
-  Request request(keywords, false);
+  Request request(keywords, mode_of(false, background));
+  request.hold(object);
   const dlf_tensor *from = request.source(src, "src");
   const dlf_options &options = request.options(from->dl_tensor.ndim);
-  check(without_gil([&] { return dlf_cuda_array_write(array.get(), corner.data(), from, &options, nullptr); }));
+  check(without_gil([&] { return dlf_cuda_array_write(array.get(), corner.data(), from, &options, request.done()); }));
+  nb::object event = request.finish();
+  self.follow(event);
+  return event;
 }
 
-nb::object read(const Array &self, nb::handle dst, nb::handle origin, const nb::kwargs &keywords) {
+nb::object read(nb::handle_t<Array> object, nb::handle dst, nb::handle origin, bool background,
+                const nb::kwargs &keywords) {
+  const auto &self = nb::cast<const Array &>(object);
   ArrayRef array = self.retain();
   std::array<uint64_t, 3> corner = origin_of(origin);
-  Request request(keywords, false);
+  Request request(keywords, mode_of(false, background));
+  request.hold(object);
   const dlf_tensor *to = request.destination(dst, "dst");
   const dlf_options &options = request.options(to->dl_tensor.ndim);
-  check(without_gil([&] { return dlf_cuda_array_read(to, array.get(), corner.data(), &options, nullptr); }));
-  request.finish();
-  return nb::borrow(dst);
+  check(without_gil([&] { return dlf_cuda_array_read(to, array.get(), corner.data(), &options, request.done()); }));
+  nb::object event = request.finish();
+  self.follow(event);
+  return background ? event : nb::borrow(dst);
 }
 
 // [depth, height, width, channels], with 0 for an axis that is absent. The number of axes says which is which.
@@ -153,7 +181,7 @@ Array to_array(nb::handle x, nb::handle device, nb::handle format, bool normaliz
                bool surface, const nb::kwargs &keywords) {
   if (normalized && !format.is_none())
     invalid("normalized chooses a format, and so does format; give one of them");
-  Request request(keywords, false);
+  Request request(keywords);
   const dlf_tensor *from = request.source(x, "x");
   const dlf_options &options = request.options(from->dl_tensor.ndim);
   auto [depth, height, width, values] = extents_of(from->dl_tensor, options, layered || cubemap);
@@ -236,12 +264,13 @@ void bind_array(nb::module_ &module) {
       .def("part", part, nb::kw_only(), "level"_a = 0, "plane"_a = 0,
            "One mipmap level or plane, which keeps this array alive. Its textures and surface live as long as this "
            "array.")
-      .def("write", write, "src"_a.none(), "origin"_a = nb::tuple(), "options"_a,
+      .def("write", write, "src"_a.none(), "origin"_a = nb::tuple(), nb::kw_only(), "background"_a = false, "options"_a,
            "Copies a tensor [depth, height, width, channels], without the axes that the array lacks, into the box at "
            "`origin`, which is (x, y, z). It takes the options of copy() but scale and bias, and has finished on "
-           "return.")
-      .def("read", read, "dst"_a.none(), "origin"_a = nb::tuple(), "options"_a,
-           "Copies the box at `origin` into `dst`, and returns `dst`. A float tensor gets scaled or decoded texels.")
+           "return. With `background` it returns an Event, which the array's other methods wait for.")
+      .def("read", read, "dst"_a.none(), "origin"_a = nb::tuple(), nb::kw_only(), "background"_a = false, "options"_a,
+           "Copies the box at `origin` into `dst`, and returns `dst`, or with `background` an Event. A float tensor "
+           "gets scaled or decoded texels.")
       .def("texture", texture, nb::kw_only(), "filter"_a = "point", "address"_a = nb::none(),
            "normalized_coordinates"_a = false, "read_as_integer"_a = false, "flags"_a = 0,
            "A CUtexObject, which lives as long as the array. `address` is one mode, or one for each of x, y and z; by "

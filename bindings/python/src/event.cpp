@@ -14,8 +14,10 @@ std::deque<EventRef> &Event::in_flight() {
   return events;
 }
 
-Event::Event(dlf_event *event, Stream stream, DLDevice device, std::shared_ptr<Operands> operands)
-    : event_(event, dlf_event_release), stream_(stream), device_(device), operands_(std::move(operands)) {}
+Event::Event(dlf_event *event, Stream stream, DLDevice device, bool is_background, std::shared_ptr<Operands> operands,
+             std::vector<std::shared_ptr<void>> held)
+    : event_(event, dlf_event_release), stream_(stream), device_(device), operands_(std::move(operands)),
+      held_(std::move(held)), is_background_(is_background) {}
 
 void Event::track(const EventRef &event, Stream source_stream) {
   for (const Operand &operand : event->operands_->all)
@@ -55,6 +57,7 @@ dlf_error *Event::poll(int64_t timeout_ns) {
   running_ = false;
   // A failure stays pending, to be raised wherever the result is used.
   pending_ = pending_ && error != nullptr;
+  std::exchange(held_, {}).clear();
   if (std::shared_ptr<Operands> ended = std::move(operands_)) {
     WithoutGil released; // freeing may wait
     ended.reset();
@@ -68,6 +71,7 @@ bool Event::wait(std::optional<double> seconds) {
     dlf_error *error = poll(deadline.slice_ns());
     // A bad index has spoiled nothing, so once it has been reported, the destination may be used again.
     pending_ = pending_ && dlf_error_code(error) != DLF_ERROR_INVALID_ARGUMENT;
+    has_reported_failure_ = error != nullptr;
     check(error);
   } while (running_ && deadline.goes_on());
   return !running_;
@@ -86,8 +90,9 @@ void Event::precede(std::optional<Stream> stream) {
 }
 
 void bind_event(nb::module_ &module) {
-  nb::class_<Event>(module, "Event", nb::is_final(),
-                    "Tracks a non-blocking transfer. It may be dropped: the transfer's tensors live until it ends.")
+  nb::class_<Event>(
+      module, "Event", nb::is_final(),
+      "Tracks a non-blocking or background transfer. It may be dropped: the transfer's tensors live until it ends.")
       .def_prop_ro(
           "done", [](Event &self) { return self.wait(0); }, "Whether the transfer has finished. A failure is raised.")
       .def("wait", &Event::wait, "timeout"_a = nb::none(),

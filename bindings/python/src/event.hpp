@@ -13,8 +13,9 @@ using EventRef = std::shared_ptr<Event>;
 // The GIL guards it. Once its work has ended it holds no Python object, so any thread may destroy it.
 class Event {
 public:
-  // `device` is the one whose stream that is.
-  Event(dlf_event *event, Stream stream, DLDevice device, std::shared_ptr<Operands> operands);
+  // `device` is the one whose stream that is. The last two are held until the work has ended.
+  Event(dlf_event *event, Stream stream, DLDevice device, bool is_background, std::shared_ptr<Operands> operands,
+        std::vector<std::shared_ptr<void>> held);
   // Keeps the event alive while its work runs, whether or not the caller does.
   static void track(const EventRef &event, Stream source_stream);
   // Frees the operands of transfers that have ended, giving up after `patience` that have not.
@@ -34,10 +35,18 @@ public:
   // Unless the work has finished, orders it before later work on `stream`, or without one, waits for it.
   void precede(std::optional<Stream> stream);
   // Whether later work on a side stream is known to see the transfer finished.
-  bool precedes(Stream stream) const { return stream.is_side_stream() && (stream == stream_ || stream == follower_); }
-  // Whether it may still write to any of these bytes.
-  bool writes(ByteRange bytes) { return running_ && operands_->writes(bytes); }
-  Stream stream() const { return stream_; }
+  bool precedes(Stream stream) const {
+    return stream.is_side_stream() && (stream == this->stream() || stream == follower_);
+  }
+  // Whether a read of these bytes, or a write to them, has to come after it. Streams order most writes after earlier
+  // reads, but nothing does so for a transfer in the background.
+  bool conflicts_with(ByteRange bytes, bool is_write) {
+    return running_ && (operands_->writes(bytes) || (is_write && is_background_ && operands_->reads(bytes)));
+  }
+  bool is_background() const { return is_background_; }
+  bool has_reported_failure() const { return has_reported_failure_; }
+  // The one whose later work follows it.
+  Stream stream() const { return is_background_ ? Stream{-1} : stream_; }
   DLDevice device() const { return device_; }
 
 private:
@@ -49,7 +58,8 @@ private:
   Stream stream_, follower_; // the second is the last that was ordered after it
   DLDevice device_;
   std::shared_ptr<Operands> operands_;
-  bool running_ = true;
+  std::vector<std::shared_ptr<void>> held_;
+  bool is_background_, running_ = true, has_reported_failure_ = false;
   // False once the work is known to have finished, or to be part of a graph, where the capture orders it.
   bool pending_ = true;
 };

@@ -8,7 +8,6 @@
 #include <unistd.h>
 #include <unwind.h>
 
-// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming): the linker chooses these names
 extern "C" {
 _Unwind_Reason_Code __real___gxx_personality_v0(int, _Unwind_Action, _Unwind_Exception_Class, _Unwind_Exception *,
                                                 _Unwind_Context *);
@@ -21,4 +20,3 @@ _Unwind_Reason_Code __wrap___gxx_personality_v0(int version, _Unwind_Action acti
   return __real___gxx_personality_v0(version, actions, kind, exception, context);
 }
 }
-// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)

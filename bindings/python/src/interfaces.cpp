@@ -28,7 +28,7 @@ struct Layout {
 // An element below a byte has a byte to itself in all of these interfaces.
 TensorPtr wrap(const Layout &layout, nb::object owner, Name name) {
   const int64_t element_bytes = (layout.dtype.bits + 7) / 8;
-  std::array<int64_t, 64> strides; // NOLINT(cppcoreguidelines-pro-type-member-init): only the used ones are set
+  std::array<int64_t, 64> strides;
   if (layout.shape.size() > strides.size())
     invalid("{} has {} axes; it may have 0 to {}", name.str(), layout.shape.size(), strides.size());
   for (size_t axis = 0; axis < layout.byte_strides.size(); ++axis) {

@@ -90,7 +90,7 @@ LibraryStreams::Choice LibraryStreams::choose(std::optional<Stream> stream, std:
     if (!source_stream && !streams.empty())
       source_stream = take_first();
   }
-  return {stream, source_stream, std::move(streams)};
+  return {{stream, source_stream}, std::move(streams)};
 }
 
 // Reading one byte of the tensor does it on any kind of device, and finds the context of a default stream.

@@ -4,7 +4,7 @@
 // tensors have. Any other stream is waited for on the host, as are all of them between two devices, where a transfer
 // finishes on return anyway.
 #pragma once
-#include "names.hpp"
+#include "earlier_transfers.hpp"
 #include "producer.hpp"
 
 #include <optional>
@@ -19,7 +19,7 @@ public:
     bool is_assumed;          // no library named it: it is the legacy default stream for want of a better one
   };
   struct Choice {
-    std::optional<Stream> stream, source_stream;
+    Streams streams;
     std::vector<Followed> others;
   };
 

@@ -3,7 +3,9 @@
 #include "context.hpp"
 #include "event.hpp"
 #include "names.hpp"
+#include "plan.hpp"
 #include "plugin.hpp"
+#include "stream.hpp"
 #include "tensor.hpp"
 #include "transfer.hpp"
 #include "ucx.hpp"
@@ -22,6 +24,8 @@ NB_MODULE(_native, module) {
   bind_event(module);
   bind_tensor(module);
   bind_transfers(module);
+  bind_plan(module);
+  bind_stream(module);
   bind_array_format(module);
   bind_array(module);
   bind_ucx(module);

@@ -24,21 +24,21 @@ ByteRange bytes_of(const DLTensor &view) {
   return bytes;
 }
 
-bool Operands::writes(ByteRange bytes) {
-  if (written_.empty()) {
+bool Operands::meets(std::vector<ByteRange> &merged, bool are_destinations, ByteRange bytes) const {
+  if (merged.empty()) {
     std::vector<ByteRange> ranges;
     for (const Operand &operand : all)
-      if (operand.role == Role::destination)
+      if ((operand.role == Role::destination) == are_destinations)
         ranges.push_back(bytes_of(operand.tensor()->dl_tensor));
     std::ranges::sort(ranges, {}, &ByteRange::begin);
     for (const ByteRange &range : ranges)
-      if (!written_.empty() && range.begin <= written_.back().end)
-        written_.back().end = std::max(written_.back().end, range.end);
+      if (!merged.empty() && range.begin <= merged.back().end)
+        merged.back().end = std::max(merged.back().end, range.end);
       else
-        written_.push_back(range);
+        merged.push_back(range);
   }
-  const auto next = std::ranges::upper_bound(written_, bytes.begin, {}, &ByteRange::end);
-  return !bytes.empty() && next != written_.end() && next->begin < bytes.end;
+  const auto next = std::ranges::upper_bound(merged, bytes.begin, {}, &ByteRange::end);
+  return !bytes.empty() && next != merged.end() && next->begin < bytes.end;
 }
 
 } // namespace dlf::python

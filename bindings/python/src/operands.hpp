@@ -27,11 +27,14 @@ struct Operand {
 struct Operands {
   std::vector<Operand> all;
 
-  // Whether a destination's range meets this one. The GIL guards it.
-  bool writes(ByteRange bytes);
+  // Whether these bytes meet the range of a destination, or of any other operand. The GIL guards them.
+  bool writes(ByteRange bytes) { return meets(written_, true, bytes); }
+  bool reads(ByteRange bytes) { return meets(read_, false, bytes); }
 
 private:
-  std::vector<ByteRange> written_; // sorted and disjoint; made on first use
+  bool meets(std::vector<ByteRange> &merged, bool are_destinations, ByteRange bytes) const;
+
+  std::vector<ByteRange> written_, read_; // sorted and disjoint; made on first use
 };
 
 } // namespace dlf::python

@@ -5,25 +5,30 @@
 
 #include <nanobind/stl/shared_ptr.h>
 
+#include <algorithm>
+
 namespace dlf::python {
-namespace {
 
-// Orders an earlier write to a tensor with this label before a transfer on `given`.
-void follow(Event &write, DLDeviceType label, Stream given) {
-  Stream stream = given.on(label);
-  if (!stream.is_legacy() && !is_plugin(label))
-    return write.precede(stream);
-  // The legacy stream is one for each context, and orders no host memory; a plugin's event reaches only its own
-  // context. So either is known to reach this transfer only where it carried the last one too.
-  if (!((label == kDLCUDA || is_plugin(label)) && write.stream() == stream))
-    write.precede(std::nullopt);
-}
-
-} // namespace
-
-Request::Request(const nb::kwargs &keywords, bool non_blocking) : non_blocking_(non_blocking) {
+Request::Request(const nb::kwargs &keywords, Mode mode) : mode_(mode) {
   Event::collect();
   operands_.all.reserve(2);
+  options_.flags = mode == Mode::background ? DLF_BACKGROUND : 0;
+  if (!keywords.empty())
+    read(keywords);
+}
+
+std::optional<Stream> Request::stream_argument(nb::handle stream, const char *name) {
+  if (stream.is_none())
+    return std::nullopt;
+  if (mode_ == Mode::prepare)
+    nb::raise_type_error("%s belongs to each run of a plan; give it to run()", name);
+  // A stream that lives keeps its handle to itself, which is how a later transfer knows that it follows this one.
+  if (!nb::isinstance<nb::int_>(stream))
+    hold(stream);
+  return stream_of(stream, name);
+}
+
+void Request::read(const nb::kwargs &keywords) {
   for (auto [keyword, value] : keywords) {
     std::string name = text_of(keyword, "a keyword");
     bool given = !value.is_none();
@@ -43,9 +48,9 @@ Request::Request(const nb::kwargs &keywords, bool non_blocking) : non_blocking_(
     } else if (name == "run_on") {
       run_on_ = given ? context_of(value) : nullptr;
     } else if (name == "stream") {
-      stream_ = given ? std::optional(stream_of(value, "stream")) : std::nullopt;
+      given_.stream = stream_argument(value, "stream");
     } else if (name == "source_stream") {
-      source_stream_ = given ? std::optional(stream_of(value, "source_stream")) : std::nullopt;
+      given_.source_stream = stream_argument(value, "source_stream");
     } else {
       nb::raise_type_error("unexpected keyword argument %s; the options are axes, scale, bias, saturate, round, "
                            "run_on, stream and source_stream",
@@ -56,9 +61,12 @@ Request::Request(const nb::kwargs &keywords, bool non_blocking) : non_blocking_(
 }
 
 bool Request::involve(nb::handle object, const ProducerRef &producer, const dlf_tensor *tensor, Role role) {
-  if (role == Role::destination && producer->after_write.is_valid())
-    after_writes_.push_back({producer->after_write, nb::borrow(object)});
-  const std::optional<Stream> &given = given_stream(role);
+  if (role == Role::destination && producer->after_write.is_valid()) {
+    if (after_writes_.empty() || !after_writes_.back().function.is(producer->after_write))
+      after_writes_.push_back({producer->after_write, nb::list()});
+    nb::borrow<nb::list>(after_writes_.back().argument).append(object);
+  }
+  const std::optional<Stream> &given = given_.of(role);
   const DLDeviceType type = tensor->dl_tensor.device.device_type;
   const bool is_pinned =
       type == kDLCPU && !given && producer->is_pinned.is_valid() && holds(producer->is_pinned, object);
@@ -73,22 +81,27 @@ bool Request::involve(nb::handle object, const ProducerRef &producer, const dlf_
 }
 
 const dlf_tensor *Request::take(nb::handle object, Role role, Name name) {
-  std::optional<Stream> &given = given_stream(role);
+  std::optional<Stream> &given = given_.of(role);
   Operand operand{role};
   bool has_stream = false;
+  const size_t earlier_waits = waits_.size();
+  ProducerRef ordering; // the library whose current stream orders the tensor
   if (const Tensor *own = as_tensor(object)) {
     operand.shared = own->memory;
     const Memory &root = operand.shared->root();
-    has_written_operand_ |= root.written != nullptr;
     if (nb::handle origin = static_cast<PyObject *>(root.origin.get()); origin.is_valid())
-      involve(origin, producer_of(origin), operand.tensor(), role);
+      if (ProducerRef producer = producer_of(origin); involve(origin, producer, operand.tensor(), role))
+        ordering = std::move(producer);
   } else {
     const ProducerRef producer = producer_of(object);
-    if (nb::object behind; !producer->has_dlpack && !(behind = behind_proxy(object)).is(object))
-      return take(behind, role, name);
+    if (!producer->has_dlpack)
+      if (nb::object behind = behind_proxy(object); !behind.is(object))
+        return take(behind, role, name);
     Borrowed borrowed = borrow(object, *producer, given, name);
     operand.borrowed = std::move(borrowed.tensor);
-    has_stream = involve(object, producer, operand.tensor(), role) || borrowed.stream;
+    if (involve(object, producer, operand.tensor(), role))
+      ordering = producer;
+    has_stream = ordering || borrowed.stream;
     if (borrowed.stream && !(given && given->is_none()))
       library_streams_.add(operand.tensor(), borrowed.stream);
     if (role == Role::source &&
@@ -102,7 +115,33 @@ const dlf_tensor *Request::take(nb::handle object, Role role, Name name) {
     given->offer_to(label.device_type);
   else if (!has_stream && (has_streams(label.device_type) || label.device_type == kDLCUDAHost))
     library_streams_.add(tensor, std::nullopt);
+  if (mode_ == Mode::prepare && (label.device_type != kDLCPU || ordering || waits_.size() != earlier_waits))
+    remember({nb::borrow(object), role, label, ordering}, waits_.size() != earlier_waits);
   return tensor;
+}
+
+void Request::remember(Prepared::Argument argument, bool is_waited_for) {
+  const bool is_tensor = as_tensor(argument.object);
+  auto is_alike = [&](const Prepared::Argument &other) {
+    return other.role == argument.role && same_device(other.label, argument.label) &&
+           other.ordering == argument.ordering && other.object.type().is(argument.object.type());
+  };
+  // A producer whose stream we do not know orders each of its tensors in its own __dlpack__.
+  const bool is_ordered_alone = is_waited_for || (!is_tensor && !argument.ordering);
+  if (is_ordered_alone || std::none_of(remembered_.rbegin(), remembered_.rend(), is_alike))
+    remembered_.push_back(std::move(argument));
+}
+
+Request::Prepared Request::prepared() {
+  return {std::make_shared<Operands>(std::move(operands_)), std::move(remembered_), std::move(after_writes_)};
+}
+
+void Request::repeat(const Prepared &prepared) {
+  for (const Prepared::Argument &argument : prepared.ordered)
+    argument.role == Role::source ? source(argument.object, "src")
+                                  : take(argument.object, argument.role, {"a tensor of the plan"});
+  after_writes_ = prepared.after_writes;
+  repeated_ = prepared.operands;
 }
 
 void Request::destination(dlf_context *context) {
@@ -110,8 +149,8 @@ void Request::destination(dlf_context *context) {
   auto ask = [&] { return dlf_context_get_info(context, &info); };
   check(is_cpu(context) ? ask() : without_gil(ask));
   library_streams_.add_device(info.device);
-  if (stream_)
-    stream_->offer_to(info.device.device_type);
+  if (given_.stream)
+    given_.stream->offer_to(info.device.device_type);
 }
 
 const dlf_tensor *Request::destination(nb::handle object, const char *name, ptrdiff_t item) {
@@ -123,10 +162,11 @@ const dlf_tensor *Request::source(nb::handle object, const char *name, ptrdiff_t
   // To the library, no axes means no change.
   if (axes_ && axes_->empty() && tensor->dl_tensor.ndim != 0)
     invalid("axes is empty, but {} has {} axes", Name{name, item}.str(), tensor->dl_tensor.ndim);
-  if (stream_)
-    stream_->offer_to(tensor->dl_tensor.device.device_type);
-  if (source_stream_)
-    source_stream_->offer_to(stream_ ? stream_->owner : int64_t{library_streams_.device().device_type});
+  if (given_.stream)
+    given_.stream->offer_to(tensor->dl_tensor.device.device_type);
+  if (given_.source_stream)
+    given_.source_stream->offer_to(given_.stream ? given_.stream->owner
+                                                 : int64_t{library_streams_.device().device_type});
   return tensor;
 }
 
@@ -163,40 +203,14 @@ dlf_options &Request::describe(int32_t ndim) {
     options_.axis_count = static_cast<int32_t>(axes_->size());
     options_.axes = axes_->data();
   }
-  chosen_ = library_streams_.empty() ? LibraryStreams::Choice{stream_, source_stream_}
-                                     : library_streams_.choose(stream_, source_stream_);
-  options_.stream = chosen_.stream.value_or(Stream{}).handle();
-  options_.source_stream = chosen_.source_stream.value_or(Stream{}).handle();
-  options_.flags |= chosen_.source_stream ? DLF_SOURCE_STREAM : 0;
+  if (library_streams_.empty() || mode_ == Mode::prepare)
+    chosen_.streams = given_;
+  else
+    chosen_ = library_streams_.choose(given_.stream, given_.source_stream);
+  options_.stream = chosen_.streams.stream.value_or(Stream{}).handle();
+  options_.source_stream = chosen_.streams.source_stream.value_or(Stream{}).handle();
+  options_.flags |= chosen_.streams.source_stream ? DLF_SOURCE_STREAM : 0;
   return options_;
-}
-
-// A Tensor knows its last write. Any other write that is in flight is found by its addresses, since any library may
-// have a view of that memory; but whoever names a stream for another library's tensor has taken its order over.
-void Request::follow_writes() {
-  const Stream first = chosen_.stream.value_or(Stream{}), second = chosen_.source_stream.value_or(Stream{});
-  const Stream chosen = first.is_legacy() && !source_stream_ && second.is_side_stream() ? second : first;
-  const DLDevice device = library_streams_.device();
-  const std::vector<EventRef> unordered = Event::running([&](const Event &event) {
-    const bool shares_legacy_stream = first.is_legacy() && event.stream().is_legacy() && device.device_type != kDLCPU &&
-                                      same_device(device, event.device());
-    return !shares_legacy_stream && !event.precedes(first) && !event.precedes(second);
-  });
-  if (unordered.empty() && !has_written_operand_)
-    return;
-  for (const Operand &operand : operands_.all) {
-    const std::optional<Stream> &given = given_stream(operand.role);
-    if (given && (given->is_none() || !operand.shared))
-      continue;
-    const DLTensor &view = operand.tensor()->dl_tensor;
-    const EventRef last = operand.shared ? operand.shared->root().written : nullptr;
-    if (last)
-      follow(*last, view.device.device_type, given.value_or(chosen));
-    const ByteRange bytes = bytes_of(view);
-    for (const EventRef &event : unordered)
-      if (event != last && event->writes(bytes) && !event->precedes(given.value_or(chosen)))
-        follow(*event, view.device.device_type, given.value_or(chosen));
-  }
 }
 
 dlf_options &Request::options(int32_t ndim) {
@@ -205,7 +219,7 @@ dlf_options &Request::options(int32_t ndim) {
     wait(tensor);
   for (const LibraryStreams::Followed &other : chosen_.others)
     wait_for(other);
-  follow_writes();
+  follow_earlier_transfers(repeated_ ? *repeated_ : operands_, given_, chosen_.streams, library_streams_.device());
   return options_;
 }
 
@@ -218,21 +232,28 @@ MemoryRef Request::share_source() {
   return source.shared;
 }
 
+void Request::hold(nb::handle object) {
+  if (done())
+    held_.push_back(keep(object));
+}
+
 nb::object Request::finish() {
   EventRef event;
-  if (non_blocking_) {
-    event = std::make_shared<Event>(done_, chosen_.stream.value_or(Stream{}), library_streams_.device(),
-                                    std::make_shared<Operands>(std::move(operands_)));
-    Event::track(event, chosen_.source_stream.value_or(Stream{}));
+  if (done()) {
+    const Stream stream = chosen_.streams.stream.value_or(Stream{});
+    auto operands = repeated_ ? std::move(repeated_) : std::make_shared<Operands>(std::move(operands_));
+    event = std::make_shared<Event>(done_, stream, library_streams_.device(), mode_ == Mode::background,
+                                    std::move(operands), std::move(held_));
+    Event::track(event, chosen_.streams.source_stream.value_or(Stream{}));
   }
-  for (const auto &[after_write, tensor] : after_writes_)
-    ask(after_write, checked(PyTuple_Pack(1, tensor.ptr())));
+  for (const auto &[after_write, tensors] : after_writes_)
+    ask(after_write, tensors);
   if (!event)
     return nb::none();
-  // Later work of the tensors' libraries must see the transfer finished.
-  if (!waits_.empty())
+  // Later work of the tensors' libraries must see a non-blocking transfer finished.
+  if (mode_ == Mode::non_blocking && !waits_.empty())
     event->precede(std::nullopt);
-  else if (!stream_)
+  else if (mode_ == Mode::non_blocking && !given_.stream)
     for (const LibraryStreams::Followed &other : chosen_.others)
       event->precede(other.stream);
   return nb::cast(event);

@@ -1,16 +1,41 @@
 // One transfer as Python asks for it: its options, its tensors, and the work that it has to follow.
 #pragma once
 #include "context.hpp"
+#include "earlier_transfers.hpp"
 #include "library_streams.hpp"
 #include "tensor.hpp"
 
 namespace dlf::python {
 
+enum class Mode : uint8_t { blocking, non_blocking, background, prepare };
+
+inline Mode mode_of(bool non_blocking, bool background) {
+  return background ? Mode::background : non_blocking ? Mode::non_blocking : Mode::blocking;
+}
+
 // A call takes its tensors, asks for options(), calls the library, and then calls finish().
 class Request {
 public:
+  // A function of a producer's row, and what to call it with.
+  struct Callback {
+    nb::object function, argument;
+  };
+  // What each run of a plan needs of the request that prepared it.
+  struct Prepared {
+    struct Argument {
+      nb::object object;
+      Role role;
+      DLDevice label;
+      ProducerRef ordering;
+    };
+    std::shared_ptr<Operands> operands;
+    // The tensors that a run takes again, to find the work that it must follow. One stands for all that are alike.
+    std::vector<Argument> ordered;
+    std::vector<Callback> after_writes;
+  };
+
   // `keywords` are the options that every transfer takes.
-  Request(const nb::kwargs &keywords, bool non_blocking);
+  Request(const nb::kwargs &keywords, Mode mode = Mode::blocking);
   Request(const Request &) = delete;
   Request &operator=(const Request &) = delete;
 
@@ -21,6 +46,10 @@ public:
   const dlf_tensor *source(nb::handle object, const char *name, ptrdiff_t item = -1);
   // None gives NULL.
   const dlf_tensor *index(nb::handle object, const char *name);
+  // In place of those, for a run of a plan.
+  void repeat(const Prepared &prepared);
+  // Keeps an object alive until the transfer has ended.
+  void hold(nb::handle object);
 
   // Once every tensor is taken: completes the options for a source with `ndim` axes, from which negative axes count
   // back, and orders the transfer after the work on its tensors.
@@ -29,41 +58,39 @@ public:
   dlf_options &describe(int32_t ndim);
   // Stands in for `ndim` where the source has yet to arrive: `axes` names each of its axes.
   int32_t axis_count() const;
-  dlf_event **done() { return non_blocking_ ? &done_ : nullptr; }
+  dlf_event **done() { return mode_ == Mode::non_blocking || mode_ == Mode::background ? &done_ : nullptr; }
 
   // The source of a call that has no other tensor but its factors, for a result to share.
   MemoryRef share_source();
   void result(MemoryRef memory) { operands_.all.push_back({Role::destination, std::move(memory)}); }
   // After the library's call has succeeded: the transfer's Event, or None if it was blocking.
   nb::object finish();
+  // In place of that, once the library has made a plan.
+  Prepared prepared();
 
 private:
-  // A function of a producer's row, and the tensor to call it with.
-  struct Callback {
-    nb::object function, tensor;
-  };
-
+  void read(const nb::kwargs &keywords);
+  std::optional<Stream> stream_argument(nb::handle stream, const char *name);
   const dlf_tensor *take(nb::handle object, Role role, Name name);
   // Notes what the library of `object` needs. Says whether the tensor is ordered by that library's current stream.
   bool involve(nb::handle object, const ProducerRef &producer, const dlf_tensor *tensor, Role role);
   const dlf_tensor *factor(nb::handle object, const char *name);
-  std::optional<Stream> &given_stream(Role role) {
-    return role == Role::source && source_stream_ ? source_stream_ : stream_;
-  }
-  void follow_writes();
+  void remember(Prepared::Argument argument, bool is_waited_for);
 
   dlf_options options_{.struct_size = sizeof(dlf_options)};
-  bool non_blocking_;
-  std::optional<Stream> stream_, source_stream_; // as the caller gave them
+  Mode mode_;
+  Streams given_;
   std::optional<std::vector<int32_t>> axes_;
   ContextRef run_on_;
   nb::handle scale_ = Py_None, bias_ = Py_None;
 
   Operands operands_;
-  bool has_written_operand_ = false; // some Tensor has had a non-blocking write
-  nb::object origin_;                // of the last source, if its library has to hear of each transfer
+  std::shared_ptr<Operands> repeated_; // a plan's, which stand in for those
+  std::vector<std::shared_ptr<void>> held_;
+  nb::object origin_; // of the last source, if its library has to hear of each transfer
   LibraryStreams library_streams_;
   std::vector<Callback> waits_, after_writes_;
+  std::vector<Prepared::Argument> remembered_;
 
   LibraryStreams::Choice chosen_;
   dlf_event *done_ = nullptr;

@@ -65,7 +65,7 @@ void Tensor::settle(std::optional<Stream> stream) const {
     last->precede(stream);
   const ByteRange bytes = bytes_of(memory->view());
   for (const EventRef &event : Event::running([&](Event &other) {
-         return &other != last.get() && !(stream && other.precedes(*stream)) && other.writes(bytes);
+         return &other != last.get() && !(stream && other.precedes(*stream)) && other.conflicts_with(bytes, false);
        }))
     event->precede(stream);
 }
@@ -110,7 +110,7 @@ void bind_tensor(nb::module_ &module) {
           "address", [](const Tensor &self) { return self.memory->address(); }, "Where the first element lies.")
       .def_prop_ro(
           "event", [](const Tensor &self) { return self.memory->root().written; },
-          "The Event of the last non-blocking transfer into this tensor, or None.")
+          "The Event of the last non-blocking or background transfer into this tensor, or None.")
       .def("record_stream", record_stream, "stream"_a,
            "Lets the tensor be dropped while work on `stream` still uses its address. from_dlpack needs no such call.")
       .def("__dlpack__", export_capsule, nb::kw_only(), "stream"_a = nb::none(), "max_version"_a = nb::none(),

@@ -1,7 +1,5 @@
 #include "transfer.hpp"
 
-#include "request.hpp"
-
 #include <array>
 #include <span>
 
@@ -10,15 +8,16 @@ namespace {
 
 using namespace nb::literals;
 
-Tensor to(nb::handle x, nb::handle device, nb::handle dtype, bool copy, bool non_blocking, const nb::kwargs &keywords) {
+Tensor to(nb::handle x, nb::handle device, nb::handle dtype, bool copy, bool non_blocking, bool background,
+          const nb::kwargs &keywords) {
   ContextRef context = context_of(device);
-  Request request(keywords, non_blocking);
+  Request request(keywords, mode_of(non_blocking, background));
   request.destination(context.get());
   const dlf_tensor *source = request.source(x, "x");
   dlf_options &options = request.options(source->dl_tensor.ndim);
   if (!dtype.is_none())
     options.dtype = dtype_of(dtype);
-  if (!copy && !non_blocking)
+  if (!copy && !request.done())
     return Tensor(move_to(request.share_source(), context.get(), options));
   MemoryRef result = clone_to(source, context.get(), options, request.done());
   request.result(result);
@@ -39,36 +38,31 @@ bool is_brief(const DLTensor &view) {
   return elements <= brief_elements;
 }
 
-nb::object copy(nb::handle dst, nb::handle src, bool non_blocking, const nb::kwargs &keywords) {
-  Request request(keywords, non_blocking);
+nb::object copy(nb::handle dst, nb::handle src, bool non_blocking, bool background, const nb::kwargs &keywords) {
+  Request request(keywords, mode_of(non_blocking, background));
   const dlf_tensor *to = request.destination(dst, "dst");
   const dlf_tensor *from = request.source(src, "src");
   const dlf_options &options = request.options(from->dl_tensor.ndim);
   auto call = [&] { return dlf_copy(to, from, &options, request.done()); };
-  bool may_wait =
-      options.stream || (options.flags & DLF_SOURCE_STREAM) != 0 || options.run_on || options.scale || options.bias;
+  bool may_wait = options.stream || (options.flags & (DLF_SOURCE_STREAM | DLF_BACKGROUND)) != 0 || options.run_on ||
+                  options.scale || options.bias;
   check(!may_wait && is_brief(from->dl_tensor) && is_brief(to->dl_tensor) ? call() : without_gil(call));
   return request.finish();
 }
 
-nb::object copy_batch(nb::handle dsts, nb::handle srcs, bool non_blocking, const nb::kwargs &keywords) {
-  Request request(keywords, non_blocking);
-  std::vector<const dlf_tensor *> to, from;
-  for (nb::handle dst : in_order(dsts, "dsts", "a sequence of tensors"))
-    to.push_back(request.destination(dst, "dsts", std::ssize(to)));
-  from.reserve(to.size());
-  for (nb::handle src : in_order(srcs, "srcs", "a sequence of tensors"))
-    from.push_back(request.source(src, "srcs", std::ssize(from)));
-  if (to.size() != from.size())
-    invalid("dsts has {} tensors and srcs has {}; they must pair up", to.size(), from.size());
-  const dlf_options &options = request.options(from.empty() ? 0 : from.front()->dl_tensor.ndim);
-  check(without_gil([&] { return dlf_copy_batch(to.size(), to.data(), from.data(), &options, request.done()); }));
+nb::object copy_batch(nb::handle dsts, nb::handle srcs, bool non_blocking, bool background,
+                      const nb::kwargs &keywords) {
+  Request request(keywords, mode_of(non_blocking, background));
+  const Batch batch(request, dsts, srcs);
+  const dlf_options &options = request.options(batch.ndim());
+  check(without_gil(
+      [&] { return dlf_copy_batch(batch.to.size(), batch.to.data(), batch.from.data(), &options, request.done()); }));
   return request.finish();
 }
 
 nb::object copy_indexed(nb::handle dst, nb::handle src, nb::handle dst_index, nb::handle src_index, bool non_blocking,
-                        const nb::kwargs &keywords) {
-  Request request(keywords, non_blocking);
+                        bool background, const nb::kwargs &keywords) {
+  Request request(keywords, mode_of(non_blocking, background));
   const dlf_tensor *to = request.destination(dst, "dst");
   const dlf_tensor *from = request.source(src, "src");
   const dlf_tensor *to_index = request.index(dst_index, "dst_index");
@@ -79,7 +73,7 @@ nb::object copy_indexed(nb::handle dst, nb::handle src, nb::handle dst_index, nb
 }
 
 nb::str explain(nb::handle dst, nb::handle src, const nb::kwargs &keywords) {
-  Request request(keywords, false);
+  Request request(keywords);
   const dlf_tensor *to = request.destination(dst, "dst");
   const dlf_tensor *from = request.source(src, "src");
   const dlf_options &options = request.describe(from->dl_tensor.ndim);
@@ -90,16 +84,30 @@ nb::str explain(nb::handle dst, nb::handle src, const nb::kwargs &keywords) {
 
 } // namespace
 
+Batch::Batch(Request &request, nb::handle dsts, nb::handle srcs) {
+  for (nb::handle dst : in_order(dsts, "dsts", "a sequence of tensors"))
+    to.push_back(request.destination(dst, "dsts", std::ssize(to)));
+  from.reserve(to.size());
+  for (nb::handle src : in_order(srcs, "srcs", "a sequence of tensors"))
+    from.push_back(request.source(src, "srcs", std::ssize(from)));
+  if (to.size() != from.size())
+    invalid("dsts has {} tensors and srcs has {}; they must pair up", to.size(), from.size());
+}
+
 void bind_transfers(nb::module_ &module) {
-  module.def("to", to, "x"_a.none(), "device"_a.none(), nb::kw_only(), "dtype"_a = nb::none(), "copy"_a = false,
-             "non_blocking"_a = false, "options"_a,
-             "Gives `x` as a dense row-major Tensor on `device`, with the options of copy().\n\n"
-             "It shares the memory of `x` where nothing has to change, unless `copy` or `non_blocking` is set.");
-  module.def("copy", copy, "dst"_a.none(), "src"_a.none(), nb::kw_only(), "non_blocking"_a = false, "options"_a,
+  module.def(
+      "to", to, "x"_a.none(), "device"_a.none(), nb::kw_only(), "dtype"_a = nb::none(), "copy"_a = false,
+      "non_blocking"_a = false, "background"_a = false, "options"_a,
+      "Gives `x` as a dense row-major Tensor on `device`, with the options of copy().\n\n"
+      "It shares the memory of `x` where nothing has to change, unless `copy`, `non_blocking` or `background` is set.");
+  module.def("copy", copy, "dst"_a.none(), "src"_a.none(), nb::kw_only(), "non_blocking"_a = false,
+             "background"_a = false, "options"_a,
              R"(Copies `src` into `dst`, converting its type. Strides are free, and the two may overlap.
 
-It has finished on return, unless `non_blocking` is set: it then returns an Event.
+It has finished on return, unless one of the first two options is set: it then returns an Event.
 
+non_blocking: a transfer among a GPU's memory and pinned memory is only queued, and later work on its stream follows it.
+background: any transfer returns at once. Other libraries follow it only once the Event is waited for or ordered.
 axes: result axis i is source axis axes[i], as in numpy.transpose.
 scale, bias: result = source * scale + bias, in float32. Numbers, lists or float32 tensors that broadcast.
 saturate: overflow gives the largest finite value, and integers clamp.
@@ -107,11 +115,12 @@ round: floats become integers by rounding to nearest even, not by truncating.
 run_on: the context, such as a partition, that runs the kernels.
 stream: orders the transfer. None is the current stream of each tensor's library, and -1 says that they are ready.
 source_stream: orders the source, where that needs a stream of its own.)");
-  module.def("copy_batch", copy_batch, "dsts"_a, "srcs"_a, nb::kw_only(), "non_blocking"_a = false, "options"_a,
+  module.def("copy_batch", copy_batch, "dsts"_a, "srcs"_a, nb::kw_only(), "non_blocking"_a = false,
+             "background"_a = false, "options"_a,
              "Copies each of `srcs` into its partner in `dsts`, with the options of copy().\n\n"
              "The result is as if every source had been read first. Destinations that share a byte are refused.");
   module.def("copy_indexed", copy_indexed, "dst"_a.none(), "src"_a.none(), nb::kw_only(), "dst_index"_a = nb::none(),
-             "src_index"_a = nb::none(), "non_blocking"_a = false, "options"_a,
+             "src_index"_a = nb::none(), "non_blocking"_a = false, "background"_a = false, "options"_a,
              "dst[dst_index[i]] = src[src_index[i]], with the options of copy().\n\n"
              "An index is a list, or an int32 or int64 tensor with one axis. None is 0, 1, 2, ...");
   module.def("explain", explain, "dst"_a.none(), "src"_a.none(), "options"_a,

@@ -1,8 +1,16 @@
-// dlferry.to, the copies and explain.
+// The calls that copy tensors.
 #pragma once
-#include "call.hpp"
+#include "request.hpp"
 
 namespace dlf::python {
+
+// The pairs of a batch, which the request holds.
+struct Batch {
+  Batch(Request &request, nb::handle dsts, nb::handle srcs);
+  int32_t ndim() const { return from.empty() ? 0 : from.front()->dl_tensor.ndim; }
+
+  std::vector<const dlf_tensor *> to, from;
+};
 
 void bind_transfers(nb::module_ &module);
 

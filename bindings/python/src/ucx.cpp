@@ -122,7 +122,7 @@ Connection connect(const nb::str &host, nb::handle port, const nb::str &token, T
 
 void send(const Connection &self, nb::handle x, nb::handle dtype, Timeout timeout, const nb::kwargs &keywords) {
   auto connection = self.retain();
-  Request request(keywords, false);
+  Request request(keywords);
   const dlf_tensor *source = request.source(x, "x");
   dlf_options &options = request.options(source->dl_tensor.ndim);
   if (!dtype.is_none())
@@ -134,7 +134,7 @@ Tensor receive(const Connection &self, nb::handle device, nb::handle dtype, Time
                const nb::kwargs &keywords) {
   auto connection = self.retain();
   ContextRef context = context_of(device);
-  Request request(keywords, false);
+  Request request(keywords);
   request.destination(context.get());
   dlf_options &options = request.options(request.axis_count());
   if (!dtype.is_none())
@@ -147,7 +147,7 @@ Tensor receive(const Connection &self, nb::handle device, nb::handle dtype, Time
 
 void receive_into(const Connection &self, nb::handle dst, Timeout timeout, const nb::kwargs &keywords) {
   auto connection = self.retain();
-  Request request(keywords, false);
+  Request request(keywords);
   const dlf_tensor *to = request.destination(dst, "dst");
   const dlf_options &options = request.options(request.axis_count());
   meet(timeout, signal_interval,

@@ -159,6 +159,34 @@ def test_a_copy_is_captured_on_the_current_stream(cuda, streams, library, ours):
     assert holds(tensors["dst"], 7)
 
 
+def test_each_run_of_a_plan_follows_the_stream_that_is_current_then(cuda, streams, library):
+    srcs, dsts = ([library.array(filled(0)) for _ in range(3)] for _ in range(2))
+    plan = dlferry.prepare(dsts, srcs)
+    for value, (current, named) in enumerate([(streams[0], None), (streams[1], None), (streams[0], streams[1])], 1):
+        with library.stream(current):
+            srcs[2].fill(value)
+            plan.run(stream=named)
+        assert holds(dsts[2].tensor, value)
+
+    with library.stream(streams[0]), cuda.capture(streams[0]) as replay:
+        plan.run(non_blocking=True)
+    dlferry.copy(srcs[1].tensor, filled(9))
+    replay()
+    assert holds(dsts[1].tensor, 9)
+
+
+def test_a_background_transfer_follows_the_current_stream_without_waiting(streams, gate, library):
+    src, dst = library.array(filled(0)), np.zeros((4, 8))
+    gate.hold(streams[0])
+    with library.stream(streams[0]):
+        src.fill(7)
+        event = dlferry.copy(dst, src, background=True)
+    assert not event.done
+    gate.open()
+    assert event.wait()
+    assert (dst == 7).all()
+
+
 def test_a_blocking_copy_is_refused_with_the_capture_intact(cuda, streams, library):
     dst, src = library.array(filled(0)), library.array(filled(1))
     with library.stream(streams[0]), cuda.capture(streams[0]) as replay:

@@ -70,6 +70,9 @@ def test_a_transfer_is_ordered_with_the_sycl_queue_of_dpctl_and_of_pytorch():
                 self.array = array
             def __dlpack__(self, **options):
                 return self.array.__dlpack__(**options)
+        class dpnp_array:
+            __module__, __init__, __dlpack__ = "dpnp.dpnp_array", Tensor.__init__, Tensor.__dlpack__
+            sycl_queue = property(lambda self: self.array.sycl_queue)
         x, y = dpt.zeros(1 << 20, dtype="int32"), dpt.zeros(1 << 20, dtype="int32")
         sys.modules["torch"] = Names(
             Tensor=Tensor,
@@ -79,7 +82,7 @@ def test_a_transfer_is_ordered_with_the_sycl_queue_of_dpctl_and_of_pytorch():
             xpu=Names(current_stream={"xpu:0": Names(synchronize=x.sycl_queue.wait)}.get),
         )
 
-        for turn, form in enumerate([lambda array: array, Tensor] * 6, 1):
+        for turn, form in enumerate([lambda array: array, Tensor, dpnp_array] * 4, 1):
             for _ in range(20):
                 x += 1
             assert (np.asarray(dlferry.to(form(x), "cpu")) == 20 * turn).all()

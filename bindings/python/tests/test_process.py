@@ -122,6 +122,14 @@ def test_exit_is_clean_with_daemon_threads_in_pythons_hands(call):
     """)
 
 
+def test_exit_is_clean_with_background_transfers_in_flight():
+    run_program("""if True:
+        import numpy as np, dlferry
+        for _ in range(8):
+            dlferry.copy(np.empty((1024, 1024)), np.ones((1024, 1024), np.int8).T, background=True)
+    """)
+
+
 def test_the_package_needs_no_numpy():
     run_program("""if True:
         import sys

@@ -98,6 +98,18 @@ def test_a_tensorflow_tensor_is_immutable_and_is_given_no_stream(cuda):
     assert x.streams == [None, None]
 
 
+def test_an_arrow_array_is_immutable():
+    x = type("Int8Array", (type("Array", (Foreign,), {"__module__": "pyarrow.lib"}),), {})(dlferry.empty(2, "int8"))
+    with pytest.raises(InvalidArgumentError, match="read-only"):
+        dlferry.copy(x, b"ab")
+
+
+def test_astropys_masks_are_refused():
+    masked = type("MaskedNDArray", (np.ndarray,), {"__module__": "astropy.utils.masked.core", "mask": np.array([0, 1])})
+    with pytest.raises(InvalidArgumentError, match="masked elements"):
+        dlferry.to(np.ones(2).view(masked), "cpu")
+
+
 SEVEN = np.float32([7])
 WRITES = {
     "copy": lambda x: dlferry.copy(x, SEVEN),
@@ -105,6 +117,7 @@ WRITES = {
     "a batch": lambda x: dlferry.copy_batch([np.ones(1), x], [SEVEN, SEVEN]),
     "indexed": lambda x: dlferry.copy_indexed(x, SEVEN, dst_index=[0]),
     "an alias": lambda x: dlferry.copy(dlferry.to(dlferry.to(x, "cpu"), "cpu"), SEVEN),
+    "a plan": lambda x: dlferry.prepare(x, SEVEN).run(),
     "an array": lambda x: dlferry.to_array(SEVEN).read(x),
 }
 
@@ -124,6 +137,7 @@ def test_autograd_is_not_disturbed_by_a_read_or_a_refusal(torch):
     loss = (w * x).sum()
     dlferry.copy(np.ones(1), x)
     dlferry.explain(x, SEVEN)
+    dlferry.prepare(x, SEVEN)
     with pytest.raises(InvalidArgumentError):
         dlferry.copy(x, np.ones(2))
     loss.backward()

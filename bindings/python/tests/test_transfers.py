@@ -68,7 +68,13 @@ def test_to_copies_only_when_it_must_or_is_asked(memory):
     tensor = dlferry.to(np.arange(6, dtype=np.int32).reshape(2, 3), memory)
     assert dlferry.to(tensor, memory).address == tensor.address
     assert dlferry.to(tensor, memory, dtype="int32", axes=(0, 1)).address == tensor.address
-    for change in ({"copy": True}, {"non_blocking": True}, {"dtype": "int64"}, {"axes": (1, 0)}, {"scale": 1}):
+    for change in (
+        {"copy": True},
+        {"non_blocking": True},
+        {"dtype": "int64"},
+        {"axes": (1, 0)},
+        {"scale": 1, "dtype": "int32"},
+    ):
         assert dlferry.to(tensor, memory, **change).address != tensor.address
 
 
@@ -134,3 +140,43 @@ def test_views_that_interleave_without_touching_do_not_count_as_overlapping():
     x = np.zeros((4096, 4096), np.uint8)
     assert "overlap" not in dlferry.explain(x[:2048, :2048], x[::2, 2048:])
     assert "overlap" in dlferry.explain(x[:2048, :2048], x[::2, 2047:-1])
+
+
+def test_a_batch_reads_every_source_first_and_refuses_destinations_that_collide():
+    rows = np.arange(3).repeat(4).reshape(3, 4)
+    dlferry.copy_batch([rows[1], rows[2]], [rows[0], rows[1]])
+    assert rows[:, 0].tolist() == [0, 0, 1]
+    with pytest.raises(dlferry.InvalidArgumentError):
+        dlferry.copy_batch([rows[0, :3], rows[0, 2:]], [np.ones(3), np.ones(2)])
+    assert not rows[0].any()
+
+
+def test_an_indexed_copy_takes_views_that_interleave_and_its_last_repeated_entry_wins():
+    a = np.arange(15000).reshape(3000, 5)
+    expected = a[::2, 0::4].copy()
+    dlferry.copy_indexed(a[:1500, 1:3], a[::2, 0::4], src_index=range(1500))
+    np.testing.assert_array_equal(a[:1500, 1:3], expected)
+    dst = np.zeros(2)
+    dlferry.copy_indexed(dst, np.array([1, 2, 3]), dst_index=[0, 0, 1])
+    assert dst.tolist() == [2, 3]
+
+
+def test_a_bad_index_on_the_gpu_is_reported_once_and_minus_one_is_padding(cuda):
+    src, dst = dlferry.to(np.int32([1, 2, 3]), "cuda"), dlferry.to(np.int32([0, 0]), "cuda")
+    padded, bad = (dlferry.to(np.int32(index), "cuda") for index in ([1, -1], [1, 7]))
+    dlferry.copy_indexed(dst, src, src_index=padded)
+    with pytest.raises(dlferry.InvalidArgumentError, match="index"):
+        dlferry.copy_indexed(dst, src, src_index=bad)
+    event = dlferry.copy_indexed(dst, src, src_index=bad, non_blocking=True)
+    cuda("cuCtxSynchronize")
+    with pytest.raises(dlferry.InvalidArgumentError, match="index"):
+        dst.__dlpack__()
+    assert on_host(dst).tolist() == [2, 0]
+    with pytest.raises(dlferry.InvalidArgumentError, match="index"):
+        event.wait()
+
+
+def test_scaled_integers_need_a_type():
+    for options in {}, {"copy": True}:
+        with pytest.raises(dlferry.InvalidArgumentError, match="dtype"):
+            dlferry.to(np.uint8([200]), "cpu", scale=1 / 255, **options)
