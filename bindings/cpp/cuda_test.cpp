@@ -198,3 +198,106 @@ TEST_CASE("A view of a context that was reset says so") {
   must(cu().cuDevicePrimaryCtxReset(1));
   CHECK_FAILS(device_lost, "", values_of<int>(part));
 }
+
+TEST_CASE("A bad index on the GPU comes from the call, or from the end of its event") {
+  const Context gpu("cuda");
+  const Ints entries{1, 7};
+  const Tensor source = clone(Tensor(matrix), gpu), index = clone(Tensor(entries), gpu), result = clone(index, gpu);
+  CHECK_FAILS(invalid_argument, "index", copy_indexed(result, nullptr, source, &index));
+  CHECK_FAILS(invalid_argument, "index", (void)copy_indexed_async(result, nullptr, source, &index));
+}
+
+TEST_CASE("The event of a captured transfer ends without a failure") {
+  const Context gpu("cuda");
+  const Tensor source = clone(Tensor(matrix), gpu), result(gpu, dtype_of<int32_t>, {6});
+  const Plan plan = Plan::copy(result, source);
+  const Stream stream(gpu);
+  const suite::Current current(static_cast<CUcontext>(gpu.native()));
+  auto *const native = static_cast<CUstream>(stream.native());
+  must(cu().cuStreamBeginCapture(native, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
+  CHECK_NOTHROW((void)plan.run_async({.stream = native}));
+  CUgraph graph = nullptr;
+  must(cu().cuStreamEndCapture(native, &graph));
+  must(cu().cuGraphDestroy(graph));
+}
+
+TEST_CASE("A plan reads its indexes and factors afresh") {
+  const Context gpu("cuda");
+  Ints entries{5, 0}, rows(2), first(6), second(6);
+  std::array scale{1.F};
+  const Tensor index(entries), scales(scale);
+  const Plan gather = Plan::copy_indexed(Tensor(rows), nullptr, clone(Tensor(matrix), gpu), &index, {.scale = &scales});
+  gather.run();
+  CHECK(rows == Ints{6, 1});
+  entries[0] = 1;
+  scale[0] = 10;
+  gather.run_async({.background = true}).wait();
+  CHECK(rows == Ints{20, 10});
+  CHECK_FALSE(gather.explain().empty());
+  CHECK_FAILS(invalid_argument, "", gather.run({.round = true}));
+  CHECK_FAILS(invalid_argument, "stream", Plan::copy(Tensor(rows), index, {.stream = gpu.stream()}));
+
+  Plan::copy_batch({{Tensor(first), Tensor(matrix)}, {Tensor(second), Tensor(transposed)}}).run();
+  CHECK((first == matrix && second == transposed));
+}
+
+TEST_CASE("A plan's tensors live until it is gone and its runs have ended") {
+  const Context gpu("cuda");
+  const Tensor result(gpu, dtype_of<int32_t>, {6});
+  std::atomic<bool> freed = false;
+  Plan plan = Plan::copy(result, watched(matrix, freed));
+  const Gate gate(gpu);
+  Event event = plan.run_async({.stream = gpu.stream()});
+  plan = {};
+  CHECK_FALSE(freed);
+  gate.open();
+  CHECK(values_of<int>(result) == matrix);
+  event = {};
+  CHECK(freed);
+}
+
+TEST_CASE("A background transfer returns at once, and keeps its tensors and its array") {
+  const Context gpu("cuda");
+  const Options options{.stream = gpu.stream(), .background = true};
+  auto memory = std::make_shared<Ints>(6);
+  const Tensor result = Tensor::wrap(memory->data(), {kDLCPU, 0}, {.dtype = dtype_of<int32_t>, .shape = {6}}, memory);
+  Tensor source = clone(Tensor(matrix), gpu);
+  Array array(gpu, {.format = array_format_for(dtype_of<int32_t>, 1), .width = 6});
+  array.write_async(source, {}, options).wait();
+  CHECK_FAILS(invalid_argument, "BACKGROUND", copy(result, source, options));
+  const Gate gate(gpu);
+  Event event;
+  SECTION("copy") { event = copy_async(result, source, options); }
+  SECTION("array") { event = array.read_async(result, {}, options); }
+  source = {};
+  array = {};
+  CHECK_FALSE(event.wait(1ms));
+  CHECK_FAILS(invalid_argument, "background", event.detach());
+  gate.open();
+  CHECK(std::ranges::equal(result.span<int32_t>(), matrix));
+  CHECK(census().misuses == 0);
+}
+
+TEST_CASE("A stream of one's own runs while another is held up, and is freed") {
+  const Context gpu("cuda");
+  const Tensor source = clone(Tensor(matrix), gpu), pinned(Context("cuda_host"), dtype_of<int32_t>, {6});
+  Stream stream(gpu);
+  const Gate gate(gpu);
+  copy_async(pinned, source, {.stream = stream.native()}).detach();
+  stream.wait();
+  CHECK(std::ranges::equal(pinned.span<int32_t>(), matrix));
+  gate.open();
+  const int64_t streams = census().streams;
+  stream = {};
+  CHECK(census().streams == streams - 1);
+  CHECK_THROWS_AS(Stream(Context("cpu")), Error);
+}
+
+TEST_CASE("Memory that a consumer releases is not reused while its stream may read it") {
+  const Context gpu("cuda");
+  gpu.trim();
+  dlf_tensor *given = Tensor(gpu, float16, {6}).release();
+  const void *address = given->dl_tensor.data;
+  dlf_tensor_release(given);
+  CHECK(Tensor(gpu, float16, {6}).get()->dl_tensor.data != address);
+}

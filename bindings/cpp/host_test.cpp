@@ -19,7 +19,7 @@ template <class... T>
 constexpr bool move_only = ((!std::is_copy_constructible_v<T> && !std::is_copy_assignable_v<T> &&
                              std::is_nothrow_move_constructible_v<T> && std::is_nothrow_move_assignable_v<T>) &&
                             ...);
-static_assert(move_only<Context, Tensor, Array>);
+static_assert(move_only<Context, Tensor, Array, Plan, Stream>);
 static_assert(std::movable<Pair> && !std::is_copy_constructible_v<Event> && std::is_move_assignable_v<Event>);
 static_assert(std::constructible_from<Tensor, Ints &> && std::constructible_from<Tensor, std::span<const float>>);
 static_assert(!std::constructible_from<Tensor, Ints> && !std::constructible_from<Tensor, std::vector<void *> &>);
@@ -66,6 +66,23 @@ TEST_CASE("A batch can be built from views that are gone before it runs") {
   copy_batch(pairs);
   CHECK(rows == Ints{5, 6, 3, 4, 1, 2});
   CHECK_FAILS(invalid_argument, "empty", Pair(Tensor(rows), Tensor()));
+}
+
+TEST_CASE("A batch reads its sources first, and refuses destinations that collide") {
+  Ints rows{0, 1, 2};
+  const auto row = [&](size_t i) { return Tensor(std::span(rows).subspan(i, 1)); };
+  copy_batch({{row(1), row(0)}, {row(2), row(1)}});
+  CHECK_FAILS(invalid_argument, "", copy_batch({{row(0), row(1)}, {row(0), row(2)}}));
+  CHECK(rows == Ints{0, 0, 1});
+}
+
+TEST_CASE("Scaled integers need a type, and a mask is no index") {
+  const std::array half{0.5F};
+  const std::array mask{true, false};
+  const Tensor scale(half), index(mask);
+  Ints two(2);
+  CHECK_FAILS(invalid_argument, "dtype", clone(Tensor(matrix), Context("cpu"), {.scale = &scale}));
+  CHECK_FAILS(invalid_argument, "bool", copy_indexed(Tensor(two), nullptr, Tensor(matrix), &index));
 }
 
 TEST_CASE("Axes that were cleared are none") {

@@ -22,6 +22,7 @@ const (
 	dlfSaturate     = 1
 	dlfRound        = 2
 	dlfSourceStream = 4
+	dlfBackground   = 8
 )
 
 type dlTensor struct {

@@ -61,7 +61,7 @@ func TestConstantsHaveTheListedValues(t *testing.T) {
 		"DLF_ERROR_DISCONNECTED": int(ErrDisconnected), "DLF_SATURATE": dlfSaturate, "DLF_ROUND": dlfRound,
 		"DLF_SOURCE_STREAM": dlfSourceStream, "DLF_STREAM_NONE": int(none), "DLF_CUDA_PARTITION_NONE": int(WholeDevice),
 		"DLF_CUDA_PARTITION_GREEN": int(Green), "DLF_CUDA_PARTITION_EXEC_AFFINITY": int(ExecAffinity),
-		"DLF_STREAM_ANY": int(anyStream),
+		"DLF_STREAM_ANY": int(anyStream), "DLF_BACKGROUND": dlfBackground,
 	}
 	for _, line := range listed("VALUE") {
 		// Only plugins' authors need DLF_PLUGIN_*.

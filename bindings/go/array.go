@@ -104,16 +104,34 @@ func (c *call) origin(o Origin) uintptr {
 func (a *Array) Write(src *Tensor, origin Origin, options *Options) error {
 	c := begin()
 	defer c.end()
+	return c.writeArray(a, src, origin, options, 0)
+}
+
+// WriteAsync returns before an [Array.Write] has finished only if that runs in the Background.
+func (a *Array) WriteAsync(src *Tensor, origin Origin, options *Options) (*Event, error) {
+	return start(func(c *call, done uintptr) error { return c.writeArray(a, src, origin, options, done) })
+}
+
+func (c *call) writeArray(a *Array, src *Tensor, origin Origin, options *Options, done uintptr) error {
 	return c.do(dlfCudaArrayWrite, use(c, "the array", a), c.origin(origin), c.tensor("src", src),
-		c.transferOptions(options), 0)
+		c.transferOptions(options, src), done)
 }
 
 // Read fills dst from the box that it covers from origin, and has finished on return.
 func (a *Array) Read(dst *Tensor, origin Origin, options *Options) error {
 	c := begin()
 	defer c.end()
-	return c.do(dlfCudaArrayRead, c.tensor("dst", dst), use(c, "the array", a), c.origin(origin),
-		c.transferOptions(options), 0)
+	return c.readArray(a, dst, origin, options, 0)
+}
+
+// ReadAsync is to [Array.Read] as [Array.WriteAsync] is to [Array.Write].
+func (a *Array) ReadAsync(dst *Tensor, origin Origin, options *Options) (*Event, error) {
+	return start(func(c *call, done uintptr) error { return c.readArray(a, dst, origin, options, done) })
+}
+
+func (c *call) readArray(a *Array, dst *Tensor, origin Origin, options *Options, done uintptr) error {
+	return c.do(dlfCudaArrayRead, c.destination("dst", dst), use(c, "the array", a), c.origin(origin),
+		c.transferOptions(options), done)
 }
 
 // Texture returns a CUtexObject, which the array owns.

@@ -15,9 +15,10 @@ type call struct {
 	memory  []*resource // tensors, which asynchronous work goes on using
 	handles []*resource // the rest, which the library needs only until it returns
 
-	async     bool
-	written   []region // by an asynchronous call
-	unsettled []region // those of a blocking call's tensors that an asynchronous one has written
+	kind         callKind
+	keepsHandles bool     // its asynchronous work needs them too
+	used         []region // where there may be writes to wait for, in a blocking call or a plan
+	written      []region // by asynchronous work or a plan
 
 	// Every pin takes a lock, so structs and shapes are written here instead. The library is handed this memory as an
 	// argument, which needs no pin.
@@ -25,6 +26,14 @@ type call struct {
 	spare     []uint64
 	arguments [8]uintptr
 }
+
+type callKind int
+
+const (
+	blocking callKind = iota
+	asynchronous
+	preparing
+)
 
 var calls = sync.Pool{New: func() any { return new(call) }}
 
@@ -37,7 +46,7 @@ func begin() *call {
 func (c *call) end() {
 	c.pinner.Unpin()
 	c.err, c.spare, c.memory, c.handles = nil, nil, releaseAll(c.memory), releaseAll(c.handles)
-	c.async, c.written, c.unsettled = false, nil, nil
+	c.kind, c.keepsHandles, c.used, c.written = blocking, false, nil, nil
 	calls.Put(c)
 }
 
@@ -151,8 +160,8 @@ func (c *call) tensor(name string, t *Tensor) uintptr {
 	if t.slice != nil {
 		c.pinner.Pin(t.slice)
 	}
-	if writes := t.memory().writes.Load(); writes != nil && !c.async {
-		c.unsettled = append(c.unsettled, region{writes, t.addresses()})
+	if c.kind == preparing || c.kind == blocking && t.memory().writes.Load() != nil {
+		c.used = append(c.used, t.region())
 	}
 	if t.original != 0 {
 		return t.original
@@ -168,12 +177,8 @@ func (c *call) tensor(name string, t *Tensor) uintptr {
 // destination is tensor for one that the call writes.
 func (c *call) destination(name string, t *Tensor) uintptr {
 	native := c.tensor(name, t)
-	if c.async && c.err == nil {
-		writes := &t.memory().writes
-		if writes.Load() == nil {
-			writes.CompareAndSwap(nil, new(pendingWrites))
-		}
-		c.written = append(c.written, region{writes.Load(), t.addresses()})
+	if c.kind != blocking && c.err == nil {
+		c.written = append(c.written, t.region())
 	}
 	return native
 }

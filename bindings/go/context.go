@@ -3,16 +3,6 @@ package dlferry
 // A Context is a place where tensors live. They keep their memory, whatever contexts are closed.
 type Context struct{ handle }
 
-// A Stream is a device's own handle for a queue of work, such as a CUstream. Zero is CUDA's legacy default stream.
-type Stream uintptr
-
-// NoStream says that the tensors are ready, so that a transfer waits for no stream.
-const NoStream = ^Stream(0)
-
-// AnyStream stands for every stream of a tensor's GPU, even one that is gone by the tensor's release. Only
-// [Tensor.RecordStream] takes it.
-const AnyStream = ^Stream(1)
-
 // A Mechanism is what limits a CUDA context's SMs.
 type Mechanism int32
 

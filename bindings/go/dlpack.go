@@ -98,7 +98,9 @@ func (t *Tensor) Export() (unsafe.Pointer, error) {
 	c, key := begin(), lastExport.Add(1)
 	exports.Store(key, c)
 	described := c.tensor("the tensor", t)
-	c.waitForWrites()
+	if c.waitForWrites() == nil {
+		c.err = t.RecordStream(AnyStream) // DLPack gives a consumer no way to name the streams that still use it
+	}
 	native := c.wrap(described, t.orZero().layout.flags(), exportDeleter(), key)
 	if err := c.err; err != nil {
 		endExport(key)

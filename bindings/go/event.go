@@ -41,12 +41,14 @@ var (
 // start runs a transfer in a call that ends when the work does.
 func start(transfer func(c *call, done uintptr) error) (*Event, error) {
 	c, w := begin(), new(work)
-	c.async = true
+	c.kind = asynchronous
 	if err := transfer(c, pin(c, &w.event.native)); err != nil {
 		c.end()
 		return nil, err
 	}
-	c.handles = releaseAll(c.handles)
+	if !c.keepsHandles {
+		c.handles = releaseAll(c.handles)
+	}
 	w.event.free = func() { dlfEventRelease.invoke(w.event.native) }
 	written := c.written
 	w.call.Store(c)
@@ -149,11 +151,11 @@ func (e *Event) Wait(ctx context.Context) error {
 // Done says, without waiting, whether the transfer has ended, and why if it failed.
 func (e *Event) Done() (bool, error) { return e.wait(0) }
 
-// Order makes later work on stream wait for the transfer.
+// Order makes later work on stream wait for the transfer. For a staged one in the background, it is Order that waits.
 func (e *Event) Order(stream Stream) error {
 	c := begin()
 	defer c.end()
-	return c.do(dlfEventOrder, use(c, "the event", e), uintptr(stream))
+	return c.do(dlfEventOrder, use(c, "the event", e), uintptr(c.stream("the stream", stream)))
 }
 
 // Close never waits, and cancels nothing. If the transfer has already failed and nothing has said so, it does.

@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"testing"
 	"time"
+	"unsafe"
 )
 
 func TestASourceThatIsDroppedBehindAGateLivesUntilTheCopyEnds(t *testing.T) {
@@ -145,4 +146,39 @@ func TestAViewOfAContextThatWasResetSaysSo(t *testing.T) {
 	part := closing(t, must(whole.View(Layout{Shape: []int{2}})))
 	cu("cuDevicePrimaryCtxReset", 1)
 	fails(t, errorOf(ToSlice[int32](part)), ErrDeviceLost, "")
+}
+
+func TestABadIndexOnTheGPUComesFromTheCallItsEventOrItsDestination(t *testing.T) {
+	gpu := open(t, "cuda")
+	there := func(values ...int32) *Tensor { return closing(t, must(slice(values).Move(gpu, nil))) }
+	dst, src, index := there(0, 0), there(1, 2, 3), there(1, 7)
+	fails(t, CopyIndexed(dst, nil, src, index, nil), ErrInvalidArgument, "index")
+	event := must(CopyIndexedAsync(dst, nil, src, index, nil))
+	fails(t, event.Wait(t.Context()), ErrInvalidArgument, "index")
+	ok(event.Close())
+	must(CopyIndexedAsync(dst, nil, src, index, nil))
+	fails(t, errorOf(ToSlice[int32](dst)), ErrInvalidArgument, "index")
+	holds(t, dst, 2, 0)
+}
+
+func TestACapturedTransferIsNoFailure(t *testing.T) {
+	gpu := open(t, "cuda")
+	dst, src := closing(t, must(slice([]int32{1}).Move(gpu, nil))), closing(t, must(slice([]int32{2}).Move(gpu, nil)))
+	const relaxed = 2
+	graph := new(uintptr)
+	cu("cuStreamBeginCapture", uintptr(streamOf(gpu)), relaxed)
+	ok(must(CopyAsync(dst, src, &Options{Stream: streamOf(gpu)})).Close())
+	cu("cuStreamEndCapture", uintptr(streamOf(gpu)), uintptr(unsafe.Pointer(graph)))
+	cu("cuGraphDestroy", *graph)
+	holds(t, dst, 1)
+}
+
+func TestMemoryThatAConsumerReleasesIsNotReusedWhileItsStreamMayReadIt(t *testing.T) {
+	gpu := open(t, "cuda")
+	ok(gpu.Trim())
+	tensor := must(gpu.Alloc(Int32, 6))
+	address := must(tensor.Data())
+	must(Import(must(tensor.Export()))).Close()
+	tensor.Close()
+	equal(t, must(closing(t, must(gpu.Alloc(Int32, 6))).Data()) != address, true)
 }

@@ -8,18 +8,36 @@ import (
 // addresses run from a tensor's lowest to just past its highest.
 type addresses struct{ start, end uintptr }
 
-func (t *Tensor) addresses() addresses {
-	start, end := t.layout.span()
-	first := t.data + uintptr(t.layout.ByteOffset)
-	return addresses{first + uintptr(start), first + uintptr(end)}
-}
-
 func (a addresses) meets(b addresses) bool { return max(a.start, b.start) < min(a.end, b.end) }
 
 // A region is a part of the memory that a tensor shares with its views.
 type region struct {
 	writes *pendingWrites
 	addresses
+}
+
+func (t *Tensor) region() region {
+	writes := &t.memory().writes
+	if writes.Load() == nil {
+		writes.CompareAndSwap(nil, new(pendingWrites))
+	}
+	start, end := t.layout.span()
+	first := t.data + uintptr(t.layout.ByteOffset)
+	return region{writes.Load(), addresses{first + uintptr(start), first + uintptr(end)}}
+}
+
+// merged gives one region for each tensor's memory, however many views of it there are, so that a run of a large batch
+// stays cheap.
+func merged(regions []region) (result []region) {
+	places := map[*pendingWrites]int{}
+	for _, r := range regions {
+		if i, seen := places[r.writes]; seen {
+			result[i].addresses = addresses{min(result[i].start, r.start), max(result[i].end, r.end)}
+		} else {
+			places[r.writes], result = len(result), append(result, r)
+		}
+	}
+	return result
 }
 
 // pendingWrites lists the asynchronous transfers into one tensor's memory that may be running, or that have failed
@@ -72,7 +90,7 @@ func (r region) wait() error {
 
 // waitForWrites waits for the transfers that write any tensor that the call has been given so far.
 func (c *call) waitForWrites() error {
-	for _, r := range c.unsettled {
+	for _, r := range c.used {
 		if c.err == nil {
 			c.err = r.wait()
 		}

@@ -11,7 +11,7 @@ type resource struct {
 	native  uintptr      // the library's object; for a tensor, the dlf_tensor that owns its memory, if any
 	free    func()       // nil if there is nothing to free
 	cleanup runtime.Cleanup
-	writes  atomic.Pointer[pendingWrites] // for the owner of a tensor's memory, from its first asynchronous write
+	writes  atomic.Pointer[pendingWrites] // for the owner of a tensor's memory, once it is first needed
 }
 
 const (

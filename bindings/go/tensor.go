@@ -73,7 +73,12 @@ func ownTensor(native uintptr) *Tensor {
 		layout.Strides = unsafe.Slice(at[int](view.strides), view.ndim)
 	}
 	t := new(Tensor).place(view.data, view.device, layout)
-	t.original, t.resource = native, own(t, native, func() { dlfTensorRelease.invoke(native) })
+	start, end := t.layout.span()
+	tensorMemory.add(end - start)
+	t.original, t.resource = native, own(t, native, func() {
+		dlfTensorRelease.invoke(native)
+		tensorMemory.add(start - end)
+	})
 	return t
 }
 
@@ -147,12 +152,16 @@ func (t *Tensor) String() string {
 }
 
 // RecordStream lets device memory that dlferry allocated be freed while the caller's own work on it is still queued on
-// stream, which must outlive the tensor. It does nothing for other tensors.
+// stream, which must outlive the tensor unless it is from [Context.NewStream], or is [AnyStream]. It does nothing for
+// other tensors.
 func (t *Tensor) RecordStream(stream Stream) error {
 	c := begin()
 	defer c.end()
 	if c.tensor("the tensor", t); c.err != nil || t.resource.native == 0 {
 		return c.err
+	}
+	if c.stream("the stream", stream); stream.isOwn() {
+		stream = AnyStream // since it may be closed first
 	}
 	return c.do(dlfTensorRecordStream, t.resource.native, uintptr(stream))
 }

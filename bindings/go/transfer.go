@@ -23,6 +23,10 @@ type Options struct {
 	// destination's device, or to the source's if the destination is host memory.
 	Stream       Stream
 	SourceStream *Stream // orders the source in the same way
+
+	// For the Async calls: any route returns at once. Nothing follows such a transfer, not even later work on its own
+	// stream, until its event is waited for or ordered.
+	Background bool
 }
 
 var (
@@ -38,7 +42,7 @@ var (
 // blocks and names no stream, this waits for the transfers that write them.
 func (c *call) transferOptions(o *Options, sources ...*Tensor) uintptr {
 	options := c.convertOptions(o, sources...)
-	if o == nil || o.Stream == 0 && o.SourceStream == nil {
+	if c.kind == blocking && (o == nil || o.Stream == 0 && o.SourceStream == nil) {
 		c.waitForWrites()
 	}
 	return options
@@ -62,7 +66,7 @@ func (c *call) convertOptions(o *Options, sources ...*Tensor) uintptr {
 		dtype:      o.DType,
 		axisCount:  narrow[int32](c, "the number of axes", len(axes)),
 		axes:       firstAxis,
-		stream:     o.Stream,
+		stream:     c.stream("Stream", o.Stream),
 		scale:      c.optionalTensor("Scale", o.Scale),
 		bias:       c.optionalTensor("Bias", o.Bias),
 	}
@@ -72,9 +76,13 @@ func (c *call) convertOptions(o *Options, sources ...*Tensor) uintptr {
 	if o.Round {
 		options.flags |= dlfRound
 	}
+	if o.Background {
+		options.flags |= dlfBackground
+		c.keepsHandles = true
+	}
 	if o.SourceStream != nil {
 		options.flags |= dlfSourceStream
-		options.sourceStream = *o.SourceStream
+		options.sourceStream = c.stream("SourceStream", *o.SourceStream)
 	}
 	if o.RunOn != nil {
 		options.runOn = use(c, "RunOn", o.RunOn)
@@ -87,16 +95,18 @@ func (c *call) convertOptions(o *Options, sources ...*Tensor) uintptr {
 func Copy(dst, src *Tensor, options *Options) error {
 	c := begin()
 	defer c.end()
-	return c.copy(dst, src, options, 0)
+	return c.copy(dlfCopy, dst, src, options, 0)
 }
 
-// CopyAsync only queues a [Copy] among one GPU's memory and pinned memory. Any other has finished on return.
+// CopyAsync only queues a [Copy] among one GPU's memory and pinned memory. Any other has finished on return, unless
+// it runs in the Background.
 func CopyAsync(dst, src *Tensor, options *Options) (*Event, error) {
-	return start(func(c *call, done uintptr) error { return c.copy(dst, src, options, done) })
+	return start(func(c *call, done uintptr) error { return c.copy(dlfCopy, dst, src, options, done) })
 }
 
-func (c *call) copy(dst, src *Tensor, options *Options, done uintptr) error {
-	return c.do(dlfCopy, c.destination("dst", dst), c.tensor("src", src), c.transferOptions(options, src), done)
+// copy calls dlf_copy or dlf_plan_copy, whose last argument receives the event or the plan. The other two do likewise.
+func (c *call) copy(f *function, dst, src *Tensor, options *Options, result uintptr) error {
+	return c.do(f, c.destination("dst", dst), c.tensor("src", src), c.transferOptions(options, src), result)
 }
 
 // CopyBatch copies each src[i] into dst[i], as if every source had been read first. All pairs are checked before any is
@@ -104,15 +114,15 @@ func (c *call) copy(dst, src *Tensor, options *Options, done uintptr) error {
 func CopyBatch(dst, src []*Tensor, options *Options) error {
 	c := begin()
 	defer c.end()
-	return c.copyBatch(dst, src, options, 0)
+	return c.copyBatch(dlfCopyBatch, dst, src, options, 0)
 }
 
 // CopyBatchAsync is to [CopyBatch] as [CopyAsync] is to [Copy].
 func CopyBatchAsync(dst, src []*Tensor, options *Options) (*Event, error) {
-	return start(func(c *call, done uintptr) error { return c.copyBatch(dst, src, options, done) })
+	return start(func(c *call, done uintptr) error { return c.copyBatch(dlfCopyBatch, dst, src, options, done) })
 }
 
-func (c *call) copyBatch(dst, src []*Tensor, options *Options, done uintptr) error {
+func (c *call) copyBatch(f *function, dst, src []*Tensor, options *Options, result uintptr) error {
 	n := len(dst)
 	if len(src) != n {
 		return failure(ErrInvalidArgument, "dst has %d tensors, but src has %d", n, len(src))
@@ -124,7 +134,7 @@ func (c *call) copyBatch(dst, src []*Tensor, options *Options, done uintptr) err
 			return failure(cause.Code, "in pair %d, %s", i, cause.Message)
 		}
 	}
-	return c.do(dlfCopyBatch, uintptr(n), first, first+uintptr(n)*unsafe.Sizeof(first), c.transferOptions(options, src...), done)
+	return c.do(f, uintptr(n), first, first+uintptr(n)*unsafe.Sizeof(first), c.transferOptions(options, src...), result)
 }
 
 // CopyIndexed does dst[dstIndex[i]] = src[srcIndex[i]] along the first axis. An index has one axis of int32 or int64, and
@@ -133,17 +143,19 @@ func (c *call) copyBatch(dst, src []*Tensor, options *Options, done uintptr) err
 func CopyIndexed(dst, dstIndex, src, srcIndex *Tensor, options *Options) error {
 	c := begin()
 	defer c.end()
-	return c.copyIndexed(dst, dstIndex, src, srcIndex, options, 0)
+	return c.copyIndexed(dlfCopyIndexed, dst, dstIndex, src, srcIndex, options, 0)
 }
 
 // CopyIndexedAsync is to [CopyIndexed] as [CopyAsync] is to [Copy].
 func CopyIndexedAsync(dst, dstIndex, src, srcIndex *Tensor, options *Options) (*Event, error) {
-	return start(func(c *call, done uintptr) error { return c.copyIndexed(dst, dstIndex, src, srcIndex, options, done) })
+	return start(func(c *call, done uintptr) error {
+		return c.copyIndexed(dlfCopyIndexed, dst, dstIndex, src, srcIndex, options, done)
+	})
 }
 
-func (c *call) copyIndexed(dst, dstIndex, src, srcIndex *Tensor, options *Options, done uintptr) error {
-	return c.do(dlfCopyIndexed, c.destination("dst", dst), c.optionalTensor("dstIndex", dstIndex),
-		c.tensor("src", src), c.optionalTensor("srcIndex", srcIndex), c.transferOptions(options), done)
+func (c *call) copyIndexed(f *function, dst, dstIndex, src, srcIndex *Tensor, options *Options, result uintptr) error {
+	return c.do(f, c.destination("dst", dst), c.optionalTensor("dstIndex", dstIndex),
+		c.tensor("src", src), c.optionalTensor("srcIndex", srcIndex), c.transferOptions(options), result)
 }
 
 // Clone allocates a dense row-major tensor in to, and copies t into it.

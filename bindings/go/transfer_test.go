@@ -177,3 +177,16 @@ func TestAViewThatKeepsItsTypeCanBePadded(t *testing.T) {
 	packed := must(slice([]byte{0x21, 3}).View(Layout{DType: must(ParseDType("uint4")), Shape: []int{4}}))
 	holds(t, must(packed.View(Layout{Shape: []int{2}, Padded: true})), 1, 3)
 }
+
+func TestABatchReadsItsSourcesFirstAndRefusesDestinationsThatCollide(t *testing.T) {
+	rows := []int32{0, 1, 2}
+	first, second, third := slice(rows[:1]), slice(rows[1:2]), slice(rows[2:])
+	ok(CopyBatch([]*Tensor{second, third}, []*Tensor{first, second}, nil))
+	fails(t, CopyBatch([]*Tensor{first, first}, []*Tensor{second, third}, nil), ErrInvalidArgument, "")
+	holds(t, slice(rows), 0, 0, 1)
+}
+
+func TestScaledIntegersNeedAType(t *testing.T) {
+	halve := &Options{Scale: slice([]float32{0.5})}
+	fails(t, errorOf(slice([]uint8{200}).Move(open(t, "cpu"), halve)), ErrInvalidArgument, "dtype")
+}

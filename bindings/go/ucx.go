@@ -187,7 +187,8 @@ func (c *call) exchange(ctx context.Context, f *function, arguments ...uintptr) 
 func (conn *Conn) Send(ctx context.Context, src *Tensor, options *Options) error {
 	c := begin()
 	defer c.end()
-	return c.exchange(ctx, dlfUcxSend, use(c, "the connection", conn), c.tensor("src", src), c.transferOptions(options))
+	return c.exchange(ctx, dlfUcxSend, use(c, "the connection", conn), c.tensor("src", src),
+		c.transferOptions(options, src))
 }
 
 // orEOF gives io.EOF itself, which callers compare with ==, where the peer has closed between tensors.
@@ -218,7 +219,7 @@ func (conn *Conn) ReceiveInto(ctx context.Context, dst *Tensor, options *Options
 	c := begin()
 	defer c.end()
 	return orEOF(c.exchange(ctx, dlfUcxReceiveInto, use(c, "the connection", conn), c.tensor("dst", dst),
-		c.transferOptions(options)))
+		c.transferOptions(options, dst)))
 }
 
 // Close ends the connection. Calls that are using it give [ErrClosed], even in the middle of a tensor.

@@ -9,6 +9,8 @@
 #include <dlferry/cpp/errors.hpp>
 #include <dlferry/cpp/event.hpp>
 #include <dlferry/cpp/names.hpp>
+#include <dlferry/cpp/plan.hpp>
 #include <dlferry/cpp/plugin.hpp>
+#include <dlferry/cpp/stream.hpp>
 #include <dlferry/cpp/tensor.hpp>
 #include <dlferry/cpp/transfer.hpp>

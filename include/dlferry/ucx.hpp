@@ -44,7 +44,7 @@ public:
 
   void send(const Tensor &src, const Options &options = {}, Timeout timeout = {}) const {
     const detail::Transfer transfer(options);
-    check(dlf_ucx_send(get(), src.get(), &transfer.options, timeout.nanoseconds()));
+    check(dlf_ucx_send(get(), transfer.pass(&src), &transfer.options, timeout.nanoseconds()));
   }
   [[nodiscard]] Tensor receive(const Context &to, const Options &options = {}, Timeout timeout = {}) const {
     const detail::Transfer transfer(options);
@@ -54,7 +54,7 @@ public:
   }
   void receive_into(const Tensor &dst, const Options &options = {}, Timeout timeout = {}) const {
     const detail::Transfer transfer(options);
-    check(dlf_ucx_receive_into(get(), dst.get(), &transfer.options, timeout.nanoseconds()));
+    check(dlf_ucx_receive_into(get(), transfer.pass(&dst), &transfer.options, timeout.nanoseconds()));
   }
   // Ends other threads' calls, and later ones, with Code::disconnected.
   void close() const noexcept { dlf_ucx_connection_close(connection_.get()); }

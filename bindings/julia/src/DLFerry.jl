@@ -10,9 +10,10 @@ using Libdl: Libdl
 using Serialization: Serialization, AbstractSerializer, deserialize, serialize
 
 export Tensor, ferry, ferry!
-public Context, CudaArray, DType, Error, Event, ZeroBased
+public Context, CudaArray, DType, Error, Event, Plan, Stream, ZeroBased
 public array_formats, create_context, device_name, device_type, explain, ferry_batch!, from_cudnn, from_dlpack
-public load_plugin, order, part, partition, plugins, record_stream, surface, texture, to_cudnn, to_dlpack, trim, version
+public load_plugin, order, part, partition, plugins, prepare, prepare_batch, record_stream, surface, texture, to_cudnn
+public to_dlpack, trim, version
 public Connection, Listener, accept, connect, listen, receive, receive!, send
 
 include("abi.jl")
@@ -20,15 +21,19 @@ include("library.jl")
 include("handle.jl")
 include("names.jl")
 include("context.jl")
+include("stream.jl")
 include("event.jl")
 include("tensor.jl")
 include("arrays.jl")
 include("pending.jl")
 include("options.jl")
 include("transfer.jl")
+include("plan.jl")
 include("copies.jl")
 include("cuda_array.jl")
 include("ucx.jl")
 include("precompile.jl")
+
+__init__() = atexit(finish_background)
 
 end

@@ -9,6 +9,7 @@ const PARTITION_MECHANISMS = (:green, :exec_affinity)
 const DLF_SATURATE = UInt32(1)
 const DLF_ROUND = UInt32(2)
 const DLF_SOURCE_STREAM = UInt32(4)
+const DLF_BACKGROUND = UInt32(8)
 const DLF_STREAM_NONE = Ptr{Cvoid}(-1)
 const DLF_STREAM_ANY = Ptr{Cvoid}(-2)
 

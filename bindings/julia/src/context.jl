@@ -93,11 +93,3 @@ Base.show(io::IO, context::Context) = print(io, Context, '(', isopen(context) ? 
 
 "Gives the cached memory of a `Context`, or of a device's name, back to the driver. It may wait for running kernels."
 trim(device::Device) = with_loan(loan -> @checked dlf_context_trim(borrow_context(loan, device)::Ptr{Cvoid}))
-
-borrow_stream(::Loan, ::Nothing) = C_NULL
-borrow_stream(loan::Loan, context::Context) = context_info(borrow(loan, context)).stream
-borrow_stream(::Loan, stream) = raw_pointer(stream)
-
-function borrow_stream(::Loan, stream::Symbol)
-    return (DLF_STREAM_NONE, DLF_STREAM_ANY)[position_of(stream, (:none, :any), "a stream's name")]
-end

@@ -137,25 +137,34 @@ function corner_of(origin)
     return UInt64[position - 1 for position in three(origin, 1, "origin")]
 end
 
-ferry!(dst::CudaArray, src::Operand; origin=(), options...) =
-    (write_box(dst, corner_of(origin), as_source(src), Options(; options...)); dst)
-ferry!(dst::Operand, src::CudaArray; origin=(), options...) =
-    (read_box(as_tensor(dst), src, corner_of(origin), Options(; options...)); dst)
-
-write_box(dst::CudaArray, corner::Vector{UInt64}, src::Tensor, options::Options) = with_loan() do loan
-    check_perm(options, src)
-    @checked dlf_cuda_array_write(
-        borrow(loan, dst)::Ptr{Cvoid}, corner::Ptr{UInt64}, borrow(loan, src)::Ptr{Cvoid},
-        borrow(loan, options)::Ref{dlf_options}, C_NULL::Ptr{Cvoid},
-    )
+function ferry!(dst::CudaArray, src::Operand; origin=(), background::Bool=false, async::Bool=background, options...)
+    flight = write_box(dst, corner_of(origin), as_source(src), Options(; background, options...), async)
+    return async ? Event(dst, flight::Flight) : dst
 end
 
-read_box(dst::Tensor, src::CudaArray, corner::Vector{UInt64}, options::Options) = with_loan() do loan
+function ferry!(dst::Operand, src::CudaArray; origin=(), background::Bool=false, async::Bool=background, options...)
+    flight = read_box(as_tensor(dst), src, corner_of(origin), Options(; background, options...), async)
+    return async ? Event(dst, flight::Flight) : dst
+end
+
+write_box(dst::CudaArray, corner::Vector{UInt64}, src::Tensor, options::Options, async::Bool) = with_loan() do loan
+    check_perm(options, src)
+    to, from, settings = borrow(loan, dst), borrow(loan, src), borrow(loan, options; blocks=!async)
+    start(loan, options, async, ()) do done
+        @checked dlf_cuda_array_write(
+            to::Ptr{Cvoid}, corner::Ptr{UInt64}, from::Ptr{Cvoid}, settings::Ref{dlf_options}, done::Ptr{Ptr{Cvoid}},
+        )
+    end
+end
+
+read_box(dst::Tensor, src::CudaArray, corner::Vector{UInt64}, options::Options, async::Bool) = with_loan() do loan
     check_perm(options, dst)
-    @checked dlf_cuda_array_read(
-        borrow(loan, dst)::Ptr{Cvoid}, borrow(loan, src)::Ptr{Cvoid}, corner::Ptr{UInt64},
-        borrow(loan, options)::Ref{dlf_options}, C_NULL::Ptr{Cvoid},
-    )
+    to, from, settings = borrow(loan, dst), borrow(loan, src), borrow(loan, options; blocks=!async)
+    start(loan, options, async, (dst,)) do done
+        @checked dlf_cuda_array_read(
+            to::Ptr{Cvoid}, from::Ptr{Cvoid}, corner::Ptr{UInt64}, settings::Ref{dlf_options}, done::Ptr{Ptr{Cvoid}},
+        )
+    end
 end
 
 """

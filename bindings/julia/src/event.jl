@@ -1,6 +1,7 @@
 "A transfer that may still be running, with what it needs until it is known to have ended."
 mutable struct Flight
     const event::Handle
+    const background::Bool
     @atomic loan::Union{Loan,Nothing}
     @atomic failed::Bool
     @atomic reported::Bool # its failure has been thrown
@@ -8,7 +9,8 @@ end
 
 """
 What a transfer returns with `async=true`. `wait` and `isready` throw if the transfer failed, and `fetch` waits and
-gives `event.result`: what the call would have returned. Later work on the same stream may use that at once.
+gives `event.result`: what the call would have returned. Later work on the same stream may use that at once,
+unless the transfer is in the background: nothing follows that until its event is waited for or ordered.
 
 The transfer's tensors stay alive until it ends, even if they are closed, or dropped along with the event. A `Tensor`
 that it writes knows of it, as does any that shares that memory: a blocking transfer that names no stream, such as
@@ -27,12 +29,12 @@ const IN_FLIGHT = Flight[]
 const IN_FLIGHT_LOCK = Threads.SpinLock()
 const SWEEP_IS_DUE = Threads.Atomic{Bool}(false)
 
-"Follows a transfer that has just started. It takes the memory in `loan`; contexts were needed only for the call."
-function track(done::Ptr{Cvoid}, loan::Loan)
-    is_context(@nospecialize(object)) = object isa Handle && object.noun === :context
+"Follows a transfer that has just started, and takes what is in `loan`. Only a background one still needs contexts."
+function track(done::Ptr{Cvoid}, loan::Loan, background::Bool)
+    is_context(@nospecialize(object)) = !background && object isa Handle && object.noun === :context
     kept = Loan(filter(!is_context, loan.objects))
     filter!(is_context, loan.objects)
-    flight = Flight(Handle(done, EVENT_RELEASE, :event), kept, false, false)
+    flight = Flight(Handle(done, EVENT_RELEASE, :event), background, kept, false, false)
     @lock IN_FLIGHT_LOCK push!(IN_FLIGHT, flight)
     sweep_oldest()
     sweep_after_collection()
@@ -85,6 +87,10 @@ end
 # The object is garbage from the start, so the next collection runs its finalizer.
 sweep_after_collection() = Threads.atomic_xchg!(SWEEP_IS_DUE, true) || finalizer(sweep_all, Ref(0))
 
+# At exit Julia runs every finalizer, such as the one that unmaps a file, while the library's threads are still running.
+finish_background() =
+    foreach(flight -> flight.background && has_ended(flight, -1), @lock IN_FLIGHT_LOCK copy(IN_FLIGHT))
+
 function ends_within(flight::Flight, timeout_ns::Int)
     ended, error = poll(flight, timeout_ns)
     error == C_NULL || @atomic flight.reported = true
@@ -107,7 +113,7 @@ Base.propertynames(::Event) = (:result,)
 Base.show(io::IO, event::Event) = print(io, Event, has_ended(event.flight) ? "(ended)" : "(running)")
 Base.deepcopy_internal(flight::Flight, ::IdDict) = flight
 
-"Makes later work on `stream` wait for the event."
+"Makes later work on `stream` wait for the event. For a staged transfer in the background, this call waits."
 order(event::Event, stream) = with_loan() do loan
     @checked dlf_event_order(borrow(loan, event.flight.event)::Ptr{Cvoid}, borrow_stream(loan, stream)::Ptr{Cvoid})
 end

@@ -11,9 +11,10 @@ end
 
 function Options(;
     perm=nothing, scale=nothing, bias=nothing, saturate::Bool=false, round::Bool=false,
-    run_on::Union{Context,Nothing}=nothing, stream=nothing, source_stream=nothing,
+    run_on::Union{Context,Nothing}=nothing, stream=nothing, source_stream=nothing, background::Bool=false,
 )
     flags = saturate * DLF_SATURATE | round * DLF_ROUND | (source_stream !== nothing) * DLF_SOURCE_STREAM
+    flags |= background * DLF_BACKGROUND
     axes = perm === nothing ? nothing : axes_of(perm)
     return Options(axes, as_factor(scale), as_factor(bias), flags, run_on, stream, source_stream)
 end
@@ -33,7 +34,12 @@ perm_of(axes::Memory{Int32}) = Int[length(axes) - axis for axis in Iterators.rev
 
 as_factor(factor::Union{Tensor,Nothing}) = factor
 as_factor(factor::Real) = as_tensor(fill(Float32(factor)))
+as_factor(factor::AbstractArray{Float32}) = as_source(factor)
 as_factor(factor::AbstractArray) = as_tensor(convert(Array{Float32}, factor))
+
+has_empty_perm(options::Options) = options.axes !== nothing && isempty(options.axes)
+names_no_stream(options::Options) = options.stream === options.source_stream === nothing
+in_background(options::Options) = options.flags & DLF_BACKGROUND != 0
 
 const KEEP_DTYPE = DType(0, 0, 0)
 
@@ -43,7 +49,7 @@ for the asynchronous transfers that write them.
 """
 function borrow(loan::Loan, options::Options, dtype::DType=KEEP_DTYPE; blocks::Bool=true)
     settings = convert_options(loan, options, dtype)
-    if blocks && options.stream === options.source_stream === nothing
+    if blocks && names_no_stream(options)
         foreach(object -> object isa Tensor && wait_for_writes(object), loan.objects)
     end
     return settings
@@ -51,7 +57,7 @@ end
 
 "C cannot tell an empty `perm` from none, so the library would not see that it is too short."
 function check_perm(options::Options, src::Tensor)
-    if options.axes !== nothing && isempty(options.axes) && ndims(src) > 0
+    if has_empty_perm(options) && ndims(src) > 0
         throw(ArgumentError("perm is empty, but the source has $(ndims(src)) axes"))
     end
 end

@@ -2,6 +2,7 @@
 precompile(copy_pair, (Tensor, Tensor, Options, Bool))
 precompile(copy_batch, (Vector{Tensor}, Vector{Tensor}, Options, Bool))
 precompile(to_array, (Type, Tensor, Options))
+precompile(run_plan, (Plan, Options, Bool))
 precompile(shut, (Handle,))
 precompile(sweep_all, (Base.RefValue{Int},))
 precompile(ends_within, (Flight, Int))

@@ -162,6 +162,7 @@ function to_dlpack(tensor::Tensor; legacy::Bool=false)
     owns = getfield(tensor, :is_whole) && getfield(tensor, :owner) === nothing && isempty(@atomic memory.needs)
     owns || throw(ArgumentError("the tensor depends on a Julia object; give away Tensor(x, device), which is a copy"))
     wait_for_writes(tensor)
+    record_stream(tensor, :any) # DLPack gives a consumer no way to name the streams that still use it
     state, taken = @atomicreplace memory.state OPEN => 0
     state & OPEN == 0 && refuse_closed(memory)
     taken || throw(ArgumentError("a transfer or another tensor uses the tensor; wait for it, or close that one"))
@@ -174,12 +175,15 @@ function to_dlpack(tensor::Tensor; legacy::Bool=false)
     end
 end
 
-"Lets the tensor be released while your own work on `stream` still uses it. A raw stream must outlive the tensor."
+"""
+Lets the tensor be released while your own work on `stream` still uses it. A raw stream must outlive the tensor, and
+`:any` stands for every stream of its GPU.
+"""
 record_stream(tensor::Tensor, stream) = with_loan() do loan
     borrow(loan, tensor)
     memory = keeper(handle(tensor))
     @checked dlf_tensor_record_stream(memory.pointer::Ptr{Cvoid}, borrow_stream(loan, stream)::Ptr{Cvoid})
-    stream isa Context && depend(memory, handle(stream))
+    stream isa Resource && depend(memory, handle(stream))
     return nothing
 end
 

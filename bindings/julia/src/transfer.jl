@@ -10,14 +10,18 @@ overlap. Their sizes must be equal once `perm` is applied. `copyto!` does the sa
 - `scale`, `bias`: the result is `src .* scale .+ bias`, in `Float32` with one rounding.
 - `saturate`, `round`: overflow clamps; floats become integers by rounding to nearest even.
 - `run_on`: the `Context`, such as a partition, that runs the kernels.
-- `stream`, `source_stream`: a driver's handle, a `Context` for its own stream, or `:none` to order nothing. The default
-  is the legacy default stream.
+- `stream`, `source_stream`: a `DLFerry.Stream`, a driver's handle, a `Context` for its own stream, or `:none` to order
+  nothing. The default is the legacy default stream.
 - `dst_index`, `src_index`: `dst[.., dst_index] = src[.., src_index]`, along the last axis. Each is a vector, or a
   [`DLFerry.ZeroBased`](@ref) tensor.
 - `async`: return a `DLFerry.Event`. A copy among one GPU's memory and pinned memory is then only queued.
+- `background`: return a `DLFerry.Event` at once, on any route. Leave the arrays alone until it has ended.
 """
-function ferry!(dst::Operand, src::Operand; async::Bool=false, dst_index=nothing, src_index=nothing, options...)
-    to, from, given = as_tensor(dst), as_source(src), Options(; options...)
+function ferry!(
+    dst::Operand, src::Operand; background::Bool=false, async::Bool=background, dst_index=nothing, src_index=nothing,
+    options...,
+)
+    to, from, given = as_tensor(dst), as_source(src), Options(; background, options...)
     if dst_index === nothing && src_index === nothing
         flight = copy_pair(to, from, given, async)
     else
@@ -30,19 +34,19 @@ Base.copyto!(dst::Tensor, src::Operand; options...) = ferry!(dst, src; options..
 Base.copyto!(dst::AbstractArray, src::Tensor; options...) = ferry!(dst, src; options...)
 
 "Runs `f(done)` with the `dlf_event **` that `async` calls for, and gives a `Flight` or `nothing`."
-function start(f::F, loan::Loan, async::Bool, written) where {F}
+function start(f::F, loan::Loan, options::Options, async::Bool, written) where {F}
     done = Ref(C_NULL)
     GC.@preserve done f(async ? Base.unsafe_convert(Ptr{Ptr{Cvoid}}, done) : Ptr{Ptr{Cvoid}}(0))
     async || return nothing
-    flight = track(done[], loan)
-    foreach(tensor -> note_write(flight, tensor), written)
+    flight = track(done[], loan, in_background(options))
+    foreach(part -> note_write(flight, part), written)
     return flight
 end
 
 copy_pair(dst::Tensor, src::Tensor, options::Options, async::Bool) = with_loan() do loan
     check_perm(options, src)
     to, from, settings = borrow(loan, dst), borrow(loan, src), borrow(loan, options; blocks=!async)
-    start(loan, async, (dst,)) do done
+    start(loan, options, async, (dst,)) do done
         @checked dlf_copy(to::Ptr{Cvoid}, from::Ptr{Cvoid}, settings::Ref{dlf_options}, done::Ptr{Ptr{Cvoid}})
     end
 end
@@ -75,14 +79,18 @@ as_index(::Tensor, ::Operand) = throw(ArgumentError(
 
 const Index = Union{Tensor,Nothing}
 
-function copy_indexed(dst::Tensor, dst_index::Index, src::Tensor, src_index::Index, options::Options, async::Bool)
+function check_indexed_perm(options::Options)
     if options.axes !== nothing && get(options.axes, 1, -1) != 0
         throw(ArgumentError("perm is $(perm_of(options.axes)), but an indexed copy must keep the last axis in place"))
     end
+end
+
+function copy_indexed(dst::Tensor, dst_index::Index, src::Tensor, src_index::Index, options::Options, async::Bool)
+    check_indexed_perm(options)
     return with_loan() do loan
         to_index, from_index = borrow(loan, dst_index), borrow(loan, src_index)
         to, from, settings = borrow(loan, dst), borrow(loan, src), borrow(loan, options; blocks=!async)
-        start(loan, async, (dst,)) do done
+        start(loan, options, async, (dst,)) do done
             @checked dlf_copy_indexed(
                 to::Ptr{Cvoid}, to_index::Ptr{Cvoid}, from::Ptr{Cvoid}, from_index::Ptr{Cvoid},
                 settings::Ref{dlf_options}, done::Ptr{Ptr{Cvoid}},
@@ -97,19 +105,23 @@ end
 Copies each of `srcs` into its place in `dsts`, in one call and as if every source had been read first, with the
 options of [`ferry!`](@ref). All pairs are checked before any is written, and destinations that overlap are refused.
 """
-function ferry_batch!(dsts, srcs; async::Bool=false, options...)
+function ferry_batch!(dsts, srcs; background::Bool=false, async::Bool=background, options...)
     to, from = Tensor[as_tensor(dst) for dst in dsts], Tensor[as_source(src) for src in srcs]
-    flight = copy_batch(vec(to), vec(from), Options(; options...), async)
+    flight = copy_batch(vec(to), vec(from), Options(; background, options...), async)
     return async ? Event(dsts, flight::Flight) : dsts
 end
 
-copy_batch(dsts::Vector{Tensor}, srcs::Vector{Tensor}, options::Options, async::Bool) = with_loan() do loan
+function borrow_pairs(loan::Loan, dsts::Vector{Tensor}, srcs::Vector{Tensor}, options::Options)
     count = length(dsts)
     count == length(srcs) || throw(DimensionMismatch("there are $count destinations, but $(length(srcs)) sources"))
-    to, from = Ptr{Cvoid}[borrow(loan, dst) for dst in dsts], Ptr{Cvoid}[borrow(loan, src) for src in srcs]
     foreach(src -> check_perm(options, src), srcs)
+    return count, Ptr{Cvoid}[borrow(loan, dst) for dst in dsts], Ptr{Cvoid}[borrow(loan, src) for src in srcs]
+end
+
+copy_batch(dsts::Vector{Tensor}, srcs::Vector{Tensor}, options::Options, async::Bool) = with_loan() do loan
+    count, to, from = borrow_pairs(loan, dsts, srcs, options)
     settings = borrow(loan, options; blocks=!async)
-    start(loan, async, dsts) do done
+    start(loan, options, async, dsts) do done
         @checked dlf_copy_batch(
             count::Csize_t, to::Ptr{Ptr{Cvoid}}, from::Ptr{Ptr{Cvoid}}, settings::Ref{dlf_options},
             done::Ptr{Ptr{Cvoid}},
@@ -119,8 +131,8 @@ end
 
 result_dtype(dtype) = dtype === nothing ? KEEP_DTYPE : DType(dtype)
 
-function Tensor(src::Operand, device::Device; dtype=nothing, async::Bool=false, options...)
-    result, flight = clone(as_source(src), device, result_dtype(dtype), Options(; options...), async)
+function Tensor(src::Operand, device::Device; dtype=nothing, background::Bool=false, async::Bool=background, options...)
+    result, flight = clone(as_source(src), device, result_dtype(dtype), Options(; background, options...), async)
     return async ? Event(result, flight::Flight) : result
 end
 
@@ -129,7 +141,7 @@ function clone(src::Tensor, device::Device, dtype::DType, options::Options, asyn
     return with_loan() do loan
         from, to = borrow(loan, src), borrow_context(loan, device)
         settings, result = borrow(loan, options, dtype; blocks=!async), Ref{Tensor}()
-        flight = start(loan, async, result) do done
+        flight = start(loan, options, async, result) do done
             result[] = own_allocation(made_by() do out
                 @checked dlf_clone(
                     out::Ptr{Ptr{Cvoid}}, from::Ptr{Cvoid}, to::Ptr{Cvoid}, settings::Ref{dlf_options},

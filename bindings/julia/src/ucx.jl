@@ -123,13 +123,14 @@ end
 """
     send(connection, x; dtype, timeout=Inf, options...)
 
-Sends a `Tensor` or a strided array, with the options of [`ferry!`](@ref) but `scale` and `bias`. On return the peer has
+Sends a `Tensor` or an array, with the options of [`ferry!`](@ref) but `scale` and `bias`. On return the peer has
 all of it.
 """
 send(connection::Connection, src::Operand; dtype=nothing, timeout::Real=Inf, options...) =
-    send_from(connection, as_tensor(src), result_dtype(dtype), Options(; options...), Float64(timeout))
+    send_from(connection, as_source(src), result_dtype(dtype), Options(; options...), Float64(timeout))
 
 send_from(connection::Connection, src::Tensor, dtype::DType, options::Options, timeout::Float64) = with_loan() do loan
+    check_perm(options, src)
     peer, from, settings = borrow(loan, connection), borrow(loan, src), borrow(loan, options, dtype)
     in_slices(timeout) do slice
         @dlf dlf_ucx_send(peer::Ptr{Cvoid}, from::Ptr{Cvoid}, settings::Ref{dlf_options}, slice::Int64)::Ptr{Cvoid}
@@ -145,6 +146,7 @@ receive(connection::Connection, device::Device="cpu"; dtype=nothing, timeout::Re
     receive_new(connection, device, result_dtype(dtype), Options(; options...), Float64(timeout))
 
 function receive_new(connection::Connection, device::Device, dtype::DType, options::Options, timeout::Float64)
+    has_empty_perm(options) && throw(ArgumentError("perm is empty, which suits only a scalar; leave it out"))
     return with_loan() do loan
         peer, to, settings = borrow(loan, connection), borrow_context(loan, device), borrow(loan, options, dtype)
         made = Ref(C_NULL) # no second try when memory is short: that would take the tensor after this one
@@ -166,6 +168,7 @@ receive!(connection::Connection, dst::Operand; timeout::Real=Inf, options...) =
     (receive_into(connection, as_tensor(dst), Options(; options...), Float64(timeout)); dst)
 
 receive_into(connection::Connection, dst::Tensor, options::Options, timeout::Float64) = with_loan() do loan
+    check_perm(options, dst)
     peer, to, settings = borrow(loan, connection), borrow(loan, dst), borrow(loan, options)
     in_slices(timeout) do slice
         @dlf dlf_ucx_receive_into(

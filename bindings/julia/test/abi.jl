@@ -22,7 +22,7 @@ end
 @testset "each constant has the listed value" begin
     ours = Dict("DLF_CUDA_PARTITION_NONE" => 0, "DLF_STREAM_NONE" => reinterpret(Int, DLFerry.DLF_STREAM_NONE))
     ours["DLF_STREAM_ANY"] = reinterpret(Int, DLFerry.DLF_STREAM_ANY)
-    for name in (:DLF_SATURATE, :DLF_ROUND, :DLF_SOURCE_STREAM)
+    for name in (:DLF_SATURATE, :DLF_ROUND, :DLF_SOURCE_STREAM, :DLF_BACKGROUND)
         ours[String(name)] = getglobal(DLFerry, name)
     end
     for (prefix, names) in ("DLF_ERROR_" => DLFerry.ERROR_CODES, "DLF_CUDA_PARTITION_" => DLFerry.PARTITION_MECHANISMS)
@@ -41,7 +41,10 @@ end
     bound = [found.match for found in eachmatch(r"dlf_\w+", SOURCE)]
     # A handle counts its own uses, from_dlpack converts a legacy tensor first, and the rest are for add-ons.
     unbound = sort(setdiff(declared, bound))
-    @test unbound == ["dlf_context_retain", "dlf_error_create", "dlf_move_legacy", "dlf_plugin_v1"]
+    @test unbound == [
+        "dlf_context_retain", "dlf_copy_await", "dlf_error_create", "dlf_move_legacy", "dlf_plugin_v1",
+        "dlf_tensor_alloc_on_stream",
+    ]
 end
 
 @testset "Base gains methods only for the package's own types, and no ambiguous copyto!" begin

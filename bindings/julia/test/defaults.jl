@@ -46,7 +46,16 @@ end
     bytes = Tensor(UInt8[200], "cpu")
     @test_throws "Array{Float32}" Array(bytes; scale=1 / 255)
     @test_throws "Array{Float32}" Array(Tensor([(1, 2)], "cpu"); bias=0.5)
+    @test_throws "dtype" ferry(bytes, "cpu"; scale=1 / 255)
     @test Array{Float32}(bytes; scale=1 / 400) == [0.5]
+end
+
+@testset "a batch reads its sources first, and refuses destinations that collide" begin
+    x = [0 1 2]
+    a, b, c = eachcol(x)
+    DLFerry.ferry_batch!([b, c], [a, b])
+    @test failure_of(() -> DLFerry.ferry_batch!([a, a], [b, c])).code === :invalid_argument
+    @test x == [0 0 1]
 end
 
 @testset "an empty perm suits only a scalar" begin
@@ -80,4 +89,12 @@ end
     for part in parts
         @test failure_of(() -> Array(part)).code === :device_lost
     end
+end
+
+@testset "memory that a consumer releases is not reused while its stream may read it" begin
+    DLFerry.trim("cuda")
+    tensor = Tensor([1, 2], "cuda")
+    address = pointer(tensor)
+    close(DLFerry.from_dlpack(DLFerry.to_dlpack(tensor)))
+    @test pointer(Tensor([1, 2], "cuda")) != address
 end

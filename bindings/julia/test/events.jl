@@ -148,3 +148,21 @@ end
     @test holds(dst, 0)
     foreach(close, Any[dst, src, context])
 end
+
+@testset "a bad index on the GPU comes from the call, its event or its destination" begin
+    dst, src, src_index = Tensor([0, 0], "cuda"), Tensor([1, 2, 3], "cuda"), ZeroBased(Tensor([1, 7], "cuda"))
+    @test failure_of(() -> copyto!(dst, src; src_index)).code === :invalid_argument
+    @test failure_of(() -> wait(copyto!(dst, src; src_index, async=true))).code === :invalid_argument
+    copyto!(dst, src; src_index, async=true)
+    @test failure_of(() -> Array(dst)).code === :invalid_argument
+    @test Array(dst) == [2, 0]
+end
+
+@testset "a captured transfer is no failure" begin
+    dst, src, graph, relaxed = filled(1), filled(2), Ref(C_NULL), 2
+    cuda("cuStreamBeginCapture", STREAM, relaxed)
+    copyto!(dst, src; stream=STREAM, async=true)
+    cuda("cuStreamEndCapture", STREAM, graph)
+    cuda("cuGraphDestroy", graph[])
+    @test holds(dst, 1)
+end

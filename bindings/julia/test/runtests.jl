@@ -7,7 +7,7 @@ if !Base.isprecompiled(Base.identify_package("DLFerry"))
 end
 
 using DLFerry, Libdl, Serialization, Test
-using DLFerry: Context, CudaArray, DType, Event, ZeroBased
+using DLFerry: Context, CudaArray, DType, Event, Stream, ZeroBased
 
 const ROOT = normpath(@__DIR__, "..", "..", "..")
 const HAS_UCX = haskey(ENV, "DLFERRY_UCX_LIBRARY")
@@ -37,7 +37,7 @@ collect_garbage() = (GC.gc(); GC.gc())
 include("driver.jl")
 
 # loading.jl needs a process that has not opened the library yet.
-const FILES = split("loading abi names transfers defaults tensors contexts events arrays threads ucx docs")
+const FILES = split("loading abi names transfers defaults tensors contexts events plans arrays threads ucx docs")
 
 started = time()
 results = @testset verbose = true "DLFerry" begin

@@ -58,3 +58,16 @@ end
         @test all(user -> fetch(user) isa InvalidStateException, users)
     end
 end
+
+@testset "a program exits cleanly while another thread transfers" begin
+    program = """
+        using DLFerry
+        started, tensor = Base.Event(), Tensor(zeros(Float32, 1 << 16), "cuda")
+        Threads.@spawn while true
+            Array(tensor)
+            notify(started)
+        end
+        wait(started)
+        """
+    @test success(`$(Base.julia_cmd()) --threads=2,1 --project=$(Base.active_project()) -e $program`)
+end

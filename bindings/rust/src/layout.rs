@@ -2,6 +2,7 @@ use crate::error::{call, invalid, loaded};
 use crate::{DType, Device, Result, sys};
 use std::ffi::c_void;
 use std::ops::{Bound, RangeBounds};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::{fmt, ptr, slice};
 
 const READ_ONLY: u64 = sys::DLPACK_FLAG_BITMASK_READ_ONLY;
@@ -15,6 +16,8 @@ pub struct Layout {
     raw: sys::dlf_tensor,
     /// The shape, then the strides. `raw` points here.
     axes: Vec<i64>,
+    /// Tells a [`Tensor`](crate::Tensor) from a later one at the same address. It is 0 for other memory.
+    pub(crate) serial: u64,
 }
 
 // SAFETY: it is a description, through which safe code reaches no element.
@@ -66,13 +69,13 @@ impl Layout {
     /// Takes all but the axes from `raw`. Without `strides` it is dense.
     fn with_axes(raw: sys::dlf_tensor, shape: &[usize], strides: Option<&[isize]>) -> Self {
         // Room for four axes, so that giving a slice its shape does not allocate again.
-        let mut layout = Self { raw, axes: Vec::with_capacity(2 * shape.len().max(4)) };
+        let mut layout = Self { raw, axes: Vec::with_capacity(2 * shape.len().max(4)), serial: 0 };
         layout.set_axes(shape, strides);
         layout
     }
 
     fn set_axes(&mut self, shape: &[usize], strides: Option<&[isize]>) {
-        let (Self { raw, axes }, ndim) = (self, shape.len());
+        let (Self { raw, axes, .. }, ndim) = (self, shape.len());
         axes.clear();
         axes.extend(shape.iter().map(|&extent| extent as i64));
         if let Some(strides) = strides {
@@ -129,7 +132,12 @@ impl Layout {
 
     /// Not `Clone`, since a layout alone must not outlive its memory's owner.
     pub(crate) fn duplicate(&self) -> Self {
-        Self::with_axes(self.raw, self.shape(), Some(self.strides()))
+        Self { serial: self.serial, ..Self::with_axes(self.raw, self.shape(), Some(self.strides())) }
+    }
+
+    pub(crate) fn numbered(self) -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(1);
+        Self { serial: NEXT.fetch_add(1, Ordering::Relaxed), ..self }
     }
 
     pub(crate) fn is_read_only(&self) -> bool {
@@ -146,13 +154,13 @@ impl Layout {
     }
 
     /// The bits from one element to the next.
-    fn element_bits(&self) -> i128 {
+    pub(crate) fn element_bits(&self) -> i128 {
         let DType { bits, lanes, .. } = self.dtype();
         i128::from(if self.raw.flags & PADDED != 0 { bits.max(8) } else { bits }) * i128::from(lanes)
     }
 
     /// The lowest and highest element, counted from the first, or `None` if there are none.
-    fn reach(&self) -> Option<(i128, i128)> {
+    pub(crate) fn reach(&self) -> Option<(i128, i128)> {
         let axes = self.shape().iter().zip(self.strides());
         let steps = axes.map(|(&extent, &stride)| (extent as i128 - 1) * stride as i128);
         let add =

@@ -2,7 +2,7 @@
 //!
 //! A [`Tensor`] owns its memory, and a [`View`] or [`ViewMut`] borrows some. [`copy`], [`copy_to`], [`copy_batch`],
 //! [`copy_indexed`] and [`Tensor::move_to`] have finished on return. [`scope`] and [`start`] run transfers that need
-//! not have. All take [`Options`].
+//! not have. A [`Plan`] is a transfer that is checked once and run often. All take [`Options`].
 //!
 //! The crate opens the C library on first use: `DLFERRY_LIBRARY` if that is set, else `libdlferry.so.0` from the
 //! loader's search path.
@@ -22,8 +22,10 @@ mod device;
 mod dtype;
 mod error;
 mod event;
+mod footprint;
 mod layout;
 mod options;
+mod plan;
 mod plugin;
 mod scope;
 mod stream;
@@ -44,6 +46,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use event::Event;
 pub use layout::Layout;
 pub use options::Options;
+pub use plan::Plan;
 pub use plugin::Plugin;
 pub use scope::{Scope, scope, scope_unchecked, start};
 pub use stream::Stream;

@@ -10,6 +10,7 @@ pub struct Options<'a> {
     axes: Option<Vec<i32>>,
     saturate: bool,
     round: bool,
+    background: bool,
     scale: Option<View<'a>>,
     bias: Option<View<'a>>,
     run_on: Option<&'a Context>,
@@ -70,6 +71,16 @@ impl<'a> Options<'a> {
         Self { source_stream: Some(stream.into()), ..self }
     }
 
+    /// In a [`Scope`](crate::Scope), any transfer returns at once, such as one to pageable memory. Nothing follows it,
+    /// not even later work on its own stream, until its event is waited for or ordered.
+    pub fn background(self, background: bool) -> Self {
+        Self { background, ..self }
+    }
+
+    pub(crate) fn factors(&self) -> impl Iterator<Item = &View<'a>> {
+        self.scale.iter().chain(&self.bias)
+    }
+
     /// Checks the options against one pair, and sees that the transfer follows the work of `views`' owners.
     pub(crate) fn admit<'v>(
         &self,
@@ -106,12 +117,13 @@ impl<'a> Options<'a> {
 
     /// The C struct, which points into `self`. Every pair must also be admitted.
     pub(crate) fn to_raw(&self) -> Result<sys::dlf_options> {
-        self.scale.iter().chain(&self.bias).try_for_each(|factor| self.follow(factor.producer))?;
+        self.factors().try_for_each(|factor| self.follow(factor.producer))?;
         let flag = |set: bool, flag: u32| if set { flag } else { 0 };
         let axes = self.axes.as_deref().unwrap_or_default();
         Ok(sys::dlf_options {
             flags: flag(self.saturate, sys::DLF_SATURATE)
                 | flag(self.round, sys::DLF_ROUND)
+                | flag(self.background, sys::DLF_BACKGROUND)
                 | flag(self.source_stream.is_some(), sys::DLF_SOURCE_STREAM),
             dtype: self.dtype.map(Into::into).unwrap_or_default(),
             axis_count: axes.len().try_into().unwrap_or(i32::MAX),
@@ -138,7 +150,7 @@ impl<'a> Options<'a> {
 
     /// Only cudarc lends memory that may have work queued on it.
     #[cfg(not(feature = "cudarc"))]
-    fn follow(&self, _producer: Stream<'_>) -> Result<()> {
+    pub(crate) fn follow(&self, _producer: Stream<'_>) -> Result<()> {
         Ok(())
     }
 

@@ -1,16 +1,18 @@
 //! A destructor may never run, so no borrow depends on one: a scope waits before it returns, and an event that can
 //! leave owns all that its transfers use.
 
+use crate::cuda::Array;
 use crate::event::{Fence, wait_for_all};
 use crate::transfer::{Done, queue_copy, queue_copy_batch, queue_copy_indexed, queue_copy_to, viewed};
-use crate::{Context, Device, Event, Options, Result, Tensor, View, ViewMut};
+use crate::{Context, Device, Event, Options, Plan, Result, Tensor, View, ViewMut};
 use std::marker::PhantomData;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::{mem, ptr};
 
 /// Starts transfers that may return before they have run, on memory that is borrowed for `'a`.
 ///
-/// One among a GPU's memory and pinned memory is only queued. Any other has finished on return.
+/// One among a GPU's memory and pinned memory is only queued. Any other has finished on return, unless it runs in
+/// the [background](Options::background).
 #[derive(Debug)]
 pub struct Scope<'a> {
     fences: Mutex<Vec<Arc<Fence>>>,
@@ -72,7 +74,7 @@ pub fn start<T: 'static>(state: T, body: impl for<'a> FnOnce(&Scope<'a>, &'a mut
 ///
 /// # Safety
 /// What a transfer borrows stays valid, and is used only as that borrow would allow, until the transfer and every
-/// replay of it have finished. Later work on the transfer's stream is exempt.
+/// replay of it have finished. Later work on the transfer's stream is exempt, unless it is in the background.
 pub unsafe fn scope_unchecked<'a, R>(body: impl FnOnce(&Scope<'a>) -> Result<R>) -> Result<R> {
     body(&Scope::new(false))
 }
@@ -121,6 +123,49 @@ impl<'a> Scope<'a> {
         let (dst, src) = (dst.into(), src.into());
         // SAFETY: as in `copy`.
         let queue = |done| unsafe { queue_copy_indexed(&dst, &dst_index, &src, &src_index, options, done) };
+        let ((), fence) = self.track([dst.device()], options, queue)?;
+        Ok(Event::of_scope(fence))
+    }
+
+    /// Starts a [`Plan::run`].
+    pub fn run(
+        &self,
+        plan: &Plan,
+        written: impl IntoIterator<Item = impl Into<ViewMut<'a>>>,
+        read: impl IntoIterator<Item = impl Into<View<'a>>>,
+        options: &Options<'a>,
+    ) -> Result<Event> {
+        // SAFETY: as in `copy`.
+        let queue = |done| unsafe { plan.queue(written, read, options, done) };
+        let ((), fence) = self.track(plan.devices.iter().map(|&(dst, _)| dst), options, queue)?;
+        Ok(Event::of_scope(fence))
+    }
+
+    /// Starts an [`Array::write`].
+    pub fn write_array(
+        &self,
+        dst: &'a mut Array<'_>,
+        origin: [u64; 3],
+        src: impl Into<View<'a>>,
+        options: &Options<'a>,
+    ) -> Result<Event> {
+        let src = src.into();
+        // SAFETY: as in `copy`.
+        let ((), fence) = self.track([], options, |done| unsafe { dst.queue_write(origin, &src, options, done) })?;
+        Ok(Event::of_scope(fence))
+    }
+
+    /// Starts an [`Array::read`].
+    pub fn read_array(
+        &self,
+        src: &'a Array<'_>,
+        origin: [u64; 3],
+        dst: impl Into<ViewMut<'a>>,
+        options: &Options<'a>,
+    ) -> Result<Event> {
+        let dst = dst.into();
+        // SAFETY: as in `copy`.
+        let queue = |done| unsafe { src.queue_read(origin, &dst, options, done) };
         let ((), fence) = self.track([dst.device()], options, queue)?;
         Ok(Event::of_scope(fence))
     }

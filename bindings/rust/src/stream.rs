@@ -16,7 +16,7 @@ pub struct Stream<'a> {
 pub(crate) enum Origin<'a> {
     /// It suits every device, or the caller has promised that it suits this one.
     Trusted(PhantomData<&'a ()>),
-    /// A context's own stream. Safe code cannot make it capture, as it could the per-thread stream.
+    /// One that the library made. Safe code cannot make it capture, as it could the per-thread stream.
     Cuda,
     /// A plugin context's own stream is its default one, so null names it without naming a driver.
     PluginDefault,

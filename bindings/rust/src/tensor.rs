@@ -96,7 +96,7 @@ impl Tensor {
                 let message = format!("the tensor is of DLPack {major}.{minor}; ask its producer for version 1.x");
                 return Err(Error::new(ErrorKind::Unsupported, message));
             }
-            Ok(Self { layout: Layout::of_foreign(*raw)?, owner })
+            Ok(Self { layout: Layout::of_foreign(*raw)?.numbered(), owner })
         }
     }
 
@@ -118,15 +118,18 @@ impl Tensor {
         }
     }
 
-    /// Gives the tensor to a consumer, which runs its deleter.
+    /// Gives the tensor to a consumer, which runs its deleter, and may do so while its own streams still use it.
     #[must_use = "the tensor leaks unless its deleter is run"]
     pub fn into_raw(self) -> *mut sys::dlf_tensor {
+        // This fails only where the context is lost, and then no stream runs.
+        let _ = self.record_any_stream();
         mem::ManuallyDrop::new(self.owner).0
     }
 
     /// As [`Tensor::into_raw`], for the struct from before DLPack 1.0. It has no flags, so a read-only or padded
     /// tensor is refused, and dropped.
     pub fn into_legacy(self) -> Result<*mut sys::DLManagedTensor> {
+        self.record_any_stream()?;
         let mut legacy = ptr::null_mut();
         // SAFETY: the library takes the tensor on success only.
         unsafe { call!(dlf_tensor_to_legacy(self.owner.0, &mut legacy))? };
@@ -138,7 +141,7 @@ impl Tensor {
     /// The library has made or accepted `raw`, which is the caller's to give.
     pub(crate) unsafe fn made(raw: *mut sys::dlf_tensor) -> Self {
         // SAFETY: the caller's promise.
-        Self { owner: Owner(raw), layout: unsafe { Layout::of(*raw) } }
+        Self { owner: Owner(raw), layout: unsafe { Layout::of(*raw) }.numbered() }
     }
 
     /// Replaces the tensor with a dense row-major one in `context`, copying only if it must. On failure it is
@@ -148,7 +151,7 @@ impl Tensor {
         // SAFETY: the tensor is ours, and the library leaves a valid one in its place either way.
         unsafe {
             call!(dlf_move(&mut self.owner.0, context.as_raw(), &options))?;
-            self.layout = Layout::of(*self.owner.0);
+            self.layout = Layout::of(*self.owner.0).numbered();
         }
         Ok(())
     }
@@ -160,6 +163,12 @@ impl Tensor {
     pub unsafe fn record_stream(&self, stream: Stream<'_>) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe { call!(dlf_tensor_record_stream(self.owner.0, stream.argument())) }
+    }
+
+    /// As [`Tensor::record_stream`], for every stream of its GPU. An occasional drop then waits for that GPU.
+    pub fn record_any_stream(&self) -> Result<()> {
+        // SAFETY: the tensor is alive.
+        unsafe { call!(dlf_tensor_record_stream(self.owner.0, sys::DLF_STREAM_ANY)) }
     }
 
     /// Borrows the tensor for reading.

@@ -43,7 +43,7 @@ pub fn copy_indexed<'a>(
 
 /// Describes the route that [`copy`] would take. It is for a person: the wording may change.
 pub fn explain<'a>(dst: impl Into<View<'a>>, src: impl Into<View<'a>>, options: &Options<'_>) -> Result<String> {
-    let (dst, src, mut text) = (dst.into(), src.into(), [0; 1024]);
+    let (dst, src, mut text) = (dst.into(), src.into(), [0; 4096]);
     options.check_streams(dst.device(), src.device())?;
     options.check_axes(src.shape().is_empty())?;
     let options = options.to_raw()?;
@@ -58,6 +58,13 @@ pub(crate) fn viewed<'a>(
     pairs: impl IntoIterator<Item = (impl Into<ViewMut<'a>>, impl Into<View<'a>>)>,
 ) -> Vec<(ViewMut<'a>, View<'a>)> {
     pairs.into_iter().map(|(dst, src)| (dst.into(), src.into())).collect()
+}
+
+/// The destinations and the sources, as the library takes them.
+pub(crate) fn pointers(
+    pairs: &[(ViewMut<'_>, View<'_>)],
+) -> (Vec<*const sys::dlf_tensor>, Vec<*const sys::dlf_tensor>) {
+    pairs.iter().map(|(dst, src)| (from_ref(dst.as_raw()), from_ref(src.as_raw()))).unzip()
 }
 
 /// Null, or where the library puts the transfer's event. Whoever asks for an event must keep every borrow that the
@@ -88,7 +95,7 @@ pub(crate) unsafe fn queue_copy_batch(
         options.admit(dst.device(), src.device(), [&dst.0, src])?;
     }
     let options = options.to_raw()?;
-    let (dst, src): (Vec<_>, Vec<_>) = pairs.iter().map(|(d, s)| (from_ref(d.as_raw()), from_ref(s.as_raw()))).unzip();
+    let (dst, src) = pointers(pairs);
     // SAFETY: see `Done`. Each destination is borrowed by nothing else, so it overlaps no other pair.
     unsafe { call!(dlf_copy_batch(pairs.len(), dst.as_ptr(), src.as_ptr(), &options, done)) }
 }

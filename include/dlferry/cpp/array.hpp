@@ -30,7 +30,9 @@ public:
   using Origin = std::array<uint64_t, 3>; // x, y and z, in texels
 
   Array() = default;
-  explicit Array(dlf_cuda_array *owned) noexcept : array_(owned) {}
+  Array(Array &&) noexcept = default;
+  Array &operator=(Array &&) noexcept = default;
+  explicit Array(dlf_cuda_array *owned) : array_(owned, dlf_cuda_array_release) {}
   Array(const Context &context, dlf_cuda_array_desc desc) {
     desc = detail::sized(desc);
     *this = made(dlf_cuda_array_create, context.get(), &desc);
@@ -50,6 +52,19 @@ public:
   void read(const Tensor &dst, const Origin &origin = {}, const Options &options = {}) const {
     const detail::Transfer transfer(options);
     check(dlf_cuda_array_read(transfer.pass(&dst), get(), origin.data(), &transfer.options, nullptr));
+  }
+  // These return before they have finished only with `background`. The event keeps the array too.
+  Event write_async(const Tensor &src, const Origin &origin = {}, const Options &options = {}) const {
+    detail::Transfer transfer(options, true);
+    transfer.keep(array_);
+    return transfer.started(
+        dlf_cuda_array_write(get(), origin.data(), transfer.pass(&src), &transfer.options, transfer.done()));
+  }
+  Event read_async(const Tensor &dst, const Origin &origin = {}, const Options &options = {}) const {
+    detail::Transfer transfer(options, true);
+    transfer.keep(array_);
+    return transfer.started(
+        dlf_cuda_array_read(transfer.destination(dst), get(), origin.data(), &transfer.options, transfer.done()));
   }
 
   uint64_t texture(dlf_cuda_texture_desc desc = {}) const {
@@ -79,7 +94,7 @@ private:
     return result;
   }
 
-  detail::Owner<dlf_cuda_array, dlf_cuda_array_release> array_;
+  std::shared_ptr<dlf_cuda_array> array_; // shared with events only
 };
 
 } // namespace dlferry

@@ -32,7 +32,8 @@ public:
   void order(void *stream) const { check(dlf_event_order(get(), stream)); }
   // Empties the event without waiting. The caller then answers for the tensors' lifetime, as in C.
   void detach() {
-    get();
+    if (detail::alive(work_, "the event")->background)
+      detail::invalid("only its event can tell when a background transfer has ended; keep it, or wait for it");
     work_.reset();
   }
 

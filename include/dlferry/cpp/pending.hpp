@@ -12,6 +12,7 @@ namespace dlferry::detail {
 struct Work {
   dlf_event *event = nullptr;
   std::vector<std::shared_ptr<const void>> kept;
+  bool background = false;
   std::atomic<bool> reported = false; // its failure has been thrown
 
   ~Work() { dlf_event_release(event); }

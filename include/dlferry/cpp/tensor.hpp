@@ -130,7 +130,7 @@ public:
   // Both hand the tensor to a consumer, who calls its deleter, once the transfers that write it have finished. This
   // one is then empty, unless they throw.
   [[nodiscard]] dlf_tensor *release() {
-    wait_for_writes();
+    ready_for_consumer();
     dlf_tensor *tensor = sole_owner() ? tensor_.get() : alias().release();
     if (tensor == tensor_.get())
       std::get_deleter<Deleter>(tensor_)->armed = false;
@@ -138,7 +138,7 @@ public:
     return tensor;
   }
   [[nodiscard]] DLManagedTensor *release_legacy() {
-    wait_for_writes();
+    ready_for_consumer();
     auto versioned = alias();
     DLManagedTensor *legacy = nullptr;
     check(dlf_tensor_to_legacy(versioned.get(), &legacy));
@@ -149,6 +149,7 @@ public:
 
 private:
   friend class Pair;
+  friend class Plan;
   friend detail::Transfer;
   using Keeper = std::shared_ptr<const void>;
   struct Deleter {
@@ -198,6 +199,11 @@ private:
   void wait_for_writes() const {
     const detail::Addresses own = addresses();
     writes_->wait(own);
+  }
+  // A consumer may release the tensor while its own streams still use it, and DLPack gives it no way to name them.
+  void ready_for_consumer() const {
+    wait_for_writes();
+    record_stream(DLF_STREAM_ANY);
   }
   Tensor duplicate() const {
     Tensor same;

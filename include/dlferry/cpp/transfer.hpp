@@ -18,6 +18,9 @@ struct Options {
   const Context *run_on = nullptr;
   void *stream = nullptr; // or DLF_STREAM_NONE
   std::optional<void *> source_stream{};
+  // For the _async calls: any route returns at once. Nothing follows such a transfer, not even later work on its own
+  // stream, until its event is waited for or ordered.
+  bool background = false;
 };
 
 // One copy of a batch. It keeps its tensors, so that they may be temporary views.
@@ -30,39 +33,53 @@ public:
   Pair &operator=(Pair &&) noexcept = default;
 
 private:
+  friend class Plan;
   friend detail::Transfer;
   Tensor dst_, src_;
 };
 
 namespace detail {
 
+// The result points into `given`.
+inline dlf_options to_c(const Options &given) {
+  auto options = sized<dlf_options>();
+  options.flags = (given.saturate ? DLF_SATURATE : 0) | (given.round ? DLF_ROUND : 0) |
+                  (given.source_stream ? DLF_SOURCE_STREAM : 0) | (given.background ? DLF_BACKGROUND : 0);
+  options.dtype = given.dtype;
+  options.axis_count = count_of(given.axes.size());
+  options.axes = given.axes.empty() ? nullptr : given.axes.data();
+  options.run_on = given.run_on ? given.run_on->get() : nullptr;
+  options.stream = given.stream;
+  options.source_stream = given.source_stream.value_or(nullptr);
+  options.scale = given.scale ? given.scale->get() : nullptr;
+  options.bias = given.bias ? given.bias->get() : nullptr;
+  return options;
+}
+
 // The arguments of one call. If it is asynchronous, its event keeps every tensor that is passed. If it is not, and
 // names no stream, it waits for the transfers that write its tensors.
 struct Transfer {
   Event event;
-  dlf_options options = sized<dlf_options>();
+  dlf_options options;
   std::vector<const Tensor *> written; // by an asynchronous call
 
-  explicit Transfer(const Options &given, bool asynchronous = false) {
-    if (asynchronous)
+  explicit Transfer(const Options &given, bool asynchronous = false) : options(to_c(given)) {
+    if (asynchronous) {
       event.work_ = std::make_shared<Work>();
-    options.flags = (given.saturate ? DLF_SATURATE : 0) | (given.round ? DLF_ROUND : 0) |
-                    (given.source_stream ? DLF_SOURCE_STREAM : 0);
-    options.dtype = given.dtype;
-    options.axis_count = count_of(given.axes.size());
-    options.axes = given.axes.empty() ? nullptr : given.axes.data();
-    options.run_on = given.run_on ? given.run_on->get() : nullptr;
-    options.stream = given.stream;
-    options.source_stream = given.source_stream.value_or(nullptr);
-    options.scale = pass(given.scale);
-    options.bias = pass(given.bias);
+      event.work_->background = given.background;
+    }
+    pass(given.scale);
+    pass(given.bias);
   }
+  const std::shared_ptr<Work> &work() const { return event.work_; }
+  bool follows_writes() const { return !event && !options.stream && !(options.flags & DLF_SOURCE_STREAM); }
+  void keep(std::shared_ptr<const void> owner) const { work()->kept.push_back(std::move(owner)); }
   const dlf_tensor *pass(const Tensor *tensor) const {
     if (!tensor)
       return nullptr;
     if (event)
-      event.work_->kept.push_back(tensor->shared());
-    else if (!options.stream && !(options.flags & DLF_SOURCE_STREAM))
+      keep(tensor->shared());
+    else if (follows_writes())
       tensor->wait_for_writes();
     return tensor->get();
   }
@@ -132,7 +149,8 @@ struct Transfer {
 
 } // namespace detail
 
-// These have finished on return. Their _async forms only queue a transfer among one GPU's memory and pinned memory.
+// These have finished on return. Their _async forms only queue a transfer among one GPU's memory and pinned memory,
+// or with `background` any transfer.
 inline void copy(const Tensor &dst, const Tensor &src, const Options &options = {}) {
   (void)detail::Transfer(options).copy(dst, src);
 }
@@ -169,9 +187,9 @@ inline Event copy_indexed_async(const Tensor &dst, const Tensor *dst_index, cons
 
 // Describes the route that copy would take, for a person.
 inline std::string explain(const Tensor &dst, const Tensor &src, const Options &options = {}) {
-  const detail::Transfer transfer(options);
+  const dlf_options converted = detail::to_c(options);
   std::array<char, 4096> text{};
-  check(dlf_explain(dst.get(), src.get(), &transfer.options, text.data(), text.size()));
+  check(dlf_explain(dst.get(), src.get(), &converted, text.data(), text.size()));
   return text.data();
 }
 

@@ -1,5 +1,6 @@
 use super::Format;
 use crate::error::{call, loaded};
+use crate::transfer::Done;
 use crate::{Context, Device, DeviceType, Options, Result, View, ViewMut, sys};
 use std::ffi::c_void;
 use std::marker::PhantomData;
@@ -79,7 +80,8 @@ impl TextureDesc {
 /// A CUDA array, or for `'a` a part of one. It keeps its memory whatever contexts are dropped.
 ///
 /// Its tensors are `[depth, height, width, channels]`, without the axes that it lacks. They may have any strides, lie
-/// in any memory and have any type that converts. Its transfers have finished on return.
+/// in any memory and have any type that converts. A [`Scope`](crate::Scope) can run its transfers in the
+/// background.
 #[derive(Debug)]
 pub struct Array<'a> {
     raw: *mut sys::dlf_cuda_array,
@@ -148,18 +150,38 @@ impl Array<'_> {
 
     /// Writes the box that `src` covers, whose corner is `origin`: x, y and z in texels.
     pub fn write<'v>(&mut self, origin: [u64; 3], src: impl Into<View<'v>>, options: &Options<'_>) -> Result<()> {
-        let src = src.into();
-        let options = options.for_call(ON_A_GPU, src.device(), [&src])?;
-        // SAFETY: it has finished on return.
-        unsafe { call!(dlf_cuda_array_write(self.raw, origin.as_ptr(), src.as_raw(), &options, ptr::null_mut())) }
+        // SAFETY: without an event, it has finished on return.
+        unsafe { self.queue_write(origin, &src.into(), options, ptr::null_mut()) }
     }
 
     /// Reads the box that `dst` covers, whose corner is `origin`: x, y and z in texels.
     pub fn read<'v>(&self, origin: [u64; 3], dst: impl Into<ViewMut<'v>>, options: &Options<'_>) -> Result<()> {
-        let dst = dst.into();
+        // SAFETY: as in `write`.
+        unsafe { self.queue_read(origin, &dst.into(), options, ptr::null_mut()) }
+    }
+
+    pub(crate) unsafe fn queue_write(
+        &mut self,
+        origin: [u64; 3],
+        src: &View<'_>,
+        options: &Options<'_>,
+        done: Done,
+    ) -> Result<()> {
+        let options = options.for_call(ON_A_GPU, src.device(), [src])?;
+        // SAFETY: see `Done`.
+        unsafe { call!(dlf_cuda_array_write(self.raw, origin.as_ptr(), src.as_raw(), &options, done)) }
+    }
+
+    pub(crate) unsafe fn queue_read(
+        &self,
+        origin: [u64; 3],
+        dst: &ViewMut<'_>,
+        options: &Options<'_>,
+        done: Done,
+    ) -> Result<()> {
         let options = options.for_call(dst.device(), ON_A_GPU, [&dst.0])?;
-        // SAFETY: it has finished on return.
-        unsafe { call!(dlf_cuda_array_read(dst.as_raw(), self.raw, origin.as_ptr(), &options, ptr::null_mut())) }
+        // SAFETY: see `Done`.
+        unsafe { call!(dlf_cuda_array_read(dst.as_raw(), self.raw, origin.as_ptr(), &options, done)) }
     }
 
     /// A `CUtexObject` for the caller's kernels, which the array owns.

@@ -19,6 +19,7 @@ constants! {
     DLF_SATURATE: u32 = 1;
     DLF_ROUND: u32 = 2;
     DLF_SOURCE_STREAM: u32 = 4;
+    DLF_BACKGROUND: u32 = 8;
     DLF_STREAM_NONE: *mut c_void = std::ptr::without_provenance_mut(usize::MAX);
     DLF_STREAM_ANY: *mut c_void = std::ptr::without_provenance_mut(usize::MAX - 1);
 
@@ -32,8 +33,8 @@ constants! {
 }
 
 handles! {
-    dlf_context dlf_event dlf_error dlf_cuda_array dlf_plugin_device dlf_plugin_event dlf_ucx_listener
-    dlf_ucx_connection
+    dlf_context dlf_event dlf_plan dlf_error dlf_cuda_stream dlf_cuda_array dlf_plugin_device dlf_plugin_event
+    dlf_ucx_listener dlf_ucx_connection
 }
 
 fixed_structs! {
@@ -145,6 +146,9 @@ functions! {
         dlf_tensor_alloc(
             context: *mut dlf_context, dtype: *const DLDataType, ndim: i32, shape: *const i64,
             tensor: *mut *mut dlf_tensor) -> *mut dlf_error;
+        dlf_tensor_alloc_on_stream(
+            context: *mut dlf_context, dtype: *const DLDataType, ndim: i32, shape: *const i64, stream: *mut c_void,
+            tensor: *mut *mut dlf_tensor) -> *mut dlf_error;
         dlf_tensor_wrap(
             view: *const DLTensor, dlpack_flags: u64, release: Option<unsafe extern "C" fn(*mut c_void)>,
             user: *mut c_void, tensor: *mut *mut dlf_tensor) -> *mut dlf_error;
@@ -171,6 +175,20 @@ functions! {
         dlf_explain(
             dst: *const dlf_tensor, src: *const dlf_tensor, options: *const dlf_options, text: *mut c_char,
             capacity: usize) -> *mut dlf_error;
+        dlf_copy_await(dst: *const dlf_tensor, src: *const dlf_tensor, options: *const dlf_options) -> *mut dlf_error;
+
+        dlf_plan_copy(
+            dst: *const dlf_tensor, src: *const dlf_tensor, options: *const dlf_options,
+            plan: *mut *mut dlf_plan) -> *mut dlf_error;
+        dlf_plan_copy_batch(
+            count: usize, dst: *const *const dlf_tensor, src: *const *const dlf_tensor, options: *const dlf_options,
+            plan: *mut *mut dlf_plan) -> *mut dlf_error;
+        dlf_plan_copy_indexed(
+            dst: *const dlf_tensor, dst_index: *const dlf_tensor, src: *const dlf_tensor, src_index: *const dlf_tensor,
+            options: *const dlf_options, plan: *mut *mut dlf_plan) -> *mut dlf_error;
+        dlf_plan_run(plan: *const dlf_plan, options: *const dlf_options, done: *mut *mut dlf_event) -> *mut dlf_error;
+        dlf_plan_explain(plan: *const dlf_plan, text: *mut c_char, capacity: usize) -> *mut dlf_error;
+        dlf_plan_release(plan: *mut dlf_plan);
 
         dlf_event_wait(event: *mut dlf_event, timeout_ns: i64, finished: *mut i32) -> *mut dlf_error;
         dlf_event_order(event: *mut dlf_event, stream: *mut c_void) -> *mut dlf_error;
@@ -188,6 +206,11 @@ functions! {
             ordinal: i32, mechanism: i32, count: usize, sm_counts: *const u32,
             contexts: *mut *mut dlf_context) -> *mut dlf_error;
         dlf_cuda_context_get_sms(context: *mut dlf_context, sm_count: *mut u32, mechanism: *mut i32) -> *mut dlf_error;
+
+        dlf_cuda_stream_create(context: *mut dlf_context, stream: *mut *mut dlf_cuda_stream) -> *mut dlf_error;
+        dlf_cuda_stream_get_native(stream: *mut dlf_cuda_stream) -> *mut c_void;
+        dlf_cuda_stream_wait(stream: *mut dlf_cuda_stream) -> *mut dlf_error;
+        dlf_cuda_stream_release(stream: *mut dlf_cuda_stream);
 
         dlf_cuda_format_at(index: usize) -> u32;
         dlf_cuda_format_get_info(format: u32, info: *mut dlf_cuda_format_info) -> *mut dlf_error;

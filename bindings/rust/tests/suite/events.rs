@@ -1,6 +1,6 @@
 //! The stand-in runs queued work as late as it may, so a missing wait gives wrong values.
 
-use crate::fixtures::{Gate, assert_fails, counting, gpu_turn, iota, standin};
+use crate::fixtures::{Gate, assert_fails, assert_invalid, counting, gpu_turn, iota, standin};
 use dlferry::{Context, DType, ErrorKind, Event, Options, Result, Scope, Stream, Tensor, View, ViewMut, cuda};
 use std::sync::Arc;
 use std::time::Duration;
@@ -199,4 +199,80 @@ fn handles_cross_threads() {
     fn shareable<T: Send + Sync>() {}
     shareable::<(Context, Tensor, View<'_>, ViewMut<'_>, Options<'_>, Stream<'_>, Scope<'_>, Event<Tensor>)>();
     shareable::<(cuda::Array<'_>, dlferry::ucx::Listener, dlferry::ucx::Connection, dlferry::Error)>();
+}
+
+#[test]
+fn a_bad_index_on_the_gpu_comes_from_the_call_the_scope_or_the_end_of_the_event() -> Result<()> {
+    let _turn = gpu_turn();
+    let (gpu, none) = (Context::open("cuda")?, Options::new());
+    let state =
+        || -> Result<_> { Ok((counting(&gpu, &[2])?, counting(&gpu, &[3])?, dlferry::copy_to(&[1, 7], &gpu, &none)?)) };
+    let (mut dst, src, index) = state()?;
+    assert_invalid(dlferry::copy_indexed(&mut dst, None, &src, Some(index.view()), &none), "index");
+    let scoped = dlferry::scope(|scope| scope.copy_indexed(&mut dst, None, &src, Some(index.view()), &none).map(drop));
+    assert_invalid(scoped, "index");
+
+    let started = || -> Result<_> {
+        dlferry::start(state()?, |scope, (dst, src, index)| {
+            scope.copy_indexed(dst, None, &*src, Some(index.view()), &Options::new()).map(drop)
+        })
+    };
+    assert_invalid(started()?.wait(), "index");
+    let unwaited = started()?;
+    let payload = panic::catch_unwind(panic::AssertUnwindSafe(|| drop(unwaited))).unwrap_err();
+    assert!(payload.downcast::<String>().unwrap().contains("index"));
+    Ok(())
+}
+
+#[test]
+fn background_transfers_return_at_once_and_their_scope_waits() -> Result<()> {
+    let _turn = gpu_turn();
+    let (gpu, _, src) = download()?;
+    let options = Options::new().stream(gpu.stream()).background(true);
+    let format = cuda::Format::storing(DType::I32, 1, false)?;
+    let mut array = cuda::Array::new(&gpu, &cuda::ArrayDesc::new(format, [6, 0, 0]))?;
+    dlferry::scope(|scope| scope.write_array(&mut array, [0; 3], &src, &options))?;
+    let (mut copied, mut texels) = ([0; 6], [0; 6]);
+    assert_invalid(dlferry::copy(&mut copied, &src, &options), "BACKGROUND");
+    dlferry::scope(|scope| {
+        let _gate = Gate::hold(gpu.stream())?;
+        for event in
+            [scope.copy(&mut copied, &src, &options)?, scope.read_array(&array, [0; 3], &mut texels, &options)?]
+        {
+            assert!(!event.wait_timeout(Duration::from_millis(1))?);
+            mem::forget(event);
+        }
+        Ok(())
+    })?;
+    assert_eq!([copied, texels], [&iota(6)[..]; 2]);
+    Ok(())
+}
+
+#[test]
+fn a_stream_of_ones_own_runs_while_another_is_held_up_and_is_freed() -> Result<()> {
+    let _turn = gpu_turn();
+    let (gpu, mut dst, src) = download()?;
+    let (held, free) = (cuda::OwnedStream::new(&gpu)?, cuda::OwnedStream::new(&gpu)?);
+    let gate = Gate::hold(held.as_stream())?;
+    unsafe { dlferry::scope_unchecked(|scope| scope.copy(&mut dst, &src, &Options::new().stream(&free)))? };
+    free.wait()?;
+    assert_eq!(dst.as_slice::<i32>()?, iota(6));
+    drop(gate);
+    let streams = standin::census().streams;
+    drop(free);
+    assert_eq!(standin::census().streams, streams - 1);
+    assert!(cuda::OwnedStream::new(&Context::open("cpu")?).is_err());
+    held.wait()
+}
+
+#[test]
+fn memory_that_a_consumer_releases_is_not_reused_while_its_stream_may_read_it() -> Result<()> {
+    let _turn = gpu_turn();
+    let gpu = Context::open("cuda")?;
+    gpu.trim()?;
+    let consumed = unsafe { Tensor::from_raw(counting(&gpu, &[6])?.into_raw())? };
+    let address = consumed.as_raw().dl_tensor.data;
+    drop(consumed);
+    assert_ne!(counting(&gpu, &[6])?.as_raw().dl_tensor.data, address);
+    Ok(())
 }

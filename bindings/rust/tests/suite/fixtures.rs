@@ -95,7 +95,8 @@ pub mod standin {
     #[derive(Default)]
     pub struct Census {
         pub contexts: i64,
-        _green_contexts_and_streams: [i64; 2],
+        _green_contexts: i64,
+        pub streams: i64,
         pub events: i64,
         pub array_objects: i64,
         pub device_bytes: i64,

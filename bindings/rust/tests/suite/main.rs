@@ -8,6 +8,7 @@ mod dlpack;
 mod events;
 mod fixtures;
 mod loading;
+mod plans;
 mod transfers;
 mod ucx;
 mod views;

@@ -187,3 +187,12 @@ fn a_mask_is_no_index() {
     let mask = Some(View::from(&[true, false, true]));
     assert_invalid(dlferry::copy_indexed(&mut [0; 3], None, &[1, 2, 3], mask, &Options::new()), "bool");
 }
+
+#[test]
+fn scaled_integers_need_a_type_and_the_last_of_a_repeated_index_wins() -> Result<()> {
+    assert_invalid(dlferry::copy_to(&[200_u8], &Context::open("cpu")?, &Options::new().scale(&[0.5_f32])), "dtype");
+    let mut dst = [0; 2];
+    dlferry::copy_indexed(&mut dst, Some(View::from(&[0, 0, 1])), &[1, 2, 3], None, &Options::new())?;
+    assert_eq!(dst, [2, 3]);
+    Ok(())
+}
