@@ -1,3 +1,4 @@
+# ./dev installs this file only as far as a command needs: up to a line "From here on", or all of it.
 name: dlferry
 channels:
   - conda-forge
@@ -18,17 +19,18 @@ dependencies:
   - cuda-nvcc
   - cuda-driver-dev
   - cuda-cudart-dev
-  - cuda-cuobjdump
   # The command and the Python package.
   - cli11
   - nlohmann_json
   - python=3.12
   - nanobind
-  - meson-python
   # The library for other processes and machines.
   - ucx=1.22
   - libsodium
-  # Tests and peers.
+  # From here on: tests.
+  - cuda-cuobjdump
+  - meson-python
+  - mypy
   - catch2=3
   - numpy
   - ml_dtypes
@@ -43,9 +45,8 @@ dependencies:
   - pip
   - cmake
   - make
-  # Checks.
+  # From here on: checks.
   - clang-tools=22
   - clang-22
   - ruff
-  - mypy
   - shellcheck

@@ -18,27 +18,42 @@ libhwy = dependency('libhwy', version: '>= 1.4', method: 'pkg-config', required:
 if not libhwy.found()
   missing += 'Highway 1.4 or later, and pkg-config. Put the folder that holds libhwy.pc on PKG_CONFIG_PATH.'
 endif
-nvcc = find_program('nvcc', required: get_option('cuda').disabled() ? get_option('cuda') : false)
+nvcc = find_program('nvcc', native: true, required: get_option('cuda').disabled() ? get_option('cuda') : false)
 host_only = 'For a library without CUDA, give Meson -Dcuda=disabled, or pip -Csetup-args=-Dcuda=disabled.'
+toolkits = 'a CUDA toolkit from 12.8 to 13.x'
 if nvcc.found()
-  toolkit = dependency('cuda-12.9', method: 'pkg-config', required: false)
-  if not toolkit.found()
-    missing += 'The CUDA 12.9 toolkit. Put the folder that holds cuda-12.9.pc on PKG_CONFIG_PATH.\n    ' + host_only
+  # It says "Cuda compilation tools, release 12.9, V12.9.86".
+  nvcc_version = run_command(nvcc, '--version', check: true).stdout().split('release ')[-1].split(',')[0]
+  if nvcc_version.version_compare('< 12.8') or nvcc_version.version_compare('>= 14')
+    missing += 'nvcc, of @0@. @1@ is version @2@.\n    '.format(toolkits, nvcc.full_path(), nvcc_version) + host_only
   endif
 elif get_option('cuda').enabled()
-  missing += 'nvcc, of the CUDA 12.9 toolkit. Put it on PATH.\n    ' + host_only
+  missing += 'nvcc, of @0@. Put it on PATH.\n    '.format(toolkits) + host_only
 elif get_option('cuda').auto()
   warning('nvcc is not on PATH, so this dlferry cannot use CUDA. -Dcuda=disabled says that this is meant.')
 endif
 if missing.length() > 0
   error('building dlferry needs:\n  - ' + '\n  - '.join(missing) +
-        '\nIn a checkout, `./dev install PREFIX` and `./dev run pip wheel .` fetch all of these. See docs/install.md.')
+        '\nIn a checkout, `./dev install PREFIX` and `./dev dist` fetch all of these. See docs/install.md.')
 endif
 
 # Only headers are taken from these: the library links nothing but libc.
 highway = declare_dependency(compile_args: '-isystem' + libhwy.get_variable('includedir'))
 if nvcc.found()
-  cuda_headers = toolkit.partial_dependency(includes: true, compile_args: true)
+  # The headers of nvcc's own toolkit, which may not be the only one here. It says INCLUDES="-I/usr/local/cuda/bin/../include".
+  # A toolkit whose headers lie in the system's folder says nothing.
+  settings = run_command(nvcc, '--dryrun', '-E', '-x', 'cu', '/dev/null', check: true).stderr().split('$ INCLUDES="-I')
+  cuda_headers = declare_dependency(
+    compile_args: settings.length() > 1 ? '-I' + settings[1].split('"')[0].replace('/bin/../', '/') : [])
+
+  # A GPU also runs the code of an earlier minor version, but Jetson's Orin (87) and Thor (110) are promised only their own.
+  gpu_architectures = get_option('gpu_architectures')
+  if gpu_architectures == []
+    known = run_command(nvcc, '--list-gpu-code', check: true).stdout().split()
+    foreach architecture : ['75', '80', '90', '100', '120'] + (host_machine.cpu_family() == 'aarch64' ? ['87', '110'] : [])
+      gpu_architectures += 'sm_' + architecture in known ? architecture : []
+    endforeach
+  endif
 endif
 threads = [dependency('threads'), dependency('dl')]
 

@@ -29,7 +29,8 @@ check_lint() {
   ruff check --quiet
   sources '*.py' '*.pyi' ':!**/test_*.py' ':!**/conftest.py' ':!**/tests/**' | xargs -0 mypy
   CARGO_TARGET_DIR=$PWD/build/bindings/rust/target \
-    cargo clippy --quiet --manifest-path bindings/rust/Cargo.toml --locked --all-targets --all-features -- -D warnings
+    cargo clippy --quiet --manifest-path bindings/rust/Cargo.toml --locked --all-targets --features=cudarc,half,ndarray \
+    -- -D warnings
   CGO_ENABLED=0 go -C bindings/go vet ./...
   CGO_ENABLED=0 go -C bindings/go vet ../../tests/packaging/go/main.go
   sources '*.sh' dev .ci/run | xargs -0 shellcheck --external-sources
@@ -69,7 +70,14 @@ check_asan() {
 
 check_tsan() { TSAN_OPTIONS=allocator_may_return_null=1:halt_on_error=1:die_after_fork=0 sanitize build-tsan thread; }
 
-all=(format lint tidy abi cudnn host-only asan tsan)
+# `./dev soak dist` adds aarch64, the bundle, and UCX from Rust, Go and Julia.
+check_dist() {
+  ./dev build
+  ./dev dist x86_64 wheels
+  pytest -q -p no:cacheprovider tests/dist -k 'not aarch64 and not bundle and not ucx'
+}
+
+all=(format lint tidy abi cudnn host-only asan tsan dist)
 (($#)) || set -- "${all[@]}"
 for name; do
   declare -F "check_$name" >/dev/null || { echo "There is no check '$name'. There are: ${all[*]}" >&2 && exit 2; }

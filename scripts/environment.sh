@@ -8,10 +8,12 @@ languages=$environments/languages
 # Where the plugins' runtimes are, once enter_runtimes has installed them.
 runtimes=
 
-# Makes the environment $1 from the file $2, unless it was last made from the same text. Fails without a package manager.
+# Makes the environment $1 from the file $2, or with $3 from its lines above "From here on: $3". Nothing is done if the
+# environment was last made from that text, or from that and more. Fails without a package manager.
 make_environment() {
-  local manager verb=(env create)
-  ! cmp -s "$2" "$1/environment.yml" || return 0
+  local manager wanted verb=(env create)
+  wanted=$(sed "/# From here on: ${3:-nothing}/,\$d" "$2")
+  [[ ! -f $1/environment.yml || $(<"$1/environment.yml")$'\n' != "$wanted"$'\n'* ]] || return 0
   for manager in micromamba mamba conda ''; do
     ! type -P "$manager" >/dev/null || break
   done
@@ -22,8 +24,10 @@ make_environment() {
     [[ $manager != micromamba ]] || verb=(install)
   fi
   echo "Bringing $1 up to date with $manager. The first time takes a few minutes." >&2
-  CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true "$manager" "${verb[@]}" --prefix "$1" --file "$2" >&2 || exit
-  cp "$2" "$1/environment.yml"
+  mkdir -p "${1%/*}"
+  echo "$wanted" >"$1.yml"
+  CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true "$manager" "${verb[@]}" --prefix "$1" --file "$1.yml" >&2 || exit
+  mv "$1.yml" "$1/environment.yml"
 }
 
 compiles() { "${CXX:-c++}" -std=c++20 -fsyntax-only -xc++ - <<<"$1" 2>/dev/null; }
@@ -40,7 +44,7 @@ require_system_tools() {
   ((${#missing[@]})) || return 0
   {
     echo "Install micromamba (https://mamba.readthedocs.io), mamba or conda, and ./dev will fetch every tool itself."
-    echo "Or install these, and for CUDA the CUDA 12.9 toolkit:"
+    echo "Or install these, and for CUDA a toolkit from 12.8 to 13.x:"
     printf '  %s\n' "${missing[@]}"
   } >&2
   exit 1
@@ -59,15 +63,26 @@ enter_runtimes() {
   export VK_DRIVER_FILES=${VK_DRIVER_FILES:-${VK_ICD_FILENAMES:-$runtimes/main/share/vulkan/icd.d}}
 }
 
+# For what the system's tools cannot stand in for. $1 names a file of scripts/environments.
+need_environment() {
+  make_environment "$environments/$1" "scripts/environments/$1.yml" ||
+    { echo "This needs micromamba (https://mamba.readthedocs.io), mamba or conda." >&2 && exit 1; }
+}
+
 # $1 is the command of ./dev that the tools are for.
 enter_environment() {
   # Tests are told by Meson which plugins to use.
   [[ $1 != run && $1 != bench ]] ||
     export DLFERRY_PLUGIN_PATH=${DLFERRY_PLUGIN_PATH:+$DLFERRY_PLUGIN_PATH:}$PWD/build/plugins
-  [[ $1 == demo || $1 == format ]] || enter_runtimes
+  [[ $1 == demo || $1 == install || $1 == format ]] || enter_runtimes
   # Only what runs the bindings' compilers waits for them. Without a package manager, those of the system serve.
-  [[ $1 != test && $1 != check && $1 != format ]] || make_environment "$languages" bindings/languages.yml || :
-  if ! make_environment "$environment" environment.yml; then
+  [[ ! $1 =~ ^(test|check|format|soak|dist)$ ]] || make_environment "$languages" bindings/languages.yml || :
+  local unneeded=
+  case $1 in
+  demo | install | bench) unneeded=tests ;;
+  build | test | bundle | dist) unneeded=checks ;;
+  esac
+  if ! make_environment "$environment" environment.yml $unneeded; then
     require_system_tools "$1"
     return
   fi

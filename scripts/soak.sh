@@ -5,6 +5,8 @@
 #   DLFERRY_TEST_PERCENT   1000; how many rounds the random tests make, against those of `./dev test`
 #   DLFERRY_FUZZ_TARGETS   all; names such as "tensors names"
 set -euo pipefail
+# shellcheck source=scripts/environment.sh
+source scripts/environment.sh
 
 seconds=${DLFERRY_TEST_SECONDS:-600}
 percent=${DLFERRY_TEST_PERCENT:-1000}
@@ -67,9 +69,7 @@ soak_random() { run_suites "$percent" --suite transfer --suite host --suite kern
 
 # Only src/ and the stand-in's copy of the kernels are compiled anew: the tests come from the compiler's cache.
 soak_coverage() {
-  # shellcheck source=scripts/environment.sh
-  source scripts/environment.sh
-  make_environment "$environments/coverage" scripts/coverage.yml
+  need_environment coverage
   [[ -f build-coverage/build.ninja ]] ||
     CXX="$PWD/scripts/cover.sh $CXX" meson setup build-coverage -Dcpp_link_args=--coverage \
       -D{python,tools,ucx,opencl,vulkan,web_gpu,one_api,rocm}=disabled >/dev/null
@@ -80,7 +80,42 @@ soak_coverage() {
     --gcov-ignore-parse-errors=all --txt --fail-under-line 90
 }
 
-all=(fuzz load faults random coverage)
+soak_dist() {
+  ./dev dist
+  pytest -q -p no:cacheprovider tests/dist --durations=0
+}
+
+# Runs the host's kernels on NEON, and a whole transfer on the stand-in. An emulator says nothing of speed.
+soak_aarch64() {
+  type -P qemu-aarch64 mmdebstrap >/dev/null || { echo "This needs Debian's qemu-user and mmdebstrap." >&2 && exit 1; }
+  need_environment aarch64
+  python3 scripts/dist/emulate.py "$environments"
+}
+
+# The oldest and the newest toolkit that we accept each build the library, which then runs on the stand-in.
+soak_toolkits() {
+  local toolkit
+  ./dev build
+  for toolkit in cuda-12.8 cuda-13; do
+    need_environment $toolkit
+    [[ -f build-$toolkit/build.ninja ]] ||
+      meson setup build-$toolkit --native-file <(echo "[binaries]"$'\n'"nvcc = '$environments/$toolkit/bin/nvcc'") \
+        -Dauto_features=disabled -Dcuda=enabled --werror >/dev/null
+    ninja -C build-$toolkit --quiet
+    # The tests' own RPATH leads to the main build, so the library is put ahead of it.
+    LD_PRELOAD=build-$toolkit/src/libdlferry.so.0 LD_LIBRARY_PATH=build/tests/standin STANDIN_GPUS=2 DLFERRY_TEST_GPUS=2 \
+      DLFERRY_TEST_PERCENT=10 build/tests/contract --rng-seed=1 '[transfer]~[huge]~[host]'
+  done
+}
+
+soak_candle() {
+  ./dev build
+  meson test -C build --no-rebuild --print-errorlogs --benchmark --suite candle
+  CARGO_TARGET_DIR=$PWD/build/bindings/rust/target \
+    cargo clippy --quiet --manifest-path bindings/rust/Cargo.toml --locked --all-targets --features=candle,cudarc -- -D warnings
+}
+
+all=(fuzz load faults random coverage dist aarch64 toolkits candle)
 (($#)) || set -- "${all[@]}"
 for name; do
   declare -F "soak_$name" >/dev/null || { echo "There is no soak '$name'. There are: ${all[*]}" >&2 && exit 2; }

@@ -1,7 +1,8 @@
 // Package dlferry moves any DLPack tensor, with any strides and type, from any memory to any other.
 //
 // It needs no cgo. The first call opens the C library: the file that the environment variable DLFERRY_LIBRARY names, or
-// else libdlferry.so.0 on the loader's path.
+// else the copy that a released module carries into your program. A clone of the repository carries none, and takes
+// libdlferry.so.0 from the loader's path.
 //
 // Everything may be used from any goroutine. Close never waits for other users and may be repeated: later calls give
 // [ErrClosed], and what is closed is freed once the calls, transfers and views that use it have ended. The collector
@@ -67,7 +68,7 @@ func (l *library) declare(name string) *function {
 
 // bind finds every function that it can, so that even a library that is too old can say its version.
 func (l *library) bind(file string) error {
-	handle, err := purego.Dlopen(file, purego.RTLD_NOW|purego.RTLD_LOCAL)
+	handle, err := openFile(file)
 	if err != nil {
 		return err
 	}

@@ -1,17 +1,26 @@
-python = import('python').find_installation('python3', modules: 'nanobind', pure: false, required: get_option('python'))
+python = import('python').find_installation('python3', pure: false, required: get_option('python'))
 if not python.found()
   subdir_done()
 endif
-if not get_option('python').require(python.language_version().version_compare('>= 3.12'),
-                                    error_message: 'the Python package needs Python 3.12 or later').allowed()
+if python.language_version().version_compare('< 3.11')
+  python_lacks = 'the Python package needs Python 3.11 or later, and @0@ is @1@'.format(python.full_path(),
+                                                                                       python.language_version())
+elif run_command(python, '-c', 'import nanobind', check: false).returncode() != 0
+  python_lacks = 'the Python package needs nanobind 2.12 or later, which @0@ lacks'.format(python.full_path())
+endif
+if is_variable('python_lacks')
+  assert(get_option('python').auto(), python_lacks)
+  message(python_lacks)
   subdir_done()
 endif
+# nanobind uses the stable ABI only from 3.12 on.
+limited_api = python.language_version().version_compare('>= 3.12')
 
 # nanobind describes its build only to CMake. These are the settings that its nb_combined.cpp gives for other tools.
 nanobind_dir = run_command(python, '-c', 'import nanobind; print(nanobind.__path__[0])', check: true).stdout().strip()
 nanobind = declare_dependency(
   compile_args: ['-isystem', nanobind_dir / 'include', '-isystem', nanobind_dir / 'ext/robin_map/include',
-                 '-DPy_LIMITED_API=0x030c0000', '-fno-strict-aliasing'],
+                 limited_api ? '-DPy_LIMITED_API=0x030c0000' : [], '-fno-strict-aliasing'],
   dependencies: python.dependency(include_type: 'system'))
 nanobind_runtime = static_library('nanobind', nanobind_dir / 'src/nb_combined.cpp', dependencies: nanobind,
                                   cpp_args: ['-DNB_COMPACT_ASSERTIONS', '-ffunction-sections', '-fdata-sections'],

@@ -20,7 +20,7 @@ rust_env = environment({
   'LD_LIBRARY_PATH': ':'.join(rust_library_path),
   'STANDIN_GPUS': '2',
 })
-cargo_args = ['--manifest-path', files('Cargo.toml'), '--locked', '--all-features']
+cargo_args = ['--manifest-path', files('Cargo.toml'), '--locked', '--features=cudarc,half,ndarray']
 
 test('rust', cargo, args: ['test', cargo_args, is_variable('ucx_library') ? [] : ['--', '--skip', 'ucx::']],
      env: rust_env, depends: rust_depends, suite: 'rust', timeout: 900)
@@ -28,3 +28,7 @@ if is_variable('ucx_library')
   test('rust between two processes', cargo, args: ['run', cargo_args, '--example', 'two_processes', 'cuda'],
        env: rust_env, depends: rust_depends, suite: 'rust', timeout: 900)
 endif
+
+# candle takes minutes to compile. `./dev soak candle` runs this, which as a benchmark stays out of `./dev test`.
+benchmark('candle', cargo, args: ['test', cargo_args, '--features=candle', 'candle'], env: rust_env,
+          depends: rust_depends, suite: 'candle', timeout: 1800)

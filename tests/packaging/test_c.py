@@ -9,13 +9,13 @@ BUILDS = {"make": [["make"]], "cmake": [["cmake", "."], ["cmake", "--build", "."
 
 
 @pytest.mark.parametrize("tool", BUILDS)
-def test_the_archive_installs_a_library_that_pkg_config_finds(outside, installed, tool, tmp_path):
+def test_the_archive_installs_a_library_that_each_tool_finds(outside, prefix, installed, tool, tmp_path):
     project = outside.project("c", tmp_path / "project")
     # The system's compiler, since the environment's would find a dlpack.h of its own.
     compiler = shutil.which("cc", path=os.defpath)
     for command in BUILDS[tool]:
-        outside.run(*command, cwd=project, CC=compiler, **installed)
-    assert outside.run(project / "transpose", **installed) == TRANSPOSED
+        outside.run(*command, cwd=project, CC=compiler, CMAKE_PREFIX_PATH=prefix, **installed)
+    assert outside.run(project / "transpose", "cuda", **installed) == TRANSPOSED
 
 
 def test_nothing_installed_names_a_folder_of_this_machine(outside, prefix):
@@ -36,4 +36,4 @@ def test_a_subproject_from_a_git_url_builds_the_library_alone(outside, repositor
     assert not [target for target in targets if target["name"].startswith("_native")]
     assert json.loads(outside.run("meson", "introspect", "build", "--tests", cwd=project)) == []
     outside.run("ninja", "-C", "build", "transpose", cwd=project)
-    assert outside.run(project / "build/transpose") == TRANSPOSED
+    assert outside.run(project / "build/transpose", "cuda") == TRANSPOSED

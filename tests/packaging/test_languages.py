@@ -23,17 +23,17 @@ def test_cargo_adds_the_crate_from_a_git_url(outside, repository, installed, tmp
             (own / entry.name).symlink_to(entry)
     options = {"cwd": outside.project("rust", tmp_path / "project"), "CARGO_HOME": own, **installed}
     outside.run("cargo", "add", "dlferry", "--git", repository.as_uri(), **options)
-    assert outside.run("cargo", "run", "--target-dir=target", **options) == TRANSPOSED
+    assert outside.run("cargo", "run", "--target-dir=target", "cuda", **options) == TRANSPOSED
 
 
 @needs("go")
 def test_go_builds_the_module_from_a_fresh_clone(outside, repository, installed, tmp_path):
     outside.run("git", "clone", repository, tmp_path / "clone")
     project = outside.project("go", tmp_path / "project", tmp_path / "clone")
-    assert outside.run("go", "run", "-mod=mod", ".", cwd=project, CGO_ENABLED="0", **installed) == TRANSPOSED
+    assert outside.run("go", "run", "-mod=mod", ".", "cuda", cwd=project, CGO_ENABLED="0", **installed) == TRANSPOSED
 
 
 @needs("julia")
 def test_julia_adds_the_package_from_a_git_url(outside, repository, installed, tmp_path):
     project = outside.project("julia", tmp_path / "project", repository)
-    assert outside.run("julia", "--startup-file=no", "transpose.jl", cwd=project, **installed) == TRANSPOSED
+    assert outside.run("julia", "--startup-file=no", "from_git.jl", "cuda", cwd=project, **installed) == TRANSPOSED

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from outside import CACHE, ROOT, TRANSPOSED
 
-PROGRAM = Path(__file__).parent / "python/transpose.py"
+PROGRAM = [Path(__file__).parent / "python/transpose.py", "cuda"]
 
 
 def install(outside, place, *arguments):
@@ -31,7 +31,7 @@ def python(outside, wheel):
 
 
 def test_the_wheel_transposes_on_the_gpu(outside, python):
-    assert outside.run(python, PROGRAM) == TRANSPOSED
+    assert outside.run(python, *PROGRAM) == TRANSPOSED
 
 
 def test_the_wheel_is_one_package_for_every_later_python(wheel):
@@ -64,12 +64,12 @@ def test_the_wheel_carries_the_ucx_library_or_says_how_to_get_it(outside, wheel,
     complaint = outside.attempt(python, "-c", "import dlferry.ucx").stderr
     assert "ImportError" in complaint
     assert "-Csetup-args=-Ducx=enabled" in complaint
-    assert outside.run(python, PROGRAM) == TRANSPOSED
+    assert outside.run(python, *PROGRAM) == TRANSPOSED
 
 
 def test_meson_installs_a_package_that_finds_its_library(outside, prefix):
     (package,) = prefix.glob("lib/python*/*-packages")
-    assert outside.run(sys.executable, PROGRAM, PYTHONPATH=package) == TRANSPOSED
+    assert outside.run(sys.executable, *PROGRAM, PYTHONPATH=package) == TRANSPOSED
 
 
 def test_pip_installs_from_a_git_url_with_build_isolation(outside, repository, tmp_path):
@@ -80,4 +80,4 @@ def test_pip_installs_from_a_git_url_with_build_isolation(outside, repository, t
     if outside.attempt(*download, "--no-index").returncode != 0:
         outside.run(*download)
     python = install(outside, tmp_path, "--no-cache-dir", "--find-links", kept, f"git+{repository.as_uri()}")
-    assert outside.run(python, PROGRAM) == TRANSPOSED
+    assert outside.run(python, *PROGRAM) == TRANSPOSED

@@ -1,6 +1,7 @@
 """What a user is told on a machine that lacks something."""
 
 import os
+import shlex
 import shutil
 import sys
 from pathlib import Path
@@ -43,3 +44,33 @@ def test_meson_warns_of_a_host_only_build_unless_it_was_asked_for(
     options = ["-Dtests=disabled", "-Dpython=disabled", "-Dtools=disabled"]
     output = outside.run("meson", "setup", tmp_path, archive, f"-Dcuda={cuda}", *options, **without_nvcc)
     assert ("cannot use CUDA" in output) == warned
+
+
+def program(file, script):
+    file.write_text(f"#!/bin/sh\n{script}\n")
+    file.chmod(0o755)
+    return file
+
+
+@pytest.mark.parametrize("version", ["12.6", "14.0"])
+def test_an_nvcc_of_another_version_is_named_whatever_toolkit_lies_beside_it(outside, archive, version, tmp_path):
+    nvcc = program(tmp_path / "nvcc", f"echo 'Cuda compilation tools, release {version}, V{version}.1'")
+    finished = outside.attempt("meson", "setup", tmp_path / "build", archive, PATH=f"{tmp_path}:{os.environ['PATH']}")
+    assert finished.returncode != 0
+    assert f"from 12.8 to 13.x. {nvcc} is version {version}." in finished.stdout
+
+
+@pytest.mark.parametrize(
+    ("script", "words"),
+    [
+        ('"$python" "$@" | sed \'s/"version": "3[.0-9]*"/"version": "3.10"/\'', "Python 3.11 or later, and"),
+        ('[ "$2" != "import nanobind" ] && exec "$python" "$@"', "needs nanobind"),
+    ],
+)
+def test_a_python_that_will_not_do_is_named(outside, archive, script, words, tmp_path):
+    python = program(tmp_path / "python3", f"python={shlex.quote(sys.executable)}\n{script}")
+    (tmp_path / "python.ini").write_text(f"[binaries]\npython = '{python}'\n")
+    options = ["--native-file", tmp_path / "python.ini", "-Dauto_features=disabled", "-Dpython=enabled"]
+    finished = outside.attempt("meson", "setup", tmp_path / "build", archive, *options)
+    assert finished.returncode != 0
+    assert words in finished.stdout

@@ -2,7 +2,8 @@
 Moves tensors, with any strides and type, between the CPU, GPUs and other devices.
 
 Sizes, permutations and indexes are Julia's own: the first axis is the fastest, and counting starts at 1. The library
-is opened on first use: `ENV["DLFERRY_LIBRARY"]` if that is set, and else `libdlferry.so.0`.
+is opened on first use: `ENV["DLFERRY_LIBRARY"]` if that is set, else the copy that a released package carries, and else
+`libdlferry.so.0` from the loader's search path.
 """
 module DLFerry
 

@@ -29,15 +29,24 @@ end
 const CORE = Library("libdlferry.so.0", C_NULL)
 const UCX = Library("libdlferry-ucx.so.0", C_NULL)
 
+# A released package carries the libraries, and one from a git URL does not. A copy that the process already has, such as
+# Python's, is shared, so that both sides know each other's handles.
+function default_location(soname::String)
+    carried = joinpath(something(pkgdir(@__MODULE__), dirname(@__DIR__)), "lib", String(Sys.ARCH), soname)
+    isfile(carried) || return soname
+    return Libdl.dlopen(soname, Libdl.RTLD_NOLOAD; throw_error=false) === nothing ? carried : soname
+end
+
 function location(library::Library)
     chosen = get(ENV, "DLFERRY_LIBRARY", "")
-    isempty(chosen) && return library.soname
+    isempty(chosen) && return default_location(library.soname)
     return library === CORE ? chosen : joinpath(dirname(chosen), library.soname)
 end
 
 function unusable(library::Library, reason::String)
     path = location(library)
-    place = path == library.soname ? "$path on the loader's search path" : "$(repr(path)), from DLFERRY_LIBRARY,"
+    origin = isempty(get(ENV, "DLFERRY_LIBRARY", "")) ? "which the package carries" : "from DLFERRY_LIBRARY"
+    place = path == library.soname ? "$path on the loader's search path" : "$(repr(path)), $origin,"
     advice = "Install dlferry $OLDEST_VERSION or later, then put the folder of $(library.soname) on LD_LIBRARY_PATH " *
              "or set DLFERRY_LIBRARY to the path of the $(CORE.soname) there"
     throw(Error(:unavailable, "$place $reason. $advice", 0))

@@ -3,7 +3,7 @@ fs = import('fs')
 package_dir = get_option('prefix') / python.get_install_dir() / 'dlferry'
 python_module = python.extension_module(
   '_native', python_sources, dependencies: [dlferry_dep, nanobind, dependency('dl')], link_with: nanobind_runtime,
-  limited_api: '3.12',
+  limited_api: limited_api ? '3.12' : '',
   # libgcc stays shared: an exiting interpreter unwinds its threads with the system's copy.
   link_args: ['-static-libstdc++', '-Wl,--exclude-libs,ALL', '-Wl,--gc-sections',
               '-Wl,--wrap=__gxx_personality_v0'],  # src/exit.cpp says why

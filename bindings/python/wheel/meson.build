@@ -2,7 +2,8 @@
 # leaves out the link that has the soname, and keeps absolute RPATHs.
 patchelf = find_program('patchelf')
 
-carried = [[python_module, '_native.abi3.so', ''], [dlferry_library, 'libdlferry.so.0', '']]
+carried = [[python_module, import('fs').name(python_module.full_path()), ''],
+           [dlferry_library, 'libdlferry.so.0', '']]
 if is_variable('ucx_library')
   carried += [[ucx_library, 'libdlferry-ucx.so.0', '']]
 endif

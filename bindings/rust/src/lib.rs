@@ -4,18 +4,23 @@
 //! [`copy_indexed`] and [`Tensor::move_to`] have finished on return. [`scope`] and [`start`] run transfers that need
 //! not have. A [`Plan`] is a transfer that is checked once and run often. All take [`Options`].
 //!
-//! The crate opens the C library on first use: `DLFERRY_LIBRARY` if that is set, else `libdlferry.so.0` from the
-//! loader's search path.
+//! The crate opens the C library on first use: `DLFERRY_LIBRARY` if that is set, and else the copy that a released
+//! crate carries into your program. One from a git URL carries none, and takes `libdlferry.so.0` from the loader's
+//! search path.
 //!
 //! | Feature | What it adds |
 //! |---|---|
 //! | `ndarray` | Arrays and their views as sources and destinations, and tensors as arrays |
 //! | `half` | `f16` and `bf16` as elements |
 //! | `cudarc` | Its contexts, streams and slices |
+//! | `candle`, `candle-cuda` | The module `candle`, for its tensors on the CPU, and on CUDA too |
 
 #[cfg(not(all(unix, target_pointer_width = "64")))]
 compile_error!("dlferry needs a 64-bit Unix");
 
+#[cfg(feature = "candle")]
+#[path = "with_candle.rs"]
+pub mod candle;
 mod context;
 pub mod cuda;
 mod device;

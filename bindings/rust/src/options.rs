@@ -6,13 +6,13 @@ use std::ptr;
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Options<'a> {
-    dtype: Option<DType>,
-    axes: Option<Vec<i32>>,
+    pub(crate) dtype: Option<DType>,
+    pub(crate) axes: Option<Vec<i32>>,
     saturate: bool,
     round: bool,
     background: bool,
-    scale: Option<View<'a>>,
-    bias: Option<View<'a>>,
+    pub(crate) scale: Option<View<'a>>,
+    pub(crate) bias: Option<View<'a>>,
     run_on: Option<&'a Context>,
     pub(crate) stream: Option<Stream<'a>>,
     pub(crate) source_stream: Option<Stream<'a>>,

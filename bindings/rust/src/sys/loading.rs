@@ -1,4 +1,4 @@
-use super::{Library, UcxLibrary};
+use super::{Library, UcxLibrary, carried};
 use crate::{Error, ErrorKind, Result};
 use std::error::Error as _;
 use std::fmt::Display;
@@ -7,25 +7,37 @@ use std::sync::OnceLock;
 
 const SONAME: &str = "libdlferry.so.0";
 const UCX_SONAME: &str = "libdlferry-ucx.so.0";
+const SODIUM_SONAME: &str = "libdlferry-sodium.so";
 /// The first version that has every function in `declarations.rs`, as `dlf_version` gives it.
 const OLDEST: u32 = 1 << 8;
 
-/// The library that the crate uses, opened on first use: `DLFERRY_LIBRARY` if that is set, else by its soname.
+/// The library that the crate uses, opened on first use: `DLFERRY_LIBRARY` if that is set, else the copy that the
+/// crate carries, else by its soname.
 pub fn library() -> Result<&'static Library> {
     static LIBRARY: OnceLock<Library> = OnceLock::new();
     // SAFETY: the user names the library, as with the loader's own variables.
-    once(&LIBRARY, || unsafe { Library::open(chosen_path().unwrap_or_else(|| SONAME.into())) })
+    once(&LIBRARY, || unsafe { Library::open(chosen_path().map_or_else(|| default_path(SONAME), Ok)?) })
 }
 
-/// The optional library for [`ucx`](crate::ucx), opened on first use: beside `DLFERRY_LIBRARY` if that is set, else by
-/// its soname.
+/// The optional library for [`ucx`](crate::ucx), opened on first use: beside `DLFERRY_LIBRARY` if that is set, else
+/// the copy that the crate carries, else by its soname.
 pub fn ucx_library() -> Result<&'static UcxLibrary> {
     const REMEDY: &str = "install UCX and dlferry's optional libdlferry-ucx, 0.1 or a later 0.x, beside libdlferry";
     static LIBRARY: OnceLock<UcxLibrary> = OnceLock::new();
     once(&LIBRARY, || {
         // First, so that the loader gives it our copy of libdlferry.
         library()?;
-        let path = chosen_path().unwrap_or_default().with_file_name(UCX_SONAME);
+        let path = match chosen_path() {
+            Some(chosen) => chosen.with_file_name(UCX_SONAME),
+            None => {
+                // The loader cannot find this one by itself, but knows it by its soname once it is open.
+                if let Some(sodium) = carried::path(SODIUM_SONAME)? {
+                    // SAFETY: it is the crate's own file.
+                    std::mem::forget(unsafe { File::open(&sodium, REMEDY)? });
+                }
+                default_path(UCX_SONAME)?
+            }
+        };
         // SAFETY: as in `library`.
         unsafe { UcxLibrary::resolve(File::open(&path, REMEDY)?) }
     })
@@ -41,6 +53,10 @@ fn once<T>(cell: &'static OnceLock<T>, open: impl FnOnce() -> Result<T>) -> Resu
 
 fn chosen_path() -> Option<PathBuf> {
     std::env::var_os("DLFERRY_LIBRARY").filter(|path| !path.is_empty()).map(PathBuf::from)
+}
+
+fn default_path(soname: &str) -> Result<PathBuf> {
+    Ok(carried::path(soname)?.unwrap_or_else(|| soname.into()))
 }
 
 impl Library {

@@ -4,6 +4,7 @@
 //! comes from `Default`, which zeroes it and sets its `struct_size`.
 #![allow(non_camel_case_types, missing_docs)]
 
+mod carried;
 mod loading;
 
 use crate::Result;

@@ -12,6 +12,8 @@ mod plans;
 mod transfers;
 mod ucx;
 mod views;
+#[cfg(feature = "candle")]
+mod with_candle;
 #[cfg(feature = "cudarc")]
 mod with_cudarc;
 #[cfg(feature = "ndarray")]

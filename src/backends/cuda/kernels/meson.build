@@ -2,7 +2,7 @@
 # than sm_90, so later architectures share its PTX, which saves their slowest step.
 newest_ptx = 0
 ptx_codes = {}
-foreach architecture : get_option('gpu_architectures')
+foreach architecture : gpu_architectures
   ptx = architecture.to_int() < 90 ? architecture : '90'
   ptx_codes += {ptx: ptx_codes.get(ptx, []) + ['sm_' + architecture]}
   newest_ptx = ptx.to_int() > newest_ptx ? ptx.to_int() : newest_ptx

@@ -1,0 +1,50 @@
+"""Builds the tests for aarch64, and runs some under qemu-user. `./dev soak aarch64` runs it, with the tools on PATH."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import native
+from project import JOBS, ROOT, TOOLS, run
+
+BUILD = ROOT / "build-aarch64-tests"
+TESTS = {"host": "tests/backends/host/host-tests", "demo on the stand-in": "examples/demo"}
+# Debian's Catch2 was compiled against a later glibc than our sysroot's, which lacks these two.
+LATER_GLIBC = """
+#include <stdlib.h>
+char __libc_single_threaded;
+unsigned long long __isoc23_strtoull(const char *text, char **end, int base) { return strtoull(text, end, base); }
+"""
+
+
+def fetch_catch2(environments: Path) -> Path:
+    """Gives the folder of a .pc file for Catch2 3 on aarch64, which Debian 13 has."""
+    root = environments / "catch2-aarch64"
+    description = root / "catch2-with-main.pc"
+    if not description.exists():
+        run("mmdebstrap", "--variant=extract", "--arch=arm64", "--include=libcatch2-dev", "trixie", root)
+        compiler = environments / "aarch64/bin/aarch64-conda-linux-gnu-gcc"
+        run(compiler, "-c", "-fPIC", "-xc", "-", "-o", root / "later_glibc.o", input=LATER_GLIBC)
+        description.write_text(
+            "Name: Catch2\nDescription: For aarch64\nVersion: 3\nCflags: -I${pcfiledir}/usr/include\n"
+            "Libs: ${pcfiledir}/usr/lib/libCatch2Main.a ${pcfiledir}/usr/lib/libCatch2.a ${pcfiledir}/later_glibc.o\n"
+        )
+    return root
+
+
+def main() -> int:
+    environments = Path(sys.argv[1])
+    target = environments / "aarch64/aarch64-conda-linux-gnu"
+    emulator = BUILD / "emulator.ini"
+    if not (BUILD / "build.ninja").exists():
+        BUILD.mkdir(exist_ok=True)
+        emulator.write_text(f"[binaries]\nexe_wrapper = {['qemu-aarch64', '-L', str(target / 'sysroot')]!r}\n")
+    search = f"-Dpkg_config_path={fetch_catch2(environments)},{TOOLS}/lib/pkgconfig"
+    native.set_up_aarch64(BUILD, environments, "--cross-file", emulator, "-Dtests=enabled", search)
+    run("ninja", "-C", BUILD, JOBS, *TESTS.values(), "tests/standin/libcuda.so.1")
+    command = ["meson", "test", "-C", str(BUILD), "--no-rebuild", "--print-errorlogs", "--timeout-multiplier=0", *TESTS]
+    return subprocess.run(command).returncode
+
+
+if __name__ == "__main__":
+    sys.exit(main())
