@@ -1,4 +1,4 @@
-project('dlferry', 'c', 'cpp', version: '0.1.0', meson_version: '>= 1.4',
+project('dlferry', 'c', 'cpp', version: '0.2.0', meson_version: '>= 1.4',
         default_options: ['c_std=c99', 'cpp_std=c++20', 'buildtype=release', 'warning_level=2'])
 
 cpp = meson.get_compiler('cpp')

@@ -41,6 +41,7 @@ subdir('backends/plugin')
 subdir('faults')
 subdir('fuzz')
 test('layers', find_program('docs/layers.py'), suite: 'docs')
+test('messages', find_program('docs/messages.py'), suite: 'docs')
 
 foreach name, example : examples
   test(name, example, suite: ['examples', 'machine'], timeout: 120)

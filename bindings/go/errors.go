@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"strings"
 )
 
 // A Code is a kind of failure, for [errors.Is].
@@ -71,6 +72,11 @@ var (
 	dlfErrorRelease    = core.declare("dlf_error_release")
 )
 
+// optionNames respells the fields of dlf_options, which the library's messages name, as those of [Options].
+var optionNames = strings.NewReplacer("options.dtype", "Options.DType", "options.axes", "Options.Axes",
+	"options.scale", "Options.Scale", "options.bias", "Options.Bias", "options.run_on", "Options.RunOn",
+	"options.stream", "Options.Stream", "options.source_stream", "Options.SourceStream")
+
 // takeError converts and releases a dlf_error, which may be NULL.
 func takeError(native uintptr) error {
 	if native == 0 {
@@ -80,6 +86,6 @@ func takeError(native uintptr) error {
 	return &Error{
 		Code:    Code(dlfErrorCode.invoke(native)),
 		Native:  int(int32(dlfErrorNativeCode.invoke(native))),
-		Message: goString(dlfErrorMessage.invoke(native)),
+		Message: optionNames.Replace(goString(dlfErrorMessage.invoke(native))),
 	}
 }

@@ -32,7 +32,7 @@ type function struct {
 
 const (
 	coreSoname    = "libdlferry.so.0"
-	oldestVersion = 0<<16 | 1<<8 | 0
+	oldestVersion = 0<<16 | 2<<8 | 0
 )
 
 var (
@@ -86,7 +86,7 @@ func (f *function) invoke(arguments ...uintptr) uintptr {
 	return result
 }
 
-// Version returns that of the C library, such as "0.1.0", or says why the library cannot be used.
+// Version returns that of the C library, such as "0.2.0", or says why the library cannot be used.
 func Version() (string, error) {
 	if err := core.open(); err != nil {
 		return "", err

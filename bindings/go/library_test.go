@@ -61,7 +61,7 @@ func TestAMissingLibrarySaysWhereWeLookedAndWhatToDo(t *testing.T) {
 func TestALibraryThatIsTooOldSaysSo(t *testing.T) {
 	for source, words := range map[string]string{
 		"unsigned dlf_version(void) { return 9; }":     "it is version 0.0.9",
-		"unsigned dlf_version(void) { return 0x100; }": "it has no dlf_",
+		"unsigned dlf_version(void) { return 0x200; }": "it has no dlf_",
 		"int unrelated;": "it has no dlf_",
 	} {
 		file := filepath.Join(t.TempDir(), "old.so")
@@ -69,7 +69,7 @@ func TestALibraryThatIsTooOldSaysSo(t *testing.T) {
 		compiler.Stdin = strings.NewReader(source)
 		ok(compiler.Run())
 		outcome, _ := probe(file)
-		mentions(t, outcome, "true", file, words, "install dlferry 0.1.0 or later")
+		mentions(t, outcome, "true", file, words, "install dlferry 0.2.0 or later")
 	}
 }
 

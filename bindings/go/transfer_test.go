@@ -190,3 +190,8 @@ func TestScaledIntegersNeedAType(t *testing.T) {
 	halve := &Options{Scale: slice([]float32{0.5})}
 	fails(t, errorOf(slice([]uint8{200}).Move(open(t, "cpu"), halve)), ErrInvalidArgument, "dtype")
 }
+
+func TestAMessageNamesTheFieldOfTheOptions(t *testing.T) {
+	dst, src := must(FromSlice([]int32{0, 0})), must(FromSlice([]int32{1, 2}))
+	fails(t, Copy(dst, src, &Options{Axes: []int{1, 0}}), ErrInvalidArgument, "Options.Axes has 2 entries")
+}

@@ -152,16 +152,16 @@ typedef struct dlf_options {
  * With `done` NULL a transfer has finished on return. Otherwise `*done` tracks it, and the caller releases that event.
  * A direct transfer (between a CUDA GPU's device or managed memory and that GPU or pinned memory, without overlap) is
  * then only queued, and can be captured into a graph. A flat copy within a plugin's context may be only queued too. The
- * memory of either must stay valid until it finishes. Any other transfer is staged, and has finished on return.
- * Structs, shapes, streams and pageable memory are needed only during the call. */
+ * memory of either must stay valid until it finishes. Any other transfer is staged. Without DLF_BACKGROUND, that has
+ * finished on return, and pageable memory is needed only during the call, as structs, shapes and streams always are. */
 DLF_API dlf_error *dlf_copy(const dlf_tensor *dst, const dlf_tensor *src, const dlf_options *options, dlf_event **done);
 /* Copies each `src[i]` into `dst[i]`, as if every source had been read first. All pairs are checked before any is
  * written, and two destinations that have an element's bits in common are refused. */
 DLF_API dlf_error *dlf_copy_batch(size_t count, const dlf_tensor *const *dst, const dlf_tensor *const *src,
                                   const dlf_options *options, dlf_event **done);
 /* dst[dst_index[i]] = src[src_index[i]], along the first axis. An index is int32 or int64 with one axis; NULL names
- * all of its side's slices, in order, and both sides must name equally many. `axes` must keep axis 0 in place. If the
- * tensors overlap, the result is as if the source had been read first.
+ * all of its side's slices, in order, and both sides must name equally many. `axes` must keep axis 0 in place. Tensors
+ * that overlap are refused, whatever the indexes.
  *
  * Indexes labelled cpu are checked during the call, and where they repeat a destination, the last entry wins. Others
  * are read when the work runs. There, -1 is padding, which skips its pair. Any other entry that is out of range skips

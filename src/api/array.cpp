@@ -136,7 +136,7 @@ dlf_error *dlf_cuda_array_write(dlf_cuda_array *dst, const uint64_t *origin, con
     if (const Type stored = array->desc().format->stored;
         checked.dtype && (type_of(*checked.dtype, "options.dtype") != stored ||
                           (checked.dtype->lanes > 1 && checked.dtype->lanes != array->desc().cell_values())))
-      invalid("options.dtype is {}, but dst stores {}; leave it zero in a copy", dtype_name(*checked.dtype),
+      invalid("options.dtype is {}, but dst stores {}; leave it out of a copy", dtype_name(*checked.dtype),
               type_name(stored));
     transfer(array, origin, source_of(src, checked), Direction::into_array, checked, done);
   });

@@ -82,7 +82,7 @@ template <class Form> dlf_error *prepare(const Form &form, const dlf_options *op
     const Options checked = read_plan_options(options);
     auto transfer = std::make_shared<Transfer>();
     form.plan(checked, *transfer);
-    transfer->plan.unpack();
+    transfer->plan.expand_jobs();
     transfer->keep_contexts_alive(checked);
     result = std::make_unique<dlf_plan>(std::move(transfer)).release();
   });
@@ -149,7 +149,7 @@ dlf_error *dlf_copy_await(const dlf_tensor *dst, const dlf_tensor *src, const dl
   return guarded([&] {
     const Options checked = read_options(options);
     if (checked.run.background)
-      invalid("options.flags has DLF_BACKGROUND, but this call waits");
+      invalid("this call waits for its transfer, which so cannot run in the background");
     const Described written(dst, "dst"), read(src, "src");
     View to = written.without_address(destination_of(written.get(), checked));
     View from = read.without_address(source_of(read.get(), checked));

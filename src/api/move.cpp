@@ -83,7 +83,7 @@ template <class Managed>
 void move(Managed *&tensor, const View &src, uint64_t flags, const dlf_context &to, const Options &checked,
           Managed *(*hand_out)(std::unique_ptr<Tensor>)) {
   if (checked.run.background)
-    invalid("options.flags has DLF_BACKGROUND, but a move has finished on return; clone the tensor instead");
+    invalid("a move has finished on return, and so cannot run in the background; make a copy instead");
   if (!stays(src, to, checked)) {
     Managed *old = std::exchange(tensor, hand_out(clone(src, to, checked, nullptr)));
     if (old->deleter)

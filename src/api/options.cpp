@@ -20,7 +20,7 @@ template <class Managed> void note_owner(View &view, const Managed *tensor) {
 
 void refuse_any_stream(void *stream, std::string_view name) {
   if (stream == DLF_STREAM_ANY)
-    invalid("{} is DLF_STREAM_ANY, which only dlf_tensor_record_stream takes; name one stream", name);
+    invalid("{} stands for any stream, which can only be recorded for a tensor; name one stream", name);
 }
 
 Options read_options(const dlf_options *options) {
@@ -59,22 +59,22 @@ Options read_options(const dlf_options *options) {
 Options read_plan_options(const dlf_options *options) {
   Options checked = read_options(options);
   if (const auto &[stream, source_stream, background] = checked.run; stream || source_stream || background)
-    invalid("options has {}, which belongs to each run of a plan; give it to dlf_plan_run",
-            background ? "DLF_BACKGROUND" : "a stream");
+    invalid("{} belongs to each run of a plan; leave it out here, and give it when you run the plan",
+            background ? "the background" : stream ? "options.stream" : "options.source_stream");
   return checked;
 }
 
 RunOptions read_run_options(const dlf_options *options) {
   const Options checked = read_options(options);
-  for (const auto &[is_set, name] : {std::pair{checked.saturate, "DLF_SATURATE"},
-                                     {checked.round, "DLF_ROUND"},
-                                     {checked.dtype.has_value(), "dtype"},
-                                     {checked.has_axes, "axes"},
-                                     {checked.run_on != nullptr, "run_on"},
-                                     {checked.scale != nullptr, "scale"},
-                                     {checked.bias != nullptr, "bias"}})
+  for (const auto &[is_set, name] : {std::pair{checked.saturate, "saturation"},
+                                     {checked.round, "rounding"},
+                                     {checked.dtype.has_value(), "options.dtype"},
+                                     {checked.has_axes, "options.axes"},
+                                     {checked.run_on != nullptr, "options.run_on"},
+                                     {checked.scale != nullptr, "options.scale"},
+                                     {checked.bias != nullptr, "options.bias"}})
     if (is_set)
-      invalid("options has {}, which is fixed when a plan is made; give it to the call that makes the plan", name);
+      invalid("{} is fixed when a plan is made; give it to the call that makes the plan", name);
   return checked.run;
 }
 
@@ -90,7 +90,7 @@ View destination_of(const dlf_tensor *tensor, const Options &options, std::strin
   note_owner(view, tensor);
   view.require_writable();
   if (options.dtype && *options.dtype != view.dtype)
-    invalid("options.dtype is {}, but {} is {}; leave it zero in a copy", dtype_name(*options.dtype), name,
+    invalid("options.dtype is {}, but {} is {}; leave it out of a copy", dtype_name(*options.dtype), name,
             dtype_name(view.dtype));
   return view;
 }

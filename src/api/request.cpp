@@ -48,7 +48,7 @@ void Transfer::run_once(const Options &options, const Ordering &ordering, dlf_ev
 
 void run_in_background(const std::shared_ptr<const Transfer> &transfer, const Ordering &ordering, dlf_event **done) {
   if (!done)
-    invalid("options.flags has DLF_BACKGROUND, but done is NULL, so nothing could tell when the transfer has finished");
+    invalid("a transfer in the background needs an event to tell when it has finished, and this call gives none");
   track(done, [&](bool /*asynchronous*/) { return execute_in_background({transfer, &transfer->plan}, ordering); });
 }
 

@@ -1,4 +1,7 @@
 // All that the transfer layer knows of the host, a CUDA context or a plugin's device.
+//
+// A hop is one job that one device runs, and a slot is the buffer between two hops. Memory is addressable if a pointer
+// reaches each of its bytes, which a CUDA array and a plugin's buffer do not allow.
 #pragma once
 #include "core/function_ref.hpp"
 #include "plan/job.hpp"

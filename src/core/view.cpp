@@ -118,13 +118,13 @@ void View::permute(std::span<const int32_t> axes) {
   if (axes.empty())
     return;
   if (axes.size() != ndim())
-    invalid("options.axis_count is {}, but {} has {} axes", axes.size(), name, ndim());
+    invalid("options.axes has {} entries, but {} has {} axes", axes.size(), name, ndim());
   const SmallVector<Dim, 8> before = dims;
   uint64_t seen = 0;
   for (size_t i = 0; i < axes.size(); i++) {
     const int32_t axis = axes[i];
     if (axis < 0 || std::cmp_greater_equal(axis, axes.size()) || (seen >> axis & 1))
-      invalid("options.axes[{}] is {}; axes must be a permutation of 0 to {}", i, axis, axes.size() - 1);
+      invalid("options.axes[{}] is {}; they must be a permutation of 0 to {}", i, axis, axes.size() - 1);
     seen |= uint64_t{1} << axis;
     dims[i] = before[axis];
   }
@@ -132,7 +132,7 @@ void View::permute(std::span<const int32_t> axes) {
 
 void View::require_writable() const {
   if (read_only)
-    invalid("{} is read-only; clone it to get a tensor that can be written", name);
+    invalid("{} is read-only; copy it to get a tensor that can be written", name);
   if (dense())
     return;
   SmallVector<Dim, 8> sorted;

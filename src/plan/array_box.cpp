@@ -19,9 +19,9 @@ bool holds_fractions(const View &tensor) {
 
 void require_one_piece(const ArrayDesc &array) {
   if (array.levels > 0)
-    invalid("the array is mipmapped, so it goes level by level; use its levels, from dlf_cuda_array_part");
+    invalid("the array is mipmapped, so it goes level by level; use its levels, which are parts of the array");
   if (array.format->kind == ArrayFormat::planar)
-    invalid("the array is {}, which goes plane by plane; use its {} planes, from dlf_cuda_array_part",
+    invalid("the array is {}, which goes plane by plane; use its {} planes, which are parts of the array",
             array.format->name, array.format->planes);
 }
 

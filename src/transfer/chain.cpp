@@ -28,7 +28,7 @@ Acceptor acceptor_of(const Job &job) {
   return {};
 }
 
-// Each copy between two GPUs is a call to the driver, so the small ones of a batch are packed together first.
+// Each copy between two GPUs is a call to the driver, so the small ones of a batch are gathered in one slot first.
 bool joins_two_gpus(const Job &job) {
   return on_gpu(job.dst.memory) && on_gpu(job.src.memory) && !job.dst.owner->shares_memory_with(*job.src.owner);
 }
@@ -77,7 +77,10 @@ void Chain::start(size_t jobs) {
 void Chain::add(Job job, bool in_batch) {
   next_hop_ = next_slot_ = 0;
   overlaps_ = job.in_place != InPlace::no;
-  in_batch &&joins_two_gpus(job) ? cut(job) : route(job);
+  if (in_batch && joins_two_gpus(job))
+    cut(job);
+  else
+    route(job);
 }
 
 void Chain::route(Job &job) {
@@ -119,7 +122,7 @@ void Chain::cut_at_detached(Job &job, Side side) {
     route(job);
 }
 
-// The reader packs the chunk into a dense slot, that crosses to a slot of the writer's, and the writer unpacks it.
+// The reader copies the chunk into a dense slot, that crosses to a slot of the writer's, and the writer copies it out.
 void Chain::cut_at_link(Job &job) {
   Device &reader = device_of(job.src), &writer = device_of(job.dst);
   const bool converts_first = reader_converts(job, reader, writer);
@@ -127,10 +130,10 @@ void Chain::cut_at_link(Job &job) {
   // Pinned memory belongs to the GPU that it is pinned for.
   const Place near = room_in_slot(on_host(job.src.memory) ? writer : reader, memory_at(job.src, writer), bytes);
   const Place far = room_in_slot(on_host(job.dst.memory) ? reader : writer, memory_at(job.dst, reader), bytes);
-  Job pack = split(job, order_of(job, chunk_side(job)), near, converts_first);
+  Job to_slot = split(job, order_of(job, chunk_side(job)), near, converts_first);
   Job cross{far, near, copying(element_of(Type::uint8)), {{bytes, 1, 1, 0, 0}}};
   job.src = far;
-  route(pack);
+  route(to_slot);
   route(cross);
   route(job);
 }

@@ -10,9 +10,9 @@ namespace {
 Runners runners_of(const Plan &plan, const Ordering &ordering) { return {plan.run_on, ordering.named_context}; }
 
 // Runs plans whose memory is ready, and returns when they are done.
-class Staged {
+class BlockingRun {
 public:
-  explicit Staged(const Queues &queues) : queues_(queues) {}
+  explicit BlockingRun(const Queues &queues) : queues_(queues) {}
 
   void run(const Plan &plan) const {
     std::vector<std::unique_ptr<Block>> blocks;
@@ -91,7 +91,7 @@ Completion queue_indexed(Job job, bool repeats, Device &runner, const Ordering &
     // Both indexes are then on the host, and travel in the kernels' parameters.
     if (repeats)
       return with_indexes_on_host(
-          job, [](const Job &fetch) { Staged({}).run_job(fetch); }, [&](const Job &part) { queue.run({&part, 1}); });
+          job, [](const Job &fetch) { BlockingRun({}).run_job(fetch); }, [&](const Job &part) { queue.run({&part, 1}); });
     // A graph has no event that could report the flag.
     if (has_unchecked_index(job) && !capturing)
       end->bad_entry = queue.new_flag();
@@ -132,7 +132,7 @@ Completion execute(const Plan &plan, const Ordering &ordering, bool asynchronous
 
   ordering.wait_then([&](Queue *callers) {
     const Queues queues{runners, callers ? ordering.streams()[0].device : nullptr, callers};
-    indexed ? Staged(queues).run_indexed(plan, repeats) : Staged(queues).run(plan);
+    indexed ? BlockingRun(queues).run_indexed(plan, repeats) : BlockingRun(queues).run(plan);
   });
   return {};
 }

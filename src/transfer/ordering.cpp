@@ -21,7 +21,7 @@ void Ordering::refuse_capture(std::string_view what, Queue *first) const {
     if (capture_of(i, first))
       fail(Code::unsupported,
            "the stream is capturing, and {} cannot be captured; only a copy among one GPU's memory and pinned memory "
-           "can, without overlap and with `done`",
+           "can, without overlap, in a call that gives an event",
            what);
 }
 

@@ -64,7 +64,7 @@ public:
     for (Held &held : held_)
       held.in_use = false;
     for (const Chain::Slot &slot : chain.slots)
-      addresses.push_back(slot.bytes ? memory_for(slot, schedule.size() > 1 ? schedule.slot_limit : 0) : 0);
+      addresses.push_back(slot.bytes ? memory_for(slot, schedule.size() > 1 ? schedule.chunk_bytes : 0) : 0);
     for (Chain::Hop &hop : chain.hops)
       for (Job &job : hop.jobs)
         for (Place *place : {&job.dst, &job.src, job.scale ? &*job.scale : nullptr, job.bias ? &*job.bias : nullptr})

@@ -12,8 +12,8 @@
 namespace dlf {
 namespace {
 
-// An unpacked job takes about 650 bytes.
-constexpr size_t window_jobs = 8192, most_unpacked_jobs = 32768;
+// An expanded job takes about 650 bytes.
+constexpr size_t window_jobs = 8192, most_expanded_jobs = 32768;
 
 // ---- Overlap ----
 
@@ -185,12 +185,12 @@ void Plan::route(bool new_destinations) {
     require_part_for_run_on(*this);
 }
 
-void Plan::unpack() {
-  if (jobs.size() < 2 || jobs.size() > most_unpacked_jobs || !buffers.empty())
+void Plan::expand_jobs() {
+  if (jobs.size() < 2 || jobs.size() > most_expanded_jobs || !buffers.empty())
     return;
-  unpacked.reserve(jobs.size());
+  expanded.reserve(jobs.size());
   for (size_t i = 0; i < jobs.size(); i++)
-    unpacked.push_back(jobs[i]);
+    expanded.push_back(jobs[i]);
 }
 
 Job Jobs::operator[](size_t i) const {
@@ -204,8 +204,8 @@ Job Jobs::operator[](size_t i) const {
 void Jobs::for_each_window(FunctionRef<void(std::span<const Job>)> use) const {
   if (plan_.jobs.size() == 1)
     return use({&plan_.jobs.layout(0), 1});
-  if (!plan_.unpacked.empty())
-    return use(std::span(plan_.unpacked).subspan(first_, size_));
+  if (!plan_.expanded.empty())
+    return use(std::span(plan_.expanded).subspan(first_, size_));
   std::vector<Job> window;
   window.reserve(std::min(size_, window_jobs));
   for (size_t first = 0; first < size_; first += window_jobs) {

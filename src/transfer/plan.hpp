@@ -44,8 +44,8 @@ struct Plan {
 
   // Throws if two destinations overlap, or if `run_on` can take no part. New destinations overlap nothing.
   void route(bool new_destinations = false);
-  // For a plan that will run many times: spares each run the unpacking of the batch, within a bound on memory.
-  void unpack();
+  // For a plan that will run many times: spares each run making Jobs of the compact batch, within a bound on memory.
+  void expand_jobs();
 
   // Makes each run finish before it returns.
   void never_queue() {
@@ -59,7 +59,7 @@ struct Plan {
   SmallVector<Stage, 2> stages;
   std::vector<Buffer> buffers; // a place whose `buffer` is n lies in buffer n - 1
   bool shares_bytes = false;   // two jobs may write one byte, so no two chunks may run at once
-  std::vector<Job> unpacked;   // all of `jobs`, or none
+  std::vector<Job> expanded;   // all of `jobs`, or none
 };
 
 // Some of a plan's jobs, as one run sees them.

@@ -11,10 +11,10 @@ constexpr int64_t most_pinned_bytes = 96 << 20, most_device_bytes = 192 << 20, m
 // Between two GPUs, threads only hide latency.
 constexpr int most_threads_between_gpus = 4;
 // Within one GPU a chunk takes microseconds, so it must be large to repay its launches. Not measured.
-constexpr int64_t gpu_slot_bytes = 32 << 20;
+constexpr int64_t gpu_chunk_bytes = 32 << 20;
 // Below this, the calls to a driver cost more than another thread gains. It also fits the L2 cache of any recent
 // processor, where a chunk that the host moves in place should stay.
-constexpr int64_t least_slot_limit = 256 << 10;
+constexpr int64_t least_chunk_bytes = 256 << 10;
 // From here, a transfer would push everything else out of the cache.
 constexpr int64_t cache_bytes = 8 << 20;
 // It bounds the memory in which a thread routes a chunk.
@@ -52,7 +52,7 @@ Schedule::Schedule(const Jobs &jobs, int most_threads) : jobs_(jobs) {
   int64_t room = 0, count = 0;
   for (size_t i = 0; i < jobs.size(); i++) {
     const int64_t bytes = bytes_of_layout[jobs.layout_of(i)];
-    if (bytes > slot_limit) {
+    if (bytes > chunk_bytes) {
       const Job job = jobs[i];
       const int64_t capacity = capacity_for(job, bytes);
       const Chunks chunks(job, chunk_side(job), capacity);
@@ -61,7 +61,7 @@ Schedule::Schedule(const Jobs &jobs, int most_threads) : jobs_(jobs) {
       room = -1;
     } else if (parts_.empty() || bytes > room || i - parts_.back().first == most_jobs_in_chunk) {
       parts_.push_back({i, i + 1, 0, ++count});
-      room = slot_limit - bytes;
+      room = chunk_bytes - bytes;
     } else {
       parts_.back().last++;
       room -= bytes;
@@ -89,8 +89,8 @@ int64_t Schedule::slot_bytes_of(const Job &job, int64_t capacity, Chain &chain) 
 int64_t Schedule::capacity_for(const Job &job, int64_t bytes) const {
   Chain chain;
   int64_t capacity = std::min(job.count(), most_measured);
-  while (bytes > slot_limit && capacity > 1) {
-    const double share = static_cast<double>(slot_limit) / static_cast<double>(bytes);
+  while (bytes > chunk_bytes && capacity > 1) {
+    const double share = static_cast<double>(chunk_bytes) / static_cast<double>(bytes);
     const auto smaller = static_cast<int64_t>(static_cast<double>(capacity) * std::min(share, 0.875) + 0.5);
     capacity = std::clamp<int64_t>(smaller, 1, capacity - 1);
     bytes = slot_bytes_of(job, capacity, chain);
@@ -104,15 +104,16 @@ void Schedule::choose_limits(const Chain &sample, int64_t total_bytes, int most_
     return slot.memory == Memory::device && slot.owner->shares_memory_with(*sample.slots[0].owner);
   };
   if (std::ranges::all_of(sample.slots, on_first_device)) {
-    slot_limit = gpu_slot_bytes;
+    chunk_bytes = gpu_chunk_bytes;
     return;
   }
 
   const bool has_gpu = slots_in(Memory::device) > 0;
   chunks_in_flight = has_gpu ? 2 : 1;
-  threads = total_bytes <= least_slot_limit ? 1 : most_threads;
+  threads = total_bytes <= least_chunk_bytes ? 1 : most_threads;
   if (slots_in(Memory::device) == std::ssize(sample.slots))
     threads = std::min(threads, most_threads_between_gpus);
+  // A slot that is kept for reuse takes slot_bytes, however small the chunk.
   for (const auto &[memory, most_bytes] : {std::pair{Memory::pinned, most_pinned_bytes},
                                            {Memory::device, most_device_bytes},
                                            {Memory::pageable, most_pageable_bytes}})
@@ -120,9 +121,9 @@ void Schedule::choose_limits(const Chain &sample, int64_t total_bytes, int most_
       threads = static_cast<int>(std::clamp<int64_t>(most_bytes / each, 1, threads));
 
   const auto on_the_host = [](const Chain::Hop &hop) { return hop.runner == &host_device(); };
-  slot_limit = std::ranges::all_of(sample.hops, on_the_host)
-                   ? least_slot_limit
-                   : std::clamp(total_bytes / (least_chunks_per_thread * threads), least_slot_limit, slot_bytes);
+  chunk_bytes = std::ranges::all_of(sample.hops, on_the_host)
+                   ? least_chunk_bytes
+                   : std::clamp(total_bytes / (least_chunks_per_thread * threads), least_chunk_bytes, slot_bytes);
   outgrows_cache = total_bytes >= cache_bytes && !in_place;
 }
 

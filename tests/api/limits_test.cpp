@@ -116,7 +116,7 @@ TEST_CASE("a size or a count that is too large is refused before what it measure
   });
   const dlf_options options{
       .struct_size = sizeof options, .axis_count = INT32_MAX, .axes = reinterpret_cast<int32_t *>(pages.at(1))};
-  check_cheap(invalid_argument("axis_count"),
+  check_cheap(invalid_argument("options.axes has"),
               [&] { return dlf_copy(&tensor.tensor, &tensor.tensor, &options, nullptr); });
 }
 

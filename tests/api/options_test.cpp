@@ -43,10 +43,10 @@ TEST_CASE("DLF_BACKGROUND is refused where there is no event to wait for", "[api
   const Transfer transfer = flat(Memory::pageable, Memory::pageable);
   dlf_options options = default_options;
   options.flags = DLF_BACKGROUND;
-  CHECK(outcome(transfer.call(options, nullptr)) == invalid_argument("done"));
+  CHECK(outcome(transfer.call(options, nullptr)) == invalid_argument("needs an event"));
   dlf_tensor *tensor = transfer.src.get();
-  CHECK(outcome(dlf_move(&tensor, open_context("cpu").get(), &options)) == invalid_argument("DLF_BACKGROUND"));
-  CHECK(outcome(dlf_copy_await(transfer.dst.get(), tensor, &options)) == invalid_argument("DLF_BACKGROUND"));
+  CHECK(outcome(dlf_move(&tensor, open_context("cpu").get(), &options)) == invalid_argument("background"));
+  CHECK(outcome(dlf_copy_await(transfer.dst.get(), tensor, &options)) == invalid_argument("background"));
 }
 
 TEST_CASE("a plan and its runs each refuse the other's options", "[api]") {
@@ -58,7 +58,7 @@ TEST_CASE("a plan and its runs each refuse the other's options", "[api]") {
                               dlf_options{.stream = DLF_STREAM_NONE}}) {
     options.struct_size = sizeof options;
     CHECK(outcome(dlf_plan_copy(transfer.dst.get(), transfer.src.get(), &options, Into(plan))) ==
-          invalid_argument("dlf_plan_run"));
+          invalid_argument("when you run the plan"));
   }
 
   must(transfer.prepare(Into(plan)));

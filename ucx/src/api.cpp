@@ -55,8 +55,8 @@ dlf_options read_options(const dlf_options *options) {
   constexpr size_t first_size = 64;
   const dlf_options given = read_struct(options, first_size, "options");
   if (given.scale || given.bias)
-    throw Error(DLF_ERROR_UNSUPPORTED, "options.scale and options.bias do not work on a connection; apply them with "
-                                       "dlf_copy before sending or after receiving");
+    throw Error(DLF_ERROR_UNSUPPORTED, "options.scale and options.bias do not work on a connection; apply them in "
+                                       "a copy before sending or after receiving");
   // libdlferry checks the other options, in a copy of an empty tensor that has as many axes as they name.
   Shape zeros(std::clamp(given.axis_count, 1, 64));
   const dlf_tensor empty{.version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION},
@@ -79,7 +79,7 @@ dlf_options read_options(const dlf_options *options) {
 dlf_options read_receiving_options(const dlf_options *options) {
   const dlf_options given = read_options(options);
   if (given.flags & DLF_SOURCE_STREAM)
-    invalid("options.flags has DLF_SOURCE_STREAM, but the source is the sender's");
+    invalid("options.source_stream is given, but the source is the sender's");
   return given;
 }
 
@@ -97,7 +97,7 @@ Endpoint read_endpoint(const char *host, int32_t port, int32_t min_port) {
   if (port < min_port || port > UINT16_MAX)
     invalid("port is ", port, "; it must be from ", min_port, " to ", UINT16_MAX);
   if (host && !*host)
-    invalid("host is empty; give a name or an address, or NULL for 127.0.0.1");
+    invalid("host is empty; give a name or an address, such as 127.0.0.1");
   return {host ? host : "127.0.0.1", static_cast<uint16_t>(port)};
 }
 

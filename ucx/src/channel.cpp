@@ -14,7 +14,7 @@ void fail_gone() {
 }
 
 void fail_silent() {
-  throw Error(DLF_ERROR_DISCONNECTED, "the peer was silent for longer than limits.silence_ns", ETIMEDOUT);
+  throw Error(DLF_ERROR_DISCONNECTED, "the peer was silent for longer than the limit on silence", ETIMEDOUT);
 }
 
 Message require_kind(Message message, Kind kind) {

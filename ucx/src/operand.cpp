@@ -39,7 +39,7 @@ Shape permuted(Shape values, size_t ndim, const dlf_options &options) {
   if (options.axis_count == 0)
     return values;
   if (static_cast<size_t>(options.axis_count) != ndim)
-    invalid("options.axis_count is ", options.axis_count, ", but the tensor has ", ndim, " axes");
+    invalid("options.axes has ", options.axis_count, " entries, but the tensor has ", ndim, " axes");
   const Shape before = values;
   for (size_t i = 0; i < ndim; i++)
     values[i] = before[options.axes[i]];
@@ -184,7 +184,7 @@ void Operand::unpack(const Region &region, void *slot) const { copy(region, slot
 Tensor allocate(dlf_context *to, const dlf_options &options, const Description &sent, uint64_t max_bytes) {
   const Description wanted = converted(sent, options);
   if (bytes_of(wanted) > max_bytes)
-    invalid("it needs ", bytes_of(wanted), " bytes, but the receiver's limits.max_bytes is ", max_bytes);
+    invalid("it needs ", bytes_of(wanted), " bytes, but the receiver's limit, max_bytes, is ", max_bytes);
   dlf_tensor *made = nullptr;
   must(dlf_tensor_alloc_on_stream(to, &wanted.dtype, static_cast<int32_t>(wanted.shape.size()), wanted.shape.data(),
                                   options.stream, &made));

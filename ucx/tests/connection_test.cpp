@@ -83,7 +83,7 @@ TEST_CASE("A tensor that does not fit is refused on both sides, and the next one
     return outcome(dlf_ucx_receive(pair.accepted.get(), Into(result), open_context("cpu").get(), &options, patiently));
   };
   check(host("int8", {100}), anew, success);
-  check(host("int8", {101}), anew, invalid_argument("101 bytes, but the receiver's limits.max_bytes is 100"));
+  check(host("int8", {101}), anew, invalid_argument("101 bytes, but the receiver's limit, max_bytes, is 100"));
   check({Memory::pageable, strided(dtype("int8"), {int64_t{1} << 50}, {0})}, anew, invalid_argument("max_bytes"));
   options.dtype = dtype("int16");
   check(host("int8", {51}), anew, invalid_argument("102 bytes"));
@@ -149,7 +149,7 @@ TEST_CASE("A wrong call is refused before any peer is waited for") {
   check([](dlf_options &options) { options.axis_count = 2; }, invalid_argument("options.axes"));
   check([](dlf_options &options) { options.axis_count = -1; }, invalid_argument("axis_count"));
   check([&](dlf_options &options) { options.axis_count = 2, options.axes = axes.data(); }, invalid_argument("axes[1]"));
-  check([](dlf_options &options) { options.flags = DLF_BACKGROUND; }, invalid_argument("DLF_BACKGROUND"));
+  check([](dlf_options &options) { options.flags = DLF_BACKGROUND; }, invalid_argument("background"));
   check([&](dlf_options &options) { options.scale = tensor.get(); }, unsupported("scale"));
 
   CHECK(outcome(dlf_ucx_send(nullptr, tensor.get(), nullptr, 0)) == invalid_argument("connection is NULL"));

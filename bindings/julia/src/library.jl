@@ -18,7 +18,7 @@ function Base.showerror(io::IO, error::Error)
     end
 end
 
-const OLDEST_VERSION = v"0.1.0"
+const OLDEST_VERSION = v"0.2.0"
 
 "A shared library that is opened on first use, and never closed."
 mutable struct Library
@@ -120,7 +120,8 @@ code_of(error::Ptr{Cvoid}) =
     message = unsafe_string(@dlf dlf_error_message(error::Ptr{Cvoid})::Cstring)
     native_code = @dlf dlf_error_native_code(error::Ptr{Cvoid})::Int32
     @dlf dlf_error_release(error::Ptr{Cvoid})::Cvoid
-    return Error(code, message, native_code)
+    # The library names the fields of dlf_options, which are keywords here.
+    return Error(code, replace(message, "options.axes" => "perm", "options." => ""), native_code)
 end
 
 "The version of the library that is loaded."

@@ -98,3 +98,7 @@ end
     close(DLFerry.from_dlpack(DLFerry.to_dlpack(tensor)))
     @test pointer(Tensor([1, 2], "cuda")) != address
 end
+
+@testset "a message names the keyword" begin
+    @test startswith(failure_of(() -> ferry!([0, 0], [1, 2]; perm=(2, 1))).message, "perm has 2 entries")
+end

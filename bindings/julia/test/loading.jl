@@ -5,7 +5,7 @@ failure_with(library) = withenv(() -> failure_of(DLFerry.version), "DLFERRY_LIBR
     @test failure.code === :unavailable
     @test occursin(repr("/no such/\$folder/libdlferry.so.0") * ", from DLFERRY_LIBRARY", failure.msg)
     @test occursin("No such file", failure.msg)
-    @test occursin("Install dlferry 0.1.0 or later", failure.msg)
+    @test occursin("Install dlferry 0.2.0 or later", failure.msg)
 end
 
 @testset "an old library, or another one, is refused" begin

@@ -52,7 +52,9 @@ void check(dlf_error *error) {
   if (!error)
     return;
   std::unique_ptr<dlf_error, decltype(&dlf_error_release)> owner(error, dlf_error_release);
-  fail(dlf_error_code(error), nb::str(dlf_error_message(error)), dlf_error_native_code(error));
+  // The library says "options.run_on" for what is the keyword run_on here.
+  const nb::str message(nb::str(dlf_error_message(error)).attr("replace")("options.", ""));
+  fail(dlf_error_code(error), message, dlf_error_native_code(error));
 }
 
 void wrong_type(const char *name, const char *expected, nb::handle value) {

@@ -149,3 +149,8 @@ def test_a_late_failure_is_raised_wherever_the_result_is_used(standin):
         for use in (tensor.event.wait, tensor.event.wait, tensor.__dlpack__):
             with pytest.raises(dlferry.DeviceLostError):
                 use()
+
+
+def test_a_message_names_the_keyword():
+    with pytest.raises(InvalidArgumentError, match=r"^axes has 1 entries, but src has 2 axes$"):
+        dlferry.copy(np.zeros((2, 2)), np.zeros((2, 2)), axes=(0,))

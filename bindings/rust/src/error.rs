@@ -106,7 +106,8 @@ pub(crate) unsafe fn check(error: *mut sys::dlf_error) -> Result<()> {
             sys::DLF_ERROR_DISCONNECTED => ErrorKind::Disconnected,
             _ => ErrorKind::Internal,
         };
-        let message = from_c((library.dlf_error_message)(error)).unwrap_or_default().into();
+        let message = from_c((library.dlf_error_message)(error)).unwrap_or_default();
+        let message = message.replace("options.", "Options::").into();
         let native_code = (library.dlf_error_native_code)(error);
         (library.dlf_error_release)(error);
         Err(Error { kind, native_code, message })

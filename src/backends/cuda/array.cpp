@@ -122,9 +122,9 @@ public:
 
   uint64_t surface() override {
     if (desc_.levels > 0 || planar())
-      invalid("a surface is one {}; take it with dlf_cuda_array_part", planar() ? "plane" : "level");
+      invalid("a surface is one {}; use that part of the array", planar() ? "plane" : "level");
     if (!(desc_.flags & CUDA_ARRAY3D_SURFACE_LDST))
-      invalid("the array is no surface; make it with CUDA_ARRAY3D_SURFACE_LDST in desc.cu_flags");
+      invalid("the array is no surface; make it as one, with CUDA_ARRAY3D_SURFACE_LDST");
     CUsurfObject object = 0;
     context().enter([&] {
       const std::scoped_lock lock(mutex_);
@@ -140,7 +140,7 @@ public:
 
   uint64_t texture(Sampling sampling) override {
     if (planar())
-      invalid("a texture is one plane of {}; take it with dlf_cuda_array_part", desc_.format->name);
+      invalid("a texture is one plane of {}; use that part of the array", desc_.format->name);
     sampling = checked_sampling(sampling, desc_);
     CUtexObject object = 0;
     context().enter([&] {

@@ -19,9 +19,9 @@ bool has_layers(const ArrayDesc &desc) { return desc.flags & (CUDA_ARRAY3D_LAYER
 
 void check_flags(uint32_t flags) {
   if (flags & ~known_flags)
-    fail(Code::unsupported, "desc.cu_flags has the bits {:#x}, which this version does not know", flags & ~known_flags);
+    fail(Code::unsupported, "the array's flags have the bits {:#x}, which this version does not know", flags & ~known_flags);
   if (flags & unmapped_flags)
-    fail(Code::unsupported, "desc.cu_flags asks for an array without memory, sparse or mapped later; make and map it "
+    fail(Code::unsupported, "the flags ask for an array without memory, sparse or mapped later; make and map it "
                             "with the driver, and adopt it");
 }
 
@@ -30,9 +30,9 @@ uint32_t checked_channels(const ArrayDesc &desc) {
   if (desc.channels == 0)
     return std::max(own, 1U);
   if (own && desc.channels != own)
-    invalid("desc.channels is {}, but {} has {} channels; leave it zero", desc.channels, desc.format->name, own);
+    invalid("channels is {}, but {} has {} channels; leave it zero", desc.channels, desc.format->name, own);
   if (!own && (desc.channels > 4 || desc.channels == 3))
-    invalid("desc.channels is {}, but {} takes 1, 2 or 4 channels; a tensor of 3 fits an array of 4", desc.channels,
+    invalid("channels is {}, but {} takes 1, 2 or 4 channels; a tensor of 3 fits an array of 4", desc.channels,
             desc.format->name);
   return desc.channels;
 }
@@ -40,33 +40,33 @@ uint32_t checked_channels(const ArrayDesc &desc) {
 void check_shape(const ArrayDesc &desc) {
   const bool layered = desc.flags & CUDA_ARRAY3D_LAYERED;
   if (desc.width == 0)
-    invalid("desc.width is 0; every array has a width");
+    invalid("the width is 0; every array has a width");
   if (layered && desc.depth == 0)
-    invalid("desc.depth is 0, but a layered array has at least one layer");
+    invalid("the depth is 0, but a layered array has at least one layer");
   if (!layered && desc.height == 0 && desc.depth > 0)
-    invalid("desc.height is 0 and desc.depth is {}; only a layered array has a depth without a height", desc.depth);
+    invalid("the height is 0 and the depth is {}; only a layered array has a depth without a height", desc.depth);
   if ((desc.flags & CUDA_ARRAY3D_CUBEMAP) &&
       (desc.width != desc.height || (layered ? desc.depth % 6 : desc.depth != 6)))
-    invalid("desc is {} x {} x {}, but a cubemap is square, with a depth of 6, or a multiple of 6 if it is layered",
+    invalid("the array is {} x {} x {}, but a cubemap is square, with a depth of 6, or a multiple of 6 if it is layered",
             desc.width, desc.height, desc.depth);
   if ((desc.flags & CUDA_ARRAY3D_TEXTURE_GATHER) && !desc.two_dimensional())
-    invalid("desc.cu_flags has CUDA_ARRAY3D_TEXTURE_GATHER, which only a two-dimensional array takes");
+    invalid("the flags have CUDA_ARRAY3D_TEXTURE_GATHER, which only a two-dimensional array takes");
   const auto most_levels =
       static_cast<uint32_t>(std::bit_width(std::max({desc.width, desc.height, has_layers(desc) ? 0 : desc.depth})));
   if (desc.levels > most_levels)
-    invalid("desc.levels is {}, but halving reaches a single texel after {} levels", desc.levels, most_levels);
+    invalid("levels is {}, but halving reaches a single texel after {} levels", desc.levels, most_levels);
 }
 
 void check_format(const ArrayDesc &desc) {
   const ArrayFormat &format = *desc.format;
   if ((format.video || format.kind == ArrayFormat::compressed) && desc.height == 0)
-    invalid("desc.height is 0, but an array of {} cannot be one-dimensional", format.name);
+    invalid("the height is 0, but an array of {} cannot be one-dimensional", format.name);
   if (format.kind == ArrayFormat::compressed && (desc.flags & CUDA_ARRAY3D_SURFACE_LDST))
-    invalid("desc.cu_flags has CUDA_ARRAY3D_SURFACE_LDST, but {} is compressed and cannot be a surface", format.name);
+    invalid("{} is compressed, and cannot be a surface (CUDA_ARRAY3D_SURFACE_LDST)", format.name);
   if (!format.video)
     return;
   if (desc.width % 2 != 0 || desc.height % 2 != 0)
-    invalid("desc is {} x {}, but {} is a video format, whose width and height must be even", desc.width, desc.height,
+    invalid("the array is {} x {}, but {} is a video format, whose width and height must be even", desc.width, desc.height,
             format.name);
   if (desc.levels > 0 || (desc.flags & CUDA_ARRAY3D_CUBEMAP) || (desc.depth > 0 && !has_layers(desc)))
     invalid("{} is a video format, so its array is two-dimensional or layered, and has no mipmap levels", format.name);
@@ -121,7 +121,7 @@ std::string excess(const ArrayDesc &desc, const Limits &limits, int32_t ordinal)
       continue;
     const int limit = device_attribute(ordinal, static_cast<CUdevice_attribute>(limits.attributes[i]));
     if (std::cmp_greater(sizes[i], limit))
-      return text("desc.{} is {}, but the limit of cuda:{} for {} is {}", names[i], sizes[i], ordinal, limits.of,
+      return text("the {} is {}, but the limit of cuda:{} for {} is {}", names[i], sizes[i], ordinal, limits.of,
                   limit);
   }
   return {};
@@ -161,14 +161,14 @@ Sampling checked_sampling(Sampling sampling, const ArrayDesc &array) {
   if (format.video && format.kind == ArrayFormat::packed)
     invalid("{} is a packed video format, and those have no texture; read its stored words instead", format.name);
   if (const uint32_t unknown = sampling.flags & ~known_texture_flags)
-    fail(Code::unsupported, "desc.cu_flags has the bits {:#x}, which this version does not know", unknown);
+    fail(Code::unsupported, "the texture's flags have the bits {:#x}, which this version does not know", unknown);
   if (sampling.filter > CU_TR_FILTER_MODE_LINEAR)
-    invalid("desc.filter_mode is {}, which is no CUfilter_mode", sampling.filter);
+    invalid("the filter is {}, which is no CUfilter_mode", sampling.filter);
   for (const uint32_t mode : sampling.address_modes)
     if (mode > CU_TR_ADDRESS_MODE_BORDER)
-      invalid("desc.address_modes holds {}, which is no CUaddress_mode", mode);
+      invalid("an address mode is {}, which is no CUaddress_mode", mode);
   if ((sampling.flags & CU_TRSF_SEAMLESS_CUBEMAP) && !(array.flags & CUDA_ARRAY3D_CUBEMAP))
-    invalid("desc.cu_flags has CU_TRSF_SEAMLESS_CUBEMAP, but the array is no cubemap");
+    invalid("the flags have CU_TRSF_SEAMLESS_CUBEMAP, but the array is no cubemap");
 
   const Format stored = format_of(format.stored);
   const bool integers = format.kind == ArrayFormat::plain && stored.family != Family::floating;
@@ -181,9 +181,9 @@ Sampling checked_sampling(Sampling sampling, const ArrayDesc &array) {
   // The driver would clamp instead. So it does for wrap, which must pass since it is zero.
   if (!(sampling.flags & CU_TRSF_NORMALIZED_COORDINATES) &&
       std::ranges::count(sampling.address_modes, CU_TR_ADDRESS_MODE_MIRROR) > 0)
-    invalid("desc.address_modes holds mirror, which needs CU_TRSF_NORMALIZED_COORDINATES in desc.cu_flags");
+    invalid("mirror addressing needs normalized coordinates (CU_TRSF_NORMALIZED_COORDINATES)");
   if (integers && (sampling.flags & CU_TRSF_READ_AS_INTEGER) && sampling.filter == CU_TR_FILTER_MODE_LINEAR)
-    invalid("desc.filter_mode is linear, but this texture of {} gives integers, and only floats are filtered",
+    invalid("the filter is linear, but this texture of {} gives integers, and only floats are filtered",
             format.name);
   return sampling;
 }

@@ -197,8 +197,8 @@ private:
 PassChain make_pass_chain(const Conversion &conversion, bool scaled) {
   PassChain chain{Converter::of(conversion)};
   const Pass single = single_pass(conversion.from.type, conversion.to.type);
-  chain.is_single_pass = single && !conversion.saturate && (scaled || !chain.rule.same_type);
-  if (chain.is_single_pass)
+  chain.is_fused = single && !conversion.saturate && (scaled || !chain.rule.same_type);
+  if (chain.is_fused)
     chain.passes.push_back(single);
   else if (scaled)
     Builder(chain).convert_with_factors();

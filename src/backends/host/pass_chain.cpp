@@ -41,7 +41,7 @@ void run_passes(const PassChain &chain, std::byte *out, const std::byte *in, int
 void run_short(const PassChain &chain, std::byte *out, const std::byte *in, int64_t count, PassArguments arguments) {
   std::array<std::byte, min_run * widest_element> source, result;
   std::array<std::byte, min_run * sizeof(float)> scales, biases;
-  const bool is_one_vector = chain.is_single_pass && count < min_single_pass_run;
+  const bool is_one_vector = chain.is_fused && count < min_single_pass_run;
   const auto padded = [=](std::byte *copy, const std::byte *values, int64_t bytes) {
     // A single pass reads at most float32, and a size that the compiler knows is cleared without a call.
     if (is_one_vector)
@@ -72,7 +72,7 @@ void PassChain::operator()(std::byte *out, const std::byte *in, int64_t count, c
     std::memcpy(out, in, count * unpacked_bytes(rule.to.bits));
     return;
   }
-  if (count < (is_single_pass && !arguments.non_temporal ? min_single_pass_run : min_run))
+  if (count < (is_fused && !arguments.non_temporal ? min_single_pass_run : min_run))
     return run_short(*this, out, in, count, {rule, arguments.scale, arguments.bias});
   if (passes.size() == 1)
     return run_passes(*this, out, in, count, arguments, prefetcher);

@@ -25,7 +25,7 @@ struct PassArguments {
   const Converter &rule;
   Factor scale{reinterpret_cast<const std::byte *>(&no_scale), false};
   Factor bias{reinterpret_cast<const std::byte *>(&no_bias), false};
-  bool non_temporal = false; // allowed only if the chain `is_single_pass`
+  bool non_temporal = false; // allowed only if the chain `is_fused`
   // The pass prefetches from this address on, and advances by this many bits for each element that it converts.
   uintptr_t prefetch_address = 0;
   int64_t prefetch_bits = 0;
@@ -37,7 +37,7 @@ struct PassArguments {
 
 // The fewest elements that a pass accepts. They fill the widest vector of any instruction set.
 inline constexpr int64_t min_run = 64;
-// The same for a chain that `is_single_pass`, when it uses ordinary stores.
+// The same for a chain that `is_fused`, when it uses ordinary stores.
 inline constexpr int64_t min_single_pass_run = 8;
 
 // `out` and `in` have any alignment, and do not overlap.
@@ -47,7 +47,7 @@ struct PassChain {
   Converter rule;
   SmallVector<Pass, 8> passes; // none if the bits pass unchanged
   // Whether it is one of the passes of single_pass-inl.hpp, which go from type to type and apply the factors at once.
-  bool is_single_pass = false;
+  bool is_fused = false;
 
   // Converts a dense run of any length, in the default floating-point environment. A type smaller than a byte has one
   // byte for each element.

@@ -15,15 +15,15 @@ inline constexpr int max_threads = 32;
 
 // Shares the numbers from 0 up to `count` among threads, with work stealing. They are divided into one part for each
 // thread. A thread starts on the part that its CPU's number picks, so that a repeated transfer finds its data in the
-// same cache, and then takes ranges from the other parts. A range is a quarter of what is left of its part: long ranges
+// same cache, and then takes ranges from the other parts. A range is a quarter of what is left of its part, but at least `min_shared_effort`: long ranges
 // keep reads sequential, and the short ones at the end let all threads finish together.
 //
-// Each range starts at a multiple of `grain`. `traffic` measures the whole work, as the bytes that a flat copy would
+// Each range starts at a multiple of `grain`. `effort` measures the whole work, as the bytes that a flat copy would
 // read and write in the same time.
 class Ranges {
 public:
-  Ranges(int64_t count, int64_t grain, int threads, int64_t traffic)
-      : grain_(grain), min_grains_(count / grain / (traffic / min_shared_traffic + 1) + 1), threads_(threads) {
+  Ranges(int64_t count, int64_t grain, int threads, int64_t effort)
+      : grain_(grain), min_grains_(count / grain / (effort / min_shared_effort + 1) + 1), threads_(threads) {
     const int64_t length = ((count + threads - 1) / threads + grain - 1) / grain * grain;
     for (int i = 0; i < threads; i++)
       parts_[i] = {std::min(i * length, count), std::min((i + 1) * length, count), false};
@@ -50,7 +50,7 @@ public:
 
 private:
   // Stealing less work costs more than it saves, since its data is in the other core's cache. Measured on an EPYC 7003.
-  static constexpr int64_t min_shared_traffic = 1 << 20;
+  static constexpr int64_t min_shared_effort = 1 << 20;
 
   // Accessed through atomic_ref, since atomic members would be initialised in all parts, even the unused ones.
   struct alignas(64) Part {

@@ -50,25 +50,25 @@ void add_block(Shuffle &shuffle, int64_t to, std::span<const int64_t, block_byte
 } // namespace
 
 Reorder::Reorder(const Loops &loops, int64_t element_bytes, bool non_temporal) : outer_(merged(loops)) {
-  int64_t cell = element_bytes;
-  if (!outer_.empty() && outer_[0].to == cell && outer_[0].from == cell)
-    cell *= take_first(outer_).extent;
-  const bool dense = !outer_.empty() && outer_[0].to == cell;
-  if (!(non_temporal && plan_non_temporal(cell)) &&
-      !(dense && (plan_fill(cell) || plan_transpose(cell, non_temporal) || plan_shuffle(cell))))
-    plan_cells(cell);
+  int64_t cell_bytes = element_bytes;
+  if (!outer_.empty() && outer_[0].to == cell_bytes && outer_[0].from == cell_bytes)
+    cell_bytes *= take_first(outer_).extent;
+  const bool dense = !outer_.empty() && outer_[0].to == cell_bytes;
+  if (!(non_temporal && plan_non_temporal(cell_bytes)) &&
+      !(dense && (plan_fill(cell_bytes) || plan_transpose(cell_bytes, non_temporal) || plan_shuffle(cell_bytes))))
+    plan_cells(cell_bytes);
   if (!is_non_temporal())
     prefetch_lines_ = std::min(steps_of(loops) * element_bytes / steps_of(outer_) / cache_line, max_prefetch_lines);
 }
 
-bool Reorder::plan_non_temporal(int64_t cell) {
-  const bool adjacent = !outer_.empty() && outer_[0].to == cell;
-  if (cell < cache_line || cell * (adjacent ? outer_[0].extent : 1) < min_non_temporal_bytes)
+bool Reorder::plan_non_temporal(int64_t cell_bytes) {
+  const bool adjacent = !outer_.empty() && outer_[0].to == cell_bytes;
+  if (cell_bytes < cache_line || cell_bytes * (adjacent ? outer_[0].extent : 1) < min_non_temporal_bytes)
     return false;
   NonTemporalRuns &table = inner_.emplace<NonTemporalRuns>();
-  table.cell_bytes = cell;
+  table.cell_bytes = cell_bytes;
   table.cells.push_back({0, 0});
-  while (!outer_.empty() && outer_[0].to == cell * std::ssize(table.cells))
+  while (!outer_.empty() && outer_[0].to == cell_bytes * std::ssize(table.cells))
     extend(table.cells, take_first(outer_));
   table.runs.push_back({0, 0});
   while (!outer_.empty())
@@ -76,23 +76,23 @@ bool Reorder::plan_non_temporal(int64_t cell) {
   return true;
 }
 
-bool Reorder::plan_fill(int64_t cell) {
-  if (outer_[0].from != 0 || !divides_block(cell) || cell * outer_[0].extent < block_bytes)
+bool Reorder::plan_fill(int64_t cell_bytes) {
+  if (outer_[0].from != 0 || !divides_block(cell_bytes) || cell_bytes * outer_[0].extent < block_bytes)
     return false;
-  const int64_t row_bytes = cell * take_first(outer_).extent;
-  inner_ = Fill{cell, row_bytes, take_first(outer_)};
+  const int64_t row_bytes = cell_bytes * take_first(outer_).extent;
+  inner_ = Fill{cell_bytes, row_bytes, take_first(outer_)};
   return true;
 }
 
-bool Reorder::plan_transpose(int64_t cell, bool non_temporal) {
-  if (cell >= block_bytes || !divides_block(cell))
+bool Reorder::plan_transpose(int64_t cell_bytes, bool non_temporal) {
+  if (cell_bytes >= block_bytes || !divides_block(cell_bytes))
     return false;
   // A loop joins the columns if it continues the run of the destination, and the rows if it continues that of the
   // source. One loop may do both, and then goes to the side whose run is shorter. With non-temporal stores it goes to
   // the columns as soon as the source's runs fill a cache line, since those stores gain from every further byte.
   Loops rest = outer_, columns{take_first(rest)}, rows;
   for (;;) {
-    const int64_t width = cell * steps_of(columns), height = cell * steps_of(rows);
+    const int64_t width = cell_bytes * steps_of(columns), height = cell_bytes * steps_of(rows);
     const Loop *wider = std::ranges::find(rest, width, &Loop::to);
     const Loop *taller = std::ranges::find(rest, height, [](const Loop &loop) { return std::abs(loop.from); });
     const bool prefer_width = (width < height && !rows.empty()) || (non_temporal && height >= cache_line);
@@ -108,7 +108,7 @@ bool Reorder::plan_transpose(int64_t cell, bool non_temporal) {
   }
 
   Transpose &transpose = inner_.emplace<Transpose>();
-  transpose.cell_bytes = cell;
+  transpose.cell_bytes = cell_bytes;
   transpose.columns.push_back({0, 0});
   transpose.rows.push_back({0, 0});
   for (const Loop &loop : columns)
@@ -129,14 +129,14 @@ bool Reorder::plan_transpose(int64_t cell, bool non_temporal) {
   return true;
 }
 
-bool Reorder::plan_shuffle(int64_t cell) {
-  if (cell >= block_bytes || steps_of(outer_) < min_shuffled_cells)
+bool Reorder::plan_shuffle(int64_t cell_bytes) {
+  if (cell_bytes >= block_bytes || steps_of(outer_) < min_shuffled_cells)
     return false;
   // The pattern is a dense run of the destination. It takes the short loops whole, and then enough steps of the next
   // loop to make a whole number of blocks.
   Loops rest = outer_;
   Offsets pattern{{0, 0}};
-  const auto bytes = [&] { return cell * std::ssize(pattern); };
+  const auto bytes = [&] { return cell_bytes * std::ssize(pattern); };
   while (rest.size() > 1 && rest[0].to == bytes() && bytes() * rest[0].extent <= max_pattern_bytes)
     extend(pattern, take_first(rest));
   const Loop loop = bytes() < block_bytes ? take_first(rest) : take_long(rest, short_loop);
@@ -147,19 +147,19 @@ bool Reorder::plan_shuffle(int64_t cell) {
   extend(pattern, {steps, loop.to, loop.from});
 
   const auto [lowest, highest] = std::ranges::minmax(pattern, {}, &Offset::from);
-  const int64_t end = highest.from + cell;
+  const int64_t end = highest.from + cell_bytes;
   if (bytes() < block_bytes || end - lowest.from < block_bytes)
     return false;
   std::array<int64_t, max_pattern_bytes> sources;
   for (const Offset &offset : pattern)
-    std::iota(sources.begin() + offset.to, sources.begin() + offset.to + cell, offset.from);
+    std::iota(sources.begin() + offset.to, sources.begin() + offset.to + cell_bytes, offset.from);
   Shuffle &shuffle = inner_.emplace<Shuffle>();
   for (int64_t done = 0; done < bytes(); done += block_bytes) {
     const int64_t to = std::min(done, bytes() - block_bytes);
     add_block(shuffle, to, std::span(sources).subspan(to).first<block_bytes>(), end);
   }
   // Cells of 4 bytes and more that lie far apart are quicker one by one.
-  if (cell >= 4 && shuffle.windows.size() >= pattern.size())
+  if (cell_bytes >= 4 && shuffle.windows.size() >= pattern.size())
     return false;
   shuffle.repeat = {(loop.extent - 1) / steps, steps * loop.to, steps * loop.from};
   shuffle.last = {(loop.extent - steps) * loop.to, (loop.extent - steps) * loop.from};
@@ -167,9 +167,9 @@ bool Reorder::plan_shuffle(int64_t cell) {
   return true;
 }
 
-void Reorder::plan_cells(int64_t cell) {
+void Reorder::plan_cells(int64_t cell_bytes) {
   Cells &cells = inner_.emplace<Cells>();
-  cells.bytes = cell;
+  cells.bytes = cell_bytes;
   cells.pattern.push_back({0, 0});
   while (outer_.size() > 1 && outer_[0].extent < short_loop &&
          std::ssize(cells.pattern) * outer_[0].extent <= max_pattern_cells)

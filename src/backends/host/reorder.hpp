@@ -37,12 +37,12 @@ public:
   std::string_view name() const;
 
 private:
-  // Each takes the loops that its kernel covers out of `outer_`, or changes nothing and returns false.
-  bool plan_non_temporal(int64_t cell);
-  bool plan_fill(int64_t cell);
-  bool plan_transpose(int64_t cell, bool non_temporal);
-  bool plan_shuffle(int64_t cell);
-  void plan_cells(int64_t cell);
+  // Each takes the loops that its kernel covers out of `outer_`, or leaves `outer_` as it is and returns false.
+  bool plan_non_temporal(int64_t cell_bytes);
+  bool plan_fill(int64_t cell_bytes);
+  bool plan_transpose(int64_t cell_bytes, bool non_temporal);
+  bool plan_shuffle(int64_t cell_bytes);
+  void plan_cells(int64_t cell_bytes);
 
   std::variant<Cells, Fill, Transpose, Shuffle, NonTemporalRuns, Bands> inner_;
   Loops outer_;

@@ -72,14 +72,15 @@ void fence_if(bool non_temporal) {
     best_simd().layouts->fence();
 }
 
-enum class Method : uint8_t { flat_copy, flat_conversion, one_by_one, tiles };
+enum class Method : uint8_t { flat_copy, flat_conversion, one_by_one, tiled };
 
 Method method_of(const Job &job, bool non_temporal) {
   if (job.flat_bytes())
     return Method::flat_copy;
+  // Non-temporal stores need tiles, whose runner also prefetches the next one.
   if (!non_temporal && is_flat_conversion(job))
     return Method::flat_conversion;
-  return has_few_elements(job) ? Method::one_by_one : Method::tiles;
+  return has_few_elements(job) ? Method::one_by_one : Method::tiled;
 }
 
 // Kept out of its caller, whose every call would otherwise set up this large stack frame.
@@ -101,7 +102,7 @@ void run_unfenced(const Job &job, bool non_temporal, UntiledRunner &untiled, con
     return untiled.convert_flat(job, 0, job.nest[0].extent);
   case Method::one_by_one:
     return untiled.move_one_by_one(job);
-  case Method::tiles:
+  case Method::tiled:
     return run_tiled(job, non_temporal);
   }
 }

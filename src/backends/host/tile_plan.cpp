@@ -148,7 +148,7 @@ TilePlan::TilePlan(const Job &job, const Nest &shape, const PassChain &chain, bo
     load.emplace(loops_of(tile, buffer, src, from_bytes), from_bytes, false);
   if (to.packed())
     pack.emplace(loops_of(tile, buffer, dst, 1), to.bits);
-  else if (non_temporal && chain.is_single_pass && run_length(tile, dst, 1) >= long_run && long_enough == long_run)
+  else if (non_temporal && chain.is_fused && run_length(tile, dst, 1) >= long_run && long_enough == long_run)
     converts_non_temporally = true;
   else if (!converts || non_temporal || run_length(tile, dst, 1) < long_enough)
     store.emplace(loops_of(tile, dst, buffer, to_bytes), to_bytes, non_temporal);

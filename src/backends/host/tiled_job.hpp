@@ -8,7 +8,7 @@
 //
 // 1. Tiling. Memory is fast only in long runs of adjacent bytes, so a tile should be long along axis 1 for the reads
 //    and along axis 0 for the writes. A job that converts aims at 256 and 128 float32 (run_lengths_for). Each axis is
-//    cut into nearly equal parts of whole cache lines: 600 = 208 + 208 + 184, and 1000 = 7 * 128 + 104. That makes 24
+//    cut into parts of whole cache lines, and a rest: 600 = 208 + 208 + 184, and 1000 = 7 * 128 + 104. That makes 24
 //    tiles in 4 shapes. The full one is 128 x 208, and reads 104 KiB.
 // 2. One TilePlan for each shape. A conversion needs dense runs, but neighbours in the destination lie 600 elements
 //    apart in the source. So a `load` step first transposes the tile into a buffer, as 208 rows of 128 float32. The
@@ -16,7 +16,8 @@
 // 3. That step is a Reorder. Each side of the tile is contiguous along a different axis, so it picks the Transpose
 //    kernel, which moves squares of 4 x 4 float32 through SIMD registers.
 // 4. The PassChain from float32 to float16 converts each of the 208 rows of the buffer. The same 128 elements are
-//    adjacent in the destination, so it writes them there directly, and the plan has no `store` step.
+//    adjacent in the destination, so it writes them there directly, and this shape's plan has no `store` step. The
+//    shapes of 104 columns have no padding, so they convert in one long run, and store from a second buffer.
 // 5. run.cpp shares the 24 tiles among threads. Each thread has a Runner, which owns the buffer.
 //
 // A job too large for the cache is planned with `non_temporal`. Its destination is then written with non-temporal

@@ -69,9 +69,9 @@ int64_t volume_of(const Nest &tile) {
 }
 
 // Lengthens the tile along the axes in `order` until they hold about `wanted` elements, and at most half as many again.
-// The axis at which it stops is cut into nearly equal parts, which are rounded up to a multiple of `unit` elements if
-// that stays within the limit. With an extent of 600, `wanted` 256 and `unit` 16, three parts of 200 are rounded to
-// 208.
+// The axis at which it stops is cut into equal parts, which are rounded up to a multiple of `unit` elements if that
+// stays within the limit, so the last may be much shorter. With an extent of 600, `wanted` 256 and `unit` 16, three
+// parts of 200 become 208, 208 and 184.
 void grow(Nest &tile, const Nest &nest, const SmallVector<size_t, 8> &order, int64_t wanted, int64_t unit) {
   int64_t inner = 1;
   for (const size_t i : order) {

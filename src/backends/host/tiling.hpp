@@ -28,7 +28,8 @@ public:
   // a packed destination; the groups never do.
   int64_t grain() const { return grain_; }
 
-  // At most two axes are cut, and only the first and last part of each can be short, so there are few shapes.
+  // Only the first and last part of an axis can be short, and at most two axes have such a part, so there are few
+  // shapes.
   size_t shape_count() const { return shape_count_; }
   // The nest of one tile, which may have axes of extent 1. Shape 0 is the largest.
   Nest shape(size_t number) const;

@@ -244,7 +244,7 @@ Stream Context::stream(void *handle) {
   if (reinterpret_cast<uintptr_t>(handle) <= 1)
     return {this, nullptr};
   if (!table_.synchronize || is_default_stream(handle))
-    fail(Code::unsupported, "the stream {} is to order {}, which has no {}; pass NULL", handle, info_.name,
+    fail(Code::unsupported, "the stream {} is to order {}, which has no {}; leave it out", handle, info_.name,
          table_.synchronize ? "per-thread stream" : "streams");
   return {this, handle == default_stream_ ? nullptr : handle};
 }

@@ -34,7 +34,7 @@ TEST_CASE_METHOD(Cuda, "an array that cannot be is refused by its rule, before t
       {{CU_AD_FORMAT_NV12, 30, 18, 2}, invalid_argument("two-dimensional or layered")},
       {{CU_AD_FORMAT_NV12, 30, 18, 0, 0, 0, 2}, invalid_argument("mipmap")},
       {{bytes, 1 << 20}, invalid_argument("limit of cuda:0 for a 1D array")},
-      {{bytes, 4, UINT64_MAX}, invalid_argument("desc.height is 18446744073709551615, but the limit")},
+      {{bytes, 4, UINT64_MAX}, invalid_argument("the height is 18446744073709551615, but the limit")},
       {{bytes, 4, 4, 1 << 20}, invalid_argument("limit of cuda:0 for a 3D array")},
       {{bytes, 4, 4, 1 << 20, 1, layered}, invalid_argument("limit of cuda:0 for a layered 2D array")},
       {{bytes, 65536, 4, 0, 1, 0, 2}, invalid_argument("limit of cuda:0 for a mipmapped 2D array")},
@@ -147,7 +147,7 @@ TEST_CASE_METHOD(Cuda, "options and tensors are checked as in any copy, and fact
       {{.struct_size = size, .bias = one.get()}, unsupported("options.bias")},
       {{.struct_size = size, .dtype = dtype("int64")}, invalid_argument("options.dtype")},
       {{.struct_size = size, .axis_count = 2, .axes = repeated}, invalid_argument("permutation")},
-      {{.struct_size = size, .axis_count = 1, .axes = repeated}, invalid_argument("axis_count")},
+      {{.struct_size = size, .axis_count = 1, .axes = repeated}, invalid_argument("options.axes has 1 entries")},
       {{.struct_size = size, .run_on = cpu.get()}, invalid_argument("run_on")}};
   for (const auto &[options, wanted] : cases) {
     CHECK(write(array, tensor, {}, options) == wanted);
@@ -168,9 +168,9 @@ TEST_CASE_METHOD(Cuda, "a whole planar or mipmapped array says to use its parts"
   const Operand tensor(Memory::pageable, dense(dtype("uint8"), {4, 4}));
   uint64_t object = 0;
   Array part;
-  CHECK(write(nv12, tensor) == invalid_argument("use its 2 planes, from dlf_cuda_array_part"));
+  CHECK(write(nv12, tensor) == invalid_argument("use its 2 planes"));
   CHECK(read(tensor, nv12) == invalid_argument("planes"));
-  CHECK(write(mipmapped, tensor) == invalid_argument("use its levels, from dlf_cuda_array_part"));
+  CHECK(write(mipmapped, tensor) == invalid_argument("use its levels"));
   CHECK(outcome(dlf_cuda_array_get_texture(nv12.get(), nullptr, &object)) == invalid_argument("one plane"));
   CHECK(outcome(dlf_cuda_array_get_surface(nv12.get(), &object)) == invalid_argument("one plane"));
   CHECK(outcome(dlf_cuda_array_get_surface(mipmapped.get(), &object)) == invalid_argument("one level"));

@@ -9,7 +9,7 @@ const SONAME: &str = "libdlferry.so.0";
 const UCX_SONAME: &str = "libdlferry-ucx.so.0";
 const SODIUM_SONAME: &str = "libdlferry-sodium.so";
 /// The first version that has every function in `declarations.rs`, as `dlf_version` gives it.
-const OLDEST: u32 = 1 << 8;
+const OLDEST: u32 = 2 << 8;
 
 /// The library that the crate uses, opened on first use: `DLFERRY_LIBRARY` if that is set, else the copy that the
 /// crate carries, else by its soname.
@@ -22,7 +22,7 @@ pub fn library() -> Result<&'static Library> {
 /// The optional library for [`ucx`](crate::ucx), opened on first use: beside `DLFERRY_LIBRARY` if that is set, else
 /// the copy that the crate carries, else by its soname.
 pub fn ucx_library() -> Result<&'static UcxLibrary> {
-    const REMEDY: &str = "install UCX and dlferry's optional libdlferry-ucx, 0.1 or a later 0.x, beside libdlferry";
+    const REMEDY: &str = "install UCX and dlferry's optional libdlferry-ucx, 0.2 or a later 0.x, beside libdlferry";
     static LIBRARY: OnceLock<UcxLibrary> = OnceLock::new();
     once(&LIBRARY, || {
         // First, so that the loader gives it our copy of libdlferry.
@@ -65,7 +65,7 @@ impl Library {
     /// # Safety
     /// Opening runs the file's code, and its `dlf_*` symbols must be dlferry's.
     pub unsafe fn open(path: impl AsRef<Path>) -> Result<Self> {
-        const REMEDY: &str = "install dlferry 0.1 or a later 0.x, then put its folder on LD_LIBRARY_PATH, \
+        const REMEDY: &str = "install dlferry 0.2 or a later 0.x, then put its folder on LD_LIBRARY_PATH, \
                               or set DLFERRY_LIBRARY to its libdlferry.so.0";
         // SAFETY: the caller's promise. The version is asked for first, since an old library lacks functions.
         unsafe {

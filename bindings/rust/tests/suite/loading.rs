@@ -62,7 +62,7 @@ fn an_empty_variable_counts_as_unset() {
     in_new_process(
         "an_empty_variable_counts_as_unset",
         |_| vec![("DLFERRY_LIBRARY", "".into()), ("LD_LIBRARY_PATH", folder_of_library())],
-        || dlferry::version().map(|version| assert!(version >= (0, 1, 0))),
+        || dlferry::version().map(|version| assert!(version >= (0, 2, 0))),
     );
 }
 
@@ -70,12 +70,12 @@ fn an_empty_variable_counts_as_unset() {
 fn a_library_that_is_too_old_or_of_another_major_version_is_refused() {
     let folder = scratch("versions");
     for (version, words) in
-        [(0x09, "it is version 0.0.9"), (0x1_02_00, "it is version 1.2.0"), (0x01_00, "it lacks dlf_")]
+        [(0x09, "it is version 0.0.9"), (0x1_02_00, "it is version 1.2.0"), (0x02_00, "it lacks dlf_")]
     {
         let file = folder.join(format!("{version}.so"));
         let source = format!("unsigned dlf_version(void) {{ return {version}; }}");
         compile(&source, &["-shared", "-fPIC", "-o", file.to_str().unwrap()]);
-        for words in [words, file.to_str().unwrap(), "install dlferry 0.1 or a later"] {
+        for words in [words, file.to_str().unwrap(), "install dlferry 0.2 or a later"] {
             assert_fails(unsafe { sys::Library::open(&file) }, ErrorKind::Unavailable, words);
         }
     }

@@ -196,3 +196,8 @@ fn scaled_integers_need_a_type_and_the_last_of_a_repeated_index_wins() -> Result
     assert_eq!(dst, [2, 3]);
     Ok(())
 }
+
+#[test]
+fn a_message_names_the_method_of_the_options() {
+    assert_invalid(dlferry::copy(&mut [0; 2], &[1, 2], &Options::new().axes(&[1, 0])), "Options::axes has 2 entries");
+}

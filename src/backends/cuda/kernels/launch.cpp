@@ -34,7 +34,7 @@ constexpr int64_t most_passes = 8, most_passes_in_a_row = 2;
 // What any kernel has left for the job's factors and indexes.
 size_t payload_room(const Job &job) { return payload_bytes - job.nest.size() * sizeof(General::Loop); }
 
-// What counts against `most_elements`. A misaligned copy is moved as bytes.
+// What counts against `most_work`. A misaligned copy is moved as bytes.
 int64_t work_of(const Job &job) { return job.count() * (job.is_copy() ? std::max(job.conversion.to.bytes(), 1) : 1); }
 
 Job part_of(const Job &job, size_t axis, int64_t first, int64_t count) {
@@ -45,20 +45,20 @@ Job part_of(const Job &job, size_t axis, int64_t first, int64_t count) {
 }
 
 // How many steps along an axis bring a packed source back to the same bit of a byte, or to the axis's end.
-int64_t period_of(const Job &job, const Axis &axis) {
+int64_t steps_to_same_bit(const Job &job, const Axis &axis) {
   return std::min(axis.extent, 8 / std::gcd<int64_t>(axis.src * job.conversion.from.bits, 8));
 }
 
-// The elements that a job's pass number `pass` takes: along each axis, one in every period.
+// The elements that a job's pass number `pass` takes: along each axis, one in every `steps_to_same_bit`.
 Job pass_of(const Job &job, int64_t pass) {
   Job part = job;
   for (size_t k = 0; k < job.nest.size(); k++) {
     const Axis &axis = job.nest[k];
-    const int64_t period = period_of(job, axis), first = pass % period;
-    pass /= period;
+    const int64_t steps = steps_to_same_bit(job, axis), first = pass % steps;
+    pass /= steps;
     narrow(part, k, first, 1);
-    part.nest[k] = {(axis.extent - first + period - 1) / period, axis.dst * period, axis.src * period,
-                    axis.scale * period, axis.bias * period};
+    part.nest[k] = {(axis.extent - first + steps - 1) / steps, axis.dst * steps, axis.src * steps,
+                    axis.scale * steps, axis.bias * steps};
   }
   normalise(part);
   return part;
@@ -81,8 +81,8 @@ bool launch_packed(const Job &job, Launcher launch) {
   }
   int64_t passes = 1;
   for (const Axis &axis : job.nest)
-    passes = std::min(passes * period_of(job, axis), most_passes + 1);
-  if (passes > most_passes || period_of(job, job.nest[0]) > most_passes_in_a_row)
+    passes = std::min(passes * steps_to_same_bit(job, axis), most_passes + 1);
+  if (passes > most_passes || steps_to_same_bit(job, job.nest[0]) > most_passes_in_a_row)
     return false;
   if (const Job first = pass_of(job, 0); !launch_tuned(std::array{&first}, launch))
     return false;
@@ -94,7 +94,7 @@ bool launch_packed(const Job &job, Launcher launch) {
 // Cuts the job until each part fits a launch, in its number of elements and in the pageable index entries that it
 // carries.
 void launch_alone(const Job &job, Launcher launch) {
-  if (work_of(job) > most_elements) {
+  if (work_of(job) > most_work) {
     // Halves the longest axis, at a multiple of any tile and vector.
     const Axis *longest = std::ranges::max_element(job.nest, {}, &Axis::extent);
     const int64_t unit = longest->extent > long_axis ? whole_unit : 1,
@@ -140,7 +140,7 @@ public:
 
   void add(const Job &job) {
     const int64_t work = work_of(job);
-    if (job.indexed() || may_share_bytes(job, SharedWith::anything) || work > most_elements / 2)
+    if (job.indexed() || may_share_bytes(job, SharedWith::anything) || work > most_work / 2)
       launch_alone(job, launch_);
     else if (const int64_t bytes = job.flat_bytes())
       add_piece(job, bytes);
@@ -186,7 +186,7 @@ private:
       flush(*group);
       group->work = work;
       group->capacity =
-          std::min<size_t>((payload_bytes - factor_bytes(job)) / address_pair_bytes, most_elements / work);
+          std::min<size_t>((payload_bytes - factor_bytes(job)) / address_pair_bytes, most_work / work);
     }
     group->jobs[group->size++] = &job;
     if (group->size == group->capacity)

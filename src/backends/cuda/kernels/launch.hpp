@@ -5,14 +5,15 @@
 // kernel, which runs anything but moves only one element a thread (plan_general.hpp).
 //
 // Words that have one meaning throughout this folder:
-//   vector     The elements that a thread loads or stores in one access, of at most 16 bytes. Its width is their
-//   number. run        Elements that follow one another in memory on one side. It may cover several axes. slice What
-//   one entry of an index selects, or one job of a batch. All slices of a launch have the same layout. item       The
-//   work of one thread, or in tiles and bricks of one block. Items are numbered through all slices. linear     An
-//   element's number in its slice, counting through the nest's axes from the fastest. packed     Of elements that are
-//   narrower than a byte, and share bytes. parameter  The one struct that a kernel is passed by value. Its payload is
-//   the room at its end for data that no
-//              kernel could read where it lies, such as pageable factors and indexes.
+//
+// - vector: the elements that a thread loads or stores in one access, of at most 16 bytes. Its width is their number.
+// - run: elements that follow one another in memory on one side. It may cover several axes.
+// - slice: what one entry of an index selects, or one job of a batch. All slices of a launch have the same layout.
+// - item: the work of one thread, or in tiles and bricks of one block. Items are numbered through all slices.
+// - linear: an element's number in its slice, counting through the nest's axes from the fastest.
+// - packed: of elements that are narrower than a byte, and share bytes.
+// - parameter: the one struct that a kernel is passed by value. Its payload is the room at its end for data that no
+//   kernel could read where it lies, such as pageable factors and indexes.
 #pragma once
 #include "core/function_ref.hpp"
 #include "plan/job.hpp"

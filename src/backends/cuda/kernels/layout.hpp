@@ -34,8 +34,8 @@ struct Layout {
   Starts dst_starts, src_starts;
   Bases bases;
 
-  // Of jobs that differ only in their addresses, each of which becomes a slice. Nothing if the destination's elements
-  // are misaligned.
+  // Of jobs that differ only in their addresses, each of which becomes a slice. A misaligned copy is restated in
+  // narrower words. Nothing if a conversion's destination is misaligned, or a packed source cannot be read in bytes.
   static std::optional<Layout> of(std::span<const Job *const> jobs);
 
   Loop loop_of(const SliceAxis &axis) const {

@@ -6,8 +6,9 @@
 
 namespace dlf::cuda {
 
-// The most that one launch of a tuned kernel moves. The rest of 31 bits is room for the items that pad rows and tiles.
-inline constexpr int64_t most_elements = 1 << 30;
+// The most that one launch of a tuned kernel moves: bytes for a copy, and otherwise elements. The rest of 31 bits is
+// room for the items that pad rows and tiles.
+inline constexpr int64_t most_work = 1 << 30;
 
 // Divides numbers below 2^31 (Granlund and Montgomery, 1994).
 struct Divisor {

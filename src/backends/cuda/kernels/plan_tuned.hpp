@@ -33,7 +33,7 @@ namespace dlf::cuda {
 inline constexpr size_t address_pair_bytes = 2 * sizeof(uint64_t);
 
 // Runs one job, or several that differ only in their addresses, in one launch; false if no tuned kernel takes them.
-// Together they have at most `most_elements`, in bytes if they are copies, and their payload fits.
+// Together they have at most `most_work`, in bytes if they are copies, and their payload fits.
 bool launch_tuned(std::span<const Job *const> jobs, Launcher launch);
 
 } // namespace dlf::cuda

@@ -9,8 +9,9 @@ namespace dlf::cuda {
 enum class Form : uint8_t { rows, gather, tiles, small_tiles, ragged_tiles, split_channels, join_channels, bricks };
 inline constexpr size_t form_count = static_cast<size_t>(Form::bricks) + 1;
 
-// Each form is compiled in two modes. A plain kernel only copies, and its parameter is small. A full one also converts,
-// scales and follows indexes.
+// A mode is two element sizes, and whether the kernel is plain or full. A plain kernel only copies, and its parameter
+// is small. A full one also converts, scales, and follows indexes or a batch's table. table.hpp lists the modes in which
+// each form is compiled.
 struct Mode {
   int from, to; // bits of an element
   bool plain;

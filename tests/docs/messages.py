@@ -1,0 +1,35 @@
+#!/usr/bin/env python3
+"""A message that any language can cause spells no name of C's, except options.NAME, which each binding respells."""
+
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+STRING = re.compile(r'"(?:[^"\\\n]|\\.)*"')
+C_NAME = re.compile(
+    r"\b(dlf_\w+|DLF_\w+|(desc|limits)\.\w+|options\.(?!(dtype|axes|scale|bias|run_on|(source_)?stream)\b)\w+)"
+)
+# Mistakes that no binding lets its caller make, those of a plugin's author, and includes.
+ONLY_FROM_C = [
+    "dlf_plugin",
+    "DLF_PLUGIN",
+    ".reserved",
+    ".hpp",
+    "mechanism is",
+    "options.axis_count is 0",
+    "options.axis_count is {}; it must be 0",
+    "options.flags has the bits",
+    "options.flags lacks",
+]
+
+
+def faults() -> Iterator[str]:
+    for file in sorted([*ROOT.glob("src/**/*.?pp"), *ROOT.glob("ucx/src/*.?pp")]):
+        for message in STRING.findall(file.read_text()):
+            if (name := C_NAME.search(message)) and not any(words in message for words in ONLY_FROM_C):
+                yield f"{file.relative_to(ROOT)} spells {name[0]} in {message}"
+
+
+sys.exit("\n".join(faults()) or None)
