@@ -60,7 +60,9 @@ Options read_plan_options(const dlf_options *options) {
   Options checked = read_options(options);
   if (const auto &[stream, source_stream, background] = checked.run; stream || source_stream || background)
     invalid("{} belongs to each run of a plan; leave it out here, and give it when you run the plan",
-            background ? "the background" : stream ? "options.stream" : "options.source_stream");
+            background ? "the background"
+            : stream   ? "options.stream"
+                       : "options.source_stream");
   return checked;
 }
 

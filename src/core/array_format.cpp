@@ -86,8 +86,7 @@ std::span<const ArrayFormat> array_formats() { return formats; }
 const ArrayFormat &array_format(uint32_t number) {
   const ArrayFormat *found = std::ranges::find(formats, number, &ArrayFormat::number);
   if (found == std::end(formats))
-    fail(Code::unsupported, "{:#x} is no CUarray_format that this version knows",
-         number);
+    fail(Code::unsupported, "{:#x} is no CUarray_format that this version knows", number);
   return *found;
 }
 

@@ -91,7 +91,8 @@ Completion queue_indexed(Job job, bool repeats, Device &runner, const Ordering &
     // Both indexes are then on the host, and travel in the kernels' parameters.
     if (repeats)
       return with_indexes_on_host(
-          job, [](const Job &fetch) { BlockingRun({}).run_job(fetch); }, [&](const Job &part) { queue.run({&part, 1}); });
+          job, [](const Job &fetch) { BlockingRun({}).run_job(fetch); },
+          [&](const Job &part) { queue.run({&part, 1}); });
     // A graph has no event that could report the flag.
     if (has_unchecked_index(job) && !capturing)
       end->bad_entry = queue.new_flag();

@@ -122,8 +122,8 @@ void Schedule::choose_limits(const Chain &sample, int64_t total_bytes, int most_
 
   const auto on_the_host = [](const Chain::Hop &hop) { return hop.runner == &host_device(); };
   chunk_bytes = std::ranges::all_of(sample.hops, on_the_host)
-                   ? least_chunk_bytes
-                   : std::clamp(total_bytes / (least_chunks_per_thread * threads), least_chunk_bytes, slot_bytes);
+                    ? least_chunk_bytes
+                    : std::clamp(total_bytes / (least_chunks_per_thread * threads), least_chunk_bytes, slot_bytes);
   outgrows_cache = total_bytes >= cache_bytes && !in_place;
 }
 

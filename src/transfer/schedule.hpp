@@ -21,7 +21,7 @@ public:
 
   int threads = 1;
   int chunks_in_flight = 1; // on each thread: while a GPU has one, the thread works on another
-  int64_t chunk_bytes = 0;   // the bytes that chunks are cut to
+  int64_t chunk_bytes = 0;  // the bytes that chunks are cut to
   bool in_place = false;
   bool outgrows_cache = false;
 

@@ -118,14 +118,17 @@ pub fn copy_to<'a>(src: impl Into<View<'a>>, device: &Device, options: &Options<
     let src = src.into();
     let dtype = with_types!(candle_type_of, (options.dtype.unwrap_or(src.dtype())))?;
     if options.dtype.is_none() && dtype.is_int() && (options.scale.is_some() || options.bias.is_some()) {
-        return Err(invalid!("scaling {} would lose the fractions; name the result's type with Options::dtype", src.dtype()));
+        return Err(invalid!(
+            "scaling {} would lose the fractions; name the result's type with Options::dtype",
+            src.dtype()
+        ));
     }
     let mut shape = src.shape().to_vec();
     if let Some(axes) = &options.axes {
         let extents = axes.iter().map(|&axis| shape.get(axis as usize).copied());
-        shape = extents.collect::<Option<_>>().ok_or_else(|| {
-            invalid!("the axes {axes:?} are no permutation of those of {:?}", *src)
-        })?;
+        shape = extents
+            .collect::<Option<_>>()
+            .ok_or_else(|| invalid!("the axes {axes:?} are no permutation of those of {:?}", *src))?;
     }
     if let lanes @ 2.. = src.dtype().lanes {
         shape.push(lanes.into());
@@ -137,7 +140,8 @@ pub fn copy_to<'a>(src: impl Into<View<'a>>, device: &Device, options: &Options<
         .try_reserve_exact(if device.is_cpu() || bytes > isize::MAX as usize { bytes } else { 0 })
         .map_err(|error| no_room(error.to_string()))?;
     // SAFETY: the tensor is given out only once the copy has written all of it.
-    let result = unsafe { Tensor::empty(shape.as_slice(), dtype, device) }.map_err(|error| no_room(error.to_string()))?;
+    let result =
+        unsafe { Tensor::empty(shape.as_slice(), dtype, device) }.map_err(|error| no_room(error.to_string()))?;
     copy(&result, src, options)?;
     Ok(result)
 }

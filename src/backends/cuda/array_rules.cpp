@@ -19,7 +19,8 @@ bool has_layers(const ArrayDesc &desc) { return desc.flags & (CUDA_ARRAY3D_LAYER
 
 void check_flags(uint32_t flags) {
   if (flags & ~known_flags)
-    fail(Code::unsupported, "the array's flags have the bits {:#x}, which this version does not know", flags & ~known_flags);
+    fail(Code::unsupported, "the array's flags have the bits {:#x}, which this version does not know",
+         flags & ~known_flags);
   if (flags & unmapped_flags)
     fail(Code::unsupported, "the flags ask for an array without memory, sparse or mapped later; make and map it "
                             "with the driver, and adopt it");
@@ -47,8 +48,9 @@ void check_shape(const ArrayDesc &desc) {
     invalid("the height is 0 and the depth is {}; only a layered array has a depth without a height", desc.depth);
   if ((desc.flags & CUDA_ARRAY3D_CUBEMAP) &&
       (desc.width != desc.height || (layered ? desc.depth % 6 : desc.depth != 6)))
-    invalid("the array is {} x {} x {}, but a cubemap is square, with a depth of 6, or a multiple of 6 if it is layered",
-            desc.width, desc.height, desc.depth);
+    invalid(
+        "the array is {} x {} x {}, but a cubemap is square, with a depth of 6, or a multiple of 6 if it is layered",
+        desc.width, desc.height, desc.depth);
   if ((desc.flags & CUDA_ARRAY3D_TEXTURE_GATHER) && !desc.two_dimensional())
     invalid("the flags have CUDA_ARRAY3D_TEXTURE_GATHER, which only a two-dimensional array takes");
   const auto most_levels =
@@ -66,8 +68,8 @@ void check_format(const ArrayDesc &desc) {
   if (!format.video)
     return;
   if (desc.width % 2 != 0 || desc.height % 2 != 0)
-    invalid("the array is {} x {}, but {} is a video format, whose width and height must be even", desc.width, desc.height,
-            format.name);
+    invalid("the array is {} x {}, but {} is a video format, whose width and height must be even", desc.width,
+            desc.height, format.name);
   if (desc.levels > 0 || (desc.flags & CUDA_ARRAY3D_CUBEMAP) || (desc.depth > 0 && !has_layers(desc)))
     invalid("{} is a video format, so its array is two-dimensional or layered, and has no mipmap levels", format.name);
 }
@@ -121,8 +123,7 @@ std::string excess(const ArrayDesc &desc, const Limits &limits, int32_t ordinal)
       continue;
     const int limit = device_attribute(ordinal, static_cast<CUdevice_attribute>(limits.attributes[i]));
     if (std::cmp_greater(sizes[i], limit))
-      return text("the {} is {}, but the limit of cuda:{} for {} is {}", names[i], sizes[i], ordinal, limits.of,
-                  limit);
+      return text("the {} is {}, but the limit of cuda:{} for {} is {}", names[i], sizes[i], ordinal, limits.of, limit);
   }
   return {};
 }
@@ -183,8 +184,7 @@ Sampling checked_sampling(Sampling sampling, const ArrayDesc &array) {
       std::ranges::count(sampling.address_modes, CU_TR_ADDRESS_MODE_MIRROR) > 0)
     invalid("mirror addressing needs normalized coordinates (CU_TRSF_NORMALIZED_COORDINATES)");
   if (integers && (sampling.flags & CU_TRSF_READ_AS_INTEGER) && sampling.filter == CU_TR_FILTER_MODE_LINEAR)
-    invalid("the filter is linear, but this texture of {} gives integers, and only floats are filtered",
-            format.name);
+    invalid("the filter is linear, but this texture of {} gives integers, and only floats are filtered", format.name);
   return sampling;
 }
 

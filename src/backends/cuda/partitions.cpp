@@ -210,9 +210,8 @@ std::vector<std::shared_ptr<Device>> partition_by_affinity(int32_t ordinal, std:
   int supported = 0;
   driver().DeviceGetExecAffinitySupport(&supported, CU_EXEC_AFFINITY_TYPE_SM_COUNT, device_at(ordinal));
   if (!supported)
-    fail(Code::unsupported,
-         "exec affinity needs MPS, which is not running: start it with `nvidia-cuda-mps-control -d` "
-         "before this process, or use green contexts, which need no daemon");
+    fail(Code::unsupported, "exec affinity needs MPS, which is not running: start it with `nvidia-cuda-mps-control -d` "
+                            "before this process, or use green contexts, which need no daemon");
   const int64_t whole = device_attribute(ordinal, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
   if (const uint32_t largest = std::ranges::max(sm_counts); largest > whole)
     fail(Code::unavailable, "cannot cap a context at {} SMs: cuda:{} has {}", largest, ordinal, whole);

@@ -15,8 +15,9 @@ inline constexpr int max_threads = 32;
 
 // Shares the numbers from 0 up to `count` among threads, with work stealing. They are divided into one part for each
 // thread. A thread starts on the part that its CPU's number picks, so that a repeated transfer finds its data in the
-// same cache, and then takes ranges from the other parts. A range is a quarter of what is left of its part, but at least `min_shared_effort`: long ranges
-// keep reads sequential, and the short ones at the end let all threads finish together.
+// same cache, and then takes ranges from the other parts. A range is a quarter of what is left of its part, but at
+// least `min_shared_effort`: long ranges keep reads sequential, and the short ones at the end let all threads finish
+// together.
 //
 // Each range starts at a multiple of `grain`. `effort` measures the whole work, as the bytes that a flat copy would
 // read and write in the same time.

@@ -127,11 +127,13 @@ TEST_CASE_METHOD(Consumer, "the wait for shared blocks breaks no thread's captur
 TEST_CASE_METHOD(Consumer, "only recording takes DLF_STREAM_ANY") {
   dlf_options options = default_options;
   options.stream = DLF_STREAM_ANY;
-  CHECK(outcome(dlf_copy(result.get(), ones.get(), &options, nullptr)) == invalid_argument("options.stream stands for any"));
+  CHECK(outcome(dlf_copy(result.get(), ones.get(), &options, nullptr)) ==
+        invalid_argument("options.stream stands for any"));
   options = default_options;
   options.flags = DLF_SOURCE_STREAM;
   options.source_stream = DLF_STREAM_ANY;
-  CHECK(outcome(dlf_copy(result.get(), ones.get(), &options, nullptr)) == invalid_argument("source_stream stands for any"));
+  CHECK(outcome(dlf_copy(result.get(), ones.get(), &options, nullptr)) ==
+        invalid_argument("source_stream stands for any"));
   Event done;
   must(dlf_copy(result.get(), ones.get(), nullptr, Into(done)));
   CHECK(outcome(dlf_event_order(done.get(), DLF_STREAM_ANY)) == invalid_argument("any stream"));

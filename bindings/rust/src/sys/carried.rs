@@ -25,7 +25,8 @@ pub(super) fn path(soname: &str) -> Result<Option<PathBuf>> {
     let mut files = FILES.lock().unwrap_or_else(PoisonError::into_inner);
     if !files.contains_key(soname) {
         let file = in_memory(bytes).map_err(|error| {
-            let message = format!("cannot unpack the crate's {soname}: {error}; set DLFERRY_LIBRARY to an installed copy");
+            let message =
+                format!("cannot unpack the crate's {soname}: {error}; set DLFERRY_LIBRARY to an installed copy");
             Error::new(ErrorKind::Unavailable, message)
         })?;
         files.insert(soname, file);

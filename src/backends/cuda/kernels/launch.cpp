@@ -57,8 +57,8 @@ Job pass_of(const Job &job, int64_t pass) {
     const int64_t steps = steps_to_same_bit(job, axis), first = pass % steps;
     pass /= steps;
     narrow(part, k, first, 1);
-    part.nest[k] = {(axis.extent - first + steps - 1) / steps, axis.dst * steps, axis.src * steps,
-                    axis.scale * steps, axis.bias * steps};
+    part.nest[k] = {(axis.extent - first + steps - 1) / steps, axis.dst * steps, axis.src * steps, axis.scale * steps,
+                    axis.bias * steps};
   }
   normalise(part);
   return part;
@@ -185,8 +185,7 @@ private:
       group = std::ranges::min_element(groups_, {}, &Group::size);
       flush(*group);
       group->work = work;
-      group->capacity =
-          std::min<size_t>((payload_bytes - factor_bytes(job)) / address_pair_bytes, most_work / work);
+      group->capacity = std::min<size_t>((payload_bytes - factor_bytes(job)) / address_pair_bytes, most_work / work);
     }
     group->jobs[group->size++] = &job;
     if (group->size == group->capacity)

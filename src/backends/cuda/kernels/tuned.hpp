@@ -10,8 +10,8 @@ enum class Form : uint8_t { rows, gather, tiles, small_tiles, ragged_tiles, spli
 inline constexpr size_t form_count = static_cast<size_t>(Form::bricks) + 1;
 
 // A mode is two element sizes, and whether the kernel is plain or full. A plain kernel only copies, and its parameter
-// is small. A full one also converts, scales, and follows indexes or a batch's table. table.hpp lists the modes in which
-// each form is compiled.
+// is small. A full one also converts, scales, and follows indexes or a batch's table. table.hpp lists the modes in
+// which each form is compiled.
 struct Mode {
   int from, to; // bits of an element
   bool plain;
