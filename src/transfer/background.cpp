@@ -41,18 +41,21 @@ struct Outcome {
 };
 
 struct Task {
-  // Whether its fences have passed. One that fails will do so again in `run`.
-  bool is_ready() noexcept {
-    bool blocked = false;
-    ignoring_errors([&] { blocked = !std::ranges::all_of(fences, [](const auto &fence) { return fence->wait(0); }); });
-    return !blocked;
+  // Whether its fences have passed, or one has failed, which is then the transfer's failure.
+  bool is_ready() const noexcept {
+    try {
+      return std::ranges::all_of(fences, [](const auto &fence) { return fence->wait(0); });
+    } catch (...) {
+      outcome->error.reset(current_error());
+      return true;
+    }
   }
 
   void run() const noexcept {
+    if (outcome->error)
+      return;
     try {
       take_callers_affinity();
-      for (const auto &fence : fences)
-        fence->wait(-1);
       execute(*plan, without_fences, false);
     } catch (...) {
       outcome->error.reset(current_error());

@@ -19,17 +19,17 @@ Event::Event(dlf_event *event, Stream stream, DLDevice device, bool is_backgroun
     : event_(event, dlf_event_release), stream_(stream), device_(device), operands_(std::move(operands)),
       held_(std::move(held)), is_background_(is_background) {}
 
-void Event::track(const EventRef &event, Stream source_stream) {
+void Event::track(const EventRef &event) {
   for (const Operand &operand : event->operands_->all)
     if (operand.role == Role::destination && operand.shared)
       operand.shared->root().written = event;
   in_flight().push_back(event);
   // A staged transfer has finished already, and its tensors need not wait for the next call.
   dlf_error *error = event->poll(0);
-  const bool may_be_captured = dlf_error_code(error) == DLF_ERROR_INVALID_ARGUMENT;
-  dlf_error_release(error);
-  if (may_be_captured && (is_capturing(event->stream_) || is_capturing(source_stream)))
+  // That is how the event of a captured transfer answers.
+  if (dlf_error_code(error) == DLF_ERROR_UNSUPPORTED && !event->is_background_)
     event->pending_ = false;
+  dlf_error_release(error);
 }
 
 void Event::collect(size_t patience) {

@@ -17,7 +17,7 @@ public:
   Event(dlf_event *event, Stream stream, DLDevice device, bool is_background, std::shared_ptr<Operands> operands,
         std::vector<std::shared_ptr<void>> held);
   // Keeps the event alive while its work runs, whether or not the caller does.
-  static void track(const EventRef &event, Stream source_stream);
+  static void track(const EventRef &event);
   // Frees the operands of transfers that have ended, giving up after `patience` that have not.
   static void collect(size_t patience = 2);
   // Those whose work may be running, and which `chosen` picks. That function must not call Python.

@@ -244,7 +244,7 @@ nb::object Request::finish() {
     auto operands = repeated_ ? std::move(repeated_) : std::make_shared<Operands>(std::move(operands_));
     event = std::make_shared<Event>(done_, stream, library_streams_.device(), mode_ == Mode::background,
                                     std::move(operands), std::move(held_));
-    Event::track(event, chosen_.streams.source_stream.value_or(Stream{}));
+    Event::track(event);
   }
   for (const auto &[after_write, tensors] : after_writes_)
     ask(after_write, tensors);

@@ -82,7 +82,7 @@ def test_a_transfer_and_an_export_follow_a_queued_write(mock, later_stream):
 def test_a_producer_is_given_no_stream_of_another_kind_of_device(mock, cuda):
     npu, gpu = mock("npu-copy-streams-events"), dlferry.Context("cuda")
     on_gpu, scale = Foreign(dlferry.to(VALUES, gpu)), Foreign(dlferry.to(np.float32([1]), gpu))
-    on_npu = Foreign(dlferry.to(on_gpu, npu, stream=STREAM, scale=scale))
+    on_npu = Foreign(dlferry.to(on_gpu, npu, stream=STREAM, scale=scale, dtype="int32"))
     dlferry.copy(on_npu, on_gpu, stream=STREAM)
     dlferry.copy(on_gpu, on_npu, stream=gpu.stream)
     assert (on_gpu.streams, scale.streams, on_npu.streams) == ([1, 1, gpu.stream], [1], [None, None])
