@@ -264,13 +264,15 @@ TEST_CASE("A background transfer returns at once, and keeps its tensors and its 
   Tensor source = clone(Tensor(matrix), gpu);
   Array array(gpu, {.format = array_format_for(dtype_of<int32_t>, 1), .width = 6});
   array.write_async(source, {}, options).wait();
-  CHECK_FAILS(invalid_argument, "BACKGROUND", copy(result, source, options));
+  CHECK_FAILS(invalid_argument, "background", copy(result, source, options));
   const Gate gate(gpu);
   Event event;
   SECTION("copy") { event = copy_async(result, source, options); }
-  SECTION("array") { event = array.read_async(result, {}, options); }
+  SECTION("array") {
+    event = array.read_async(result, {}, options);
+    array = {};
+  }
   source = {};
-  array = {};
   CHECK_FALSE(event.wait(1ms));
   CHECK_FAILS(invalid_argument, "background", event.detach());
   gate.open();
@@ -278,7 +280,7 @@ TEST_CASE("A background transfer returns at once, and keeps its tensors and its 
   CHECK(census().misuses == 0);
 }
 
-TEST_CASE("A stream of one's own runs while another is held up, and is freed") {
+TEST_CASE("A stream of one's own runs while another is held up, and is given back") {
   const Context gpu("cuda");
   const Tensor source = clone(Tensor(matrix), gpu), pinned(Context("cuda_host"), dtype_of<int32_t>, {6});
   Stream stream(gpu);
@@ -289,7 +291,9 @@ TEST_CASE("A stream of one's own runs while another is held up, and is freed") {
   gate.open();
   const int64_t streams = census().streams;
   stream = {};
-  CHECK(census().streams == streams - 1);
+  for (int64_t i = 0; i <= streams; i++)
+    Stream(gpu).wait();
+  CHECK(census().streams == streams);
   CHECK_THROWS_AS(Stream(Context("cpu")), Error);
 }
 

@@ -22,7 +22,7 @@ func TestAPlanReadsItsIndexAndFactorAfresh(t *testing.T) {
 
 	equal(t, must(plan.Explain()) != "", true)
 	fails(t, plan.Run(&Options{Round: true}), ErrInvalidArgument, "")
-	fails(t, errorOf(PrepareCopy(slice(rows), slice(index), &Options{Stream: streamOf(gpu)})), ErrInvalidArgument, "stream")
+	fails(t, errorOf(PrepareCopy(slice(rows), slice(index), &Options{Stream: streamOf(gpu)})), ErrInvalidArgument, "Options.Stream")
 	plan.Close()
 	fails(t, plan.Run(nil), ErrClosed, "the plan")
 	fails(t, (*Plan)(nil).Run(nil), ErrInvalidArgument, "nil")
@@ -72,7 +72,7 @@ func TestABackgroundTransferReturnsAtOnceAndKeepsWhatItUses(t *testing.T) {
 	array := must(gpu.NewArray(ArrayDesc{Format: must(FormatFor(Int32, 1, false)), Width: 6}))
 	ok(closing(t, must(array.WriteAsync(source, Origin{}, options))).Wait(t.Context()))
 	copied, texels := slice(make([]int32, 6)), slice(make([]int32, 6))
-	fails(t, Copy(copied, source, options), ErrInvalidArgument, "BACKGROUND")
+	fails(t, Copy(copied, source, options), ErrInvalidArgument, "background")
 
 	lift := gate(t, gpu)
 	for _, event := range []*Event{must(CopyAsync(copied, source, options)), must(array.ReadAsync(texels, Origin{}, options))} {
@@ -88,7 +88,7 @@ func TestABackgroundTransferReturnsAtOnceAndKeepsWhatItUses(t *testing.T) {
 	equal(t, takeCensus().misuses, 0)
 }
 
-func TestAStreamOfOnesOwnRunsWhileAnotherIsHeldUpAndIsFreed(t *testing.T) {
+func TestAStreamOfOnesOwnRunsWhileAnotherIsHeldUpAndIsGivenBack(t *testing.T) {
 	gpu := open(t, "cuda")
 	source, pinned := closing(t, must(slice(matrix).Move(gpu, nil))), closing(t, must(open(t, "cuda_host").Alloc(Int32, 6)))
 	stream := must(gpu.NewStream())
@@ -101,7 +101,10 @@ func TestAStreamOfOnesOwnRunsWhileAnotherIsHeldUpAndIsFreed(t *testing.T) {
 	streams := takeCensus().streams
 	ok(stream.Close())
 	ok(stream.Close())
-	equal(t, takeCensus().streams, streams-1)
+	for range streams + 1 {
+		ok(must(gpu.NewStream()).Close())
+	}
+	equal(t, takeCensus().streams, streams)
 	for _, err := range []error{stream.Wait(), event.Order(stream), Copy(pinned, source, &Options{SourceStream: &stream})} {
 		fails(t, err, ErrClosed, "tream is closed")
 	}

@@ -100,5 +100,5 @@ end
 end
 
 @testset "a message names the keyword" begin
-    @test startswith(failure_of(() -> ferry!([0, 0], [1, 2]; perm=(2, 1))).message, "perm has 2 entries")
+    @test startswith(failure_of(() -> ferry!([0, 0], [1, 2]; perm=(2, 1))).msg, "perm has 2 entries")
 end

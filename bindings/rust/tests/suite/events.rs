@@ -233,7 +233,7 @@ fn background_transfers_return_at_once_and_their_scope_waits() -> Result<()> {
     let mut array = cuda::Array::new(&gpu, &cuda::ArrayDesc::new(format, [6, 0, 0]))?;
     dlferry::scope(|scope| scope.write_array(&mut array, [0; 3], &src, &options))?;
     let (mut copied, mut texels) = ([0; 6], [0; 6]);
-    assert_invalid(dlferry::copy(&mut copied, &src, &options), "BACKGROUND");
+    assert_invalid(dlferry::copy(&mut copied, &src, &options), "background");
     dlferry::scope(|scope| {
         let _gate = Gate::hold(gpu.stream())?;
         for event in
@@ -249,7 +249,7 @@ fn background_transfers_return_at_once_and_their_scope_waits() -> Result<()> {
 }
 
 #[test]
-fn a_stream_of_ones_own_runs_while_another_is_held_up_and_is_freed() -> Result<()> {
+fn a_stream_of_ones_own_runs_while_another_is_held_up_and_is_given_back() -> Result<()> {
     let _turn = gpu_turn();
     let (gpu, mut dst, src) = download()?;
     let (held, free) = (cuda::OwnedStream::new(&gpu)?, cuda::OwnedStream::new(&gpu)?);
@@ -260,7 +260,10 @@ fn a_stream_of_ones_own_runs_while_another_is_held_up_and_is_freed() -> Result<(
     drop(gate);
     let streams = standin::census().streams;
     drop(free);
-    assert_eq!(standin::census().streams, streams - 1);
+    for _ in 0..=streams {
+        cuda::OwnedStream::new(&gpu)?;
+    }
+    assert_eq!(standin::census().streams, streams);
     assert!(cuda::OwnedStream::new(&Context::open("cpu")?).is_err());
     held.wait()
 }
