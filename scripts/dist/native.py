@@ -20,7 +20,7 @@ def set_up_aarch64(build: Path, environments: Path, *options: str | Path) -> Non
     folders = build / "folders.ini"
     if not (build / "build.ninja").exists():
         folders.write_text(f"[constants]\ncompilers = {str(environments / 'aarch64')!r}\ntools = {str(TOOLS)!r}\n")
-    cross = ["--cross-file", folders, "--cross-file", Path(__file__).with_name("aarch64.ini")]
+    cross: list[str | Path] = ["--cross-file", folders, "--cross-file", Path(__file__).with_name("aarch64.ini")]
     set_up(build, *cross, "-Dauto_features=disabled", "-Drocm=enabled", *options)
 
 

@@ -39,7 +39,7 @@ class Debian:
     def attempt(self, script: str) -> subprocess.CompletedProcess[str]:
         mounts: list[str | Path] = ["--overlay-src", STOCK, "--overlay", self.layer, self.work, "/"]
         mounts += ["--proc", "/proc", "--dev", "/dev", "--ro-bind", "/sys", "/sys", "--ro-bind", DIST, "/dist"]
-        for path in self.toolchains, *NETWORK:
+        for path in str(self.toolchains), *NETWORK:
             mounts += ["--ro-bind", path, path]
         # What a login sets, and the way to the network.
         variables = {name: value for name, value in os.environ.items() if name.lower().endswith("_proxy")}
