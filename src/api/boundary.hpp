@@ -27,8 +27,10 @@ void require_zero_tail(const void *caller, size_t known, size_t size, std::strin
 template <class T> T read_struct(const T *caller, size_t first_size, std::string_view name) {
   const size_t size = checked_struct_size(caller, first_size, name);
   require_zero_tail(caller, sizeof(T), size, name);
+  if (size >= sizeof(T)) [[likely]]
+    return *caller;
   T ours{};
-  std::memcpy(&ours, caller, std::min(size, sizeof ours));
+  std::memcpy(&ours, caller, size);
   return ours;
 }
 

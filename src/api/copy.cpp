@@ -2,6 +2,8 @@
 #include "api/boundary.hpp"
 #include "api/event.hpp"
 #include "api/request.hpp"
+#include "api/small_copy.hpp"
+#include "core/dtype.hpp"
 #include "transfer/explain.hpp"
 
 using namespace dlf;
@@ -14,15 +16,42 @@ namespace {
 
 // ---- The three forms of a copy. Each checks its arguments, and plans. ----
 
+struct ViewCopy {
+  View &dst, &src;
+
+  void plan(const Options &options, Transfer &transfer) const {
+    Request(options, transfer).add(dst, src);
+    transfer.plan.route();
+  }
+};
+
 struct Copy {
   const dlf_tensor *dst, *src;
 
   void plan(const Options &options, Transfer &transfer) const {
     View to = destination_of(dst, options), from = source_of(src, options);
-    Request(options, transfer).add(to, from);
-    transfer.plan.route();
+    ViewCopy{to, from}.plan(options, transfer);
   }
 };
+
+// Whether a tensor on the cpu is another that has been checked, at another address.
+bool has_only_moved(const dlf_tensor *tensor, const dlf_tensor *checked) {
+  if (!tensor || tensor->version.major != checked->version.major || tensor->flags != checked->flags)
+    return false;
+  const DLTensor &own = tensor->dl_tensor, &other = checked->dl_tensor;
+  const auto same = [&](const int64_t *values, const int64_t *others) {
+    return values == others || (values && others && std::equal(values, values + own.ndim, others));
+  };
+  // A large offset takes the full check, which holds it to its limit.
+  return own.data && own.byte_offset <= UINT32_MAX && own.device.device_type == kDLCPU && own.dtype == other.dtype &&
+         own.ndim == other.ndim && same(own.shape, other.shape) && same(own.strides, other.strides);
+}
+
+// In bytes, modulo 2^64.
+uintptr_t distance(const dlf_tensor *tensor, const dlf_tensor *from) {
+  const auto address = [](const DLTensor &view) { return reinterpret_cast<uintptr_t>(view.data) + view.byte_offset; };
+  return address(tensor->dl_tensor) - address(from->dl_tensor);
+}
 
 struct BatchCopy {
   size_t count;
@@ -34,11 +63,23 @@ struct BatchCopy {
     if (constexpr size_t most_pairs = size_t{1} << 30; count > most_pairs)
       invalid("count is {}; a batch may have up to 2^30 pairs", count);
     Request request(options, transfer);
-    transfer.plan.jobs.reserve(count);
+    Batch &jobs = transfer.plan.jobs;
+    jobs.reserve(count);
+    // The last pair that was checked in full, if later ones that differ only in their addresses need no more checks.
+    std::optional<uint32_t> checked;
+    size_t checked_job = 0;
     for (uint32_t i = 0; i < count; i++) {
+      if (checked && has_only_moved(dst[i], dst[*checked]) && has_only_moved(src[i], src[*checked])) {
+        jobs.add_moved(checked_job, distance(dst[i], dst[*checked]), distance(src[i], src[*checked]), i);
+        continue;
+      }
       try {
         View to = destination_of(dst[i], options), from = source_of(src[i], options);
+        checked_job = jobs.size();
         request.add(to, from, i);
+        // Factors must be checked against each destination, and a GPU must be asked about each address.
+        const bool stands_for_others = jobs.size() > checked_job && !options.scale && !options.bias && !to.located && !from.located;
+        checked = stands_for_others ? std::optional(i) : std::nullopt;
       } catch (const Error &error) {
         throw Error(error.code, text("pair {} of the batch: {}", i, error.what()), error.native);
       }
@@ -65,14 +106,17 @@ struct IndexedCopy {
   }
 };
 
+template <class Form> void plan_and_run(const Form &form, const Options &options, dlf_event **done) {
+  Transfer transfer;
+  form.plan(options, transfer);
+  const Ordering ordering = transfer.streams.ordering(options.run);
+  std::move(transfer).run_once(options, ordering, done);
+}
+
 template <class Form> dlf_error *run(const Form &form, const dlf_options *options, dlf_event **done) {
   return guarded([&] {
     clear(done);
-    const Options checked = read_options(options);
-    Transfer transfer;
-    form.plan(checked, transfer);
-    const Ordering ordering = transfer.streams.ordering(checked.run);
-    std::move(transfer).run_once(checked, ordering, done);
+    plan_and_run(form, read_options(options), done);
   });
 }
 
@@ -122,7 +166,18 @@ private:
 } // namespace
 
 dlf_error *dlf_copy(const dlf_tensor *dst, const dlf_tensor *src, const dlf_options *options, dlf_event **done) {
-  return run(Copy{dst, src}, options, done);
+  return guarded([&] {
+    clear(done);
+    const Options checked = read_options(options);
+    View to = destination_of(dst, checked), from = source_of(src, checked);
+    if (done || !copy_on_host_at_once(to, from, checked))
+      return plan_and_run(ViewCopy{to, from}, checked, done);
+    if (logs()) [[unlikely]] {
+      Transfer transfer;
+      ViewCopy{to, from}.plan(checked, transfer);
+      log(transfer.plan, {});
+    }
+  });
 }
 
 dlf_error *dlf_copy_batch(size_t count, const dlf_tensor *const *dst, const dlf_tensor *const *src,

@@ -24,8 +24,10 @@ void refuse_any_stream(void *stream, std::string_view name) {
 }
 
 Options read_options(const dlf_options *options) {
+  // Braces would clear it whole, by an instruction that takes a tenth of a small copy's time to start.
+  Options checked;
   if (!options)
-    return {};
+    return checked;
   constexpr size_t first_size = 64;
   const dlf_options given = read_struct(options, first_size, "options");
   if (const uint32_t unknown = given.flags & ~(DLF_SATURATE | DLF_ROUND | DLF_SOURCE_STREAM | DLF_BACKGROUND))
@@ -33,14 +35,15 @@ Options read_options(const dlf_options *options) {
   refuse_any_stream(given.stream, "options.stream");
   refuse_any_stream(given.source_stream, "options.source_stream");
 
-  Options checked{.saturate = (given.flags & DLF_SATURATE) != 0,
-                  .round = (given.flags & DLF_ROUND) != 0,
-                  // Nothing lies in the first page, which is where an empty slice of Rust's points.
-                  .has_axes = reinterpret_cast<uintptr_t>(given.axes) >= 4096,
-                  .run_on = given.run_on,
-                  .scale = given.scale,
-                  .bias = given.bias,
-                  .run = {.stream = given.stream, .background = (given.flags & DLF_BACKGROUND) != 0}};
+  checked.saturate = (given.flags & DLF_SATURATE) != 0;
+  checked.round = (given.flags & DLF_ROUND) != 0;
+  // Nothing lies in the first page, which is where an empty slice of Rust's points.
+  checked.has_axes = reinterpret_cast<uintptr_t>(given.axes) >= 4096;
+  checked.run_on = given.run_on;
+  checked.scale = given.scale;
+  checked.bias = given.bias;
+  checked.run.stream = given.stream;
+  checked.run.background = (given.flags & DLF_BACKGROUND) != 0;
   if (given.dtype != DLDataType{}) {
     type_of(given.dtype, "options.dtype");
     checked.dtype = given.dtype;

@@ -154,7 +154,7 @@ dlf_error *dlf_tensor_to_legacy(dlf_tensor *tensor, DLManagedTensor **legacy) {
     DLManagedTensor *&result = cleared(legacy, "legacy");
     const View view(tensor, "tensor");
     if (view.read_only || view.element.padded())
-      fail(Code::unsupported, "tensor is {}, which the legacy struct cannot say; clone it first",
+      fail(Code::unsupported, "tensor is {}, which the legacy struct cannot say; copy it first",
            view.read_only ? "read-only" : "padded");
     auto made = std::make_unique<Tensor>(tensor->dl_tensor, 0);
     made->own(tensor);

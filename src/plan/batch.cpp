@@ -40,6 +40,13 @@ void Batch::add(const Job &job, uint32_t pair) {
   size_++;
 }
 
+void Batch::add_moved(size_t i, uintptr_t dst_bytes, uintptr_t src_bytes, uint32_t pair) {
+  if (pieces_.empty())
+    pieces_.push_back(first_piece_);
+  pieces_.push_back({pieces_[i].dst + dst_bytes, pieces_[i].src + src_bytes, pieces_[i].layout, pair});
+  size_++;
+}
+
 void Batch::replace(size_t i, const Job &job) {
   if (size_ > 1) {
     pieces_[i] = piece_of(job, number_of_layout(job), pieces_[i].pair);

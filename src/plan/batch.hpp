@@ -24,6 +24,8 @@ public:
     }
   }
   void add(const Job &job, uint32_t pair = 0);
+  // Adds job i again, with its addressable sides moved by so many bytes.
+  void add_moved(size_t i, uintptr_t dst_bytes, uintptr_t src_bytes, uint32_t pair);
   void replace(size_t i, const Job &job);
   void reserve(size_t jobs) { pieces_.reserve(jobs > 1 ? jobs : 0); }
 

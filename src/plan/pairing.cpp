@@ -57,7 +57,7 @@ std::optional<Place> broadcast(Nest &nest, int64_t Axis::*stride, const View *fa
     nest[i].*stride = dim.stride;
   }
   if (overlap(*factor, dst))
-    invalid("{} overlaps {}; clone it first", factor->name, dst.name);
+    invalid("{} overlaps {}; copy it first", factor->name, dst.name);
   return factor->place;
 }
 

@@ -59,6 +59,8 @@ std::string explain(const Plan &plan, const Stage &stage, const Runners &runners
   return line + text("{}on {}: {}", kind, name_of(runners.of(*stage.runner)), stage.runner->describe(job));
 }
 
+} // namespace
+
 bool logs() {
   // Racing readers store the same answer, where a guarded static could be forked half made.
   static constinit std::atomic<int> asked = -1;
@@ -68,8 +70,6 @@ bool logs() {
   }
   return asked != 0;
 }
-
-} // namespace
 
 std::string explain(const Plan &plan, const Runners &runners) {
   std::string line;

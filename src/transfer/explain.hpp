@@ -9,7 +9,8 @@ namespace dlf {
 // One line. Of a stage with many jobs or chunks, it describes the first.
 std::string explain(const Plan &plan, const Runners &runners);
 
-// Prints that line, if DLFERRY_LOG asks for it.
+// Whether DLFERRY_LOG asks for that line, and prints it if so.
+bool logs();
 void log(const Plan &plan, const Runners &runners);
 
 } // namespace dlf

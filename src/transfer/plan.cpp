@@ -14,6 +14,14 @@ namespace {
 
 // An expanded job takes about 650 bytes.
 constexpr size_t window_jobs = 8192, most_expanded_jobs = 32768;
+// A large window lets jobs share launches and threads. Tiny ones on the host share neither, so theirs fits the cache.
+constexpr size_t tiny_window_jobs = 16;
+constexpr int64_t tiny_elements = 32;
+
+bool has_only_tiny_host_jobs(const Plan &plan) {
+  return plan.jobs.layout_count() == 1 && plan.stages[0].runner == &host_device() &&
+         plan.jobs.layout(0).count() <= tiny_elements;
+}
 
 // ---- Overlap ----
 
@@ -186,7 +194,7 @@ void Plan::route(bool new_destinations) {
 }
 
 void Plan::expand_jobs() {
-  if (jobs.size() < 2 || jobs.size() > most_expanded_jobs || !buffers.empty())
+  if (jobs.size() < 2 || jobs.size() > most_expanded_jobs || !buffers.empty() || has_only_tiny_host_jobs(*this))
     return;
   expanded.reserve(jobs.size());
   for (size_t i = 0; i < jobs.size(); i++)
@@ -206,6 +214,17 @@ void Jobs::for_each_window(FunctionRef<void(std::span<const Job>)> use) const {
     return use({&plan_.jobs.layout(0), 1});
   if (!plan_.expanded.empty())
     return use(std::span(plan_.expanded).subspan(first_, size_));
+  if (has_only_tiny_host_jobs(plan_)) {
+    std::array<Job, tiny_window_jobs> window;
+    std::fill_n(window.begin(), std::min(size_, window.size()), plan_.jobs.layout(0));
+    for (size_t first = 0; first < size_; first += window.size()) {
+      const size_t count = std::min(window.size(), size_ - first);
+      for (size_t i = 0; i < count; i++)
+        plan_.jobs.move_to(window[i], first_ + first + i);
+      use(std::span(window).first(count));
+    }
+    return;
+  }
   std::vector<Job> window;
   window.reserve(std::min(size_, window_jobs));
   for (size_t first = 0; first < size_; first += window_jobs) {

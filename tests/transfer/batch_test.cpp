@@ -153,3 +153,30 @@ TEST_CASE("packed destinations of a batch that share bytes are exact", "[transfe
   must(dlf_plan_explain(plan.get(), text.data(), text.size()));
   CHECK(Outcome{0, text.data()} == Outcome{0, from == Memory::pageable ? "on the host" : "on 1 thread"});
 }
+
+TEST_CASE("a pair that is like the one before it, but for one fault, is still refused", "[transfer][host]") {
+  std::array<int32_t, 8> to{}, from{1, 2, 3, 4, 5, 6, 7, 8};
+  std::array<int64_t, 2> extents{2, 3}, strides{1, 0};
+  const auto at = [&](int32_t *data) {
+    return dlf_tensor{.version = {1, 0},
+                      .dl_tensor = {data, {kDLCPU, 0}, 1, {kDLInt, 32, 1}, extents.data(), strides.data(), 0}};
+  };
+  const dlf_tensor first_dst = at(to.data()), first_src = at(from.data()), src = at(&from[2]);
+  const auto copy_into = [&](auto change) {
+    dlf_tensor dst = at(&to[4]);
+    change(dst);
+    return outcome(dlf_copy_batch(2, std::array<const dlf_tensor *, 2>{&first_dst, &dst}.data(),
+                                  std::array{&first_src, &src}.data(), nullptr, nullptr));
+  };
+  CHECK(copy_into([](dlf_tensor &t) { t.flags = DLPACK_FLAG_BITMASK_READ_ONLY; }) == invalid_argument("read-only"));
+  CHECK(copy_into([](dlf_tensor &t) { t.version.major = 2; }) == unsupported("pair 1"));
+  CHECK(copy_into([](dlf_tensor &t) { t.dl_tensor.data = nullptr; }) == invalid_argument("NULL"));
+  CHECK(copy_into([](dlf_tensor &t) { t.dl_tensor.shape = nullptr; }) == invalid_argument("NULL"));
+  CHECK(copy_into([](dlf_tensor &t) { t.dl_tensor.shape++; }) == invalid_argument("shape"));
+  CHECK(copy_into([](dlf_tensor &t) { t.dl_tensor.strides++; }) == invalid_argument("collide"));
+  CHECK(copy_into([](dlf_tensor &t) { t.dl_tensor.byte_offset = UINT64_MAX; }) == invalid_argument("byte_offset"));
+  CHECK(copy_into([&](dlf_tensor &t) { t.dl_tensor.data = &to[1]; }) == invalid_argument("overlap"));
+  CHECK(to == decltype(to){});
+  CHECK(copy_into([](dlf_tensor &t) { t.dl_tensor.byte_offset = 4; }) == success);
+  CHECK(to == decltype(to){1, 2, 0, 0, 0, 3, 4, 0});
+}

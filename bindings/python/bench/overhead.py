@@ -24,16 +24,18 @@ def microseconds(call: str, dst: Any, src: Any) -> float:
 def batch_beats_loop(dtype: Any) -> bool:
     dsts, srcs = ([np.full(4, value, dtype) for _ in range(PAIRS)] for value in (0, 1))
     names = {"dlferry": dlferry, "dsts": dsts, "srcs": srcs}
-    times = []
-    for label, call in [
-        ("copy_batch", "dlferry.copy_batch(dsts, srcs)"),
-        ("a loop of copy", "for dst, src in zip(dsts, srcs): dlferry.copy(dst, src)"),
-        ("NumPy's own loop", "for dst, src in zip(dsts, srcs): dst[...] = src"),
-    ]:
-        times.append(sorted(timeit.repeat(call, globals=names, number=1, repeat=9))[4] / PAIRS * 1e6)
-        np.testing.assert_array_equal(dsts, srcs)
-        print(f"{np.dtype(dtype).name:8} {label:30} {times[-1]:5.2f} us a pair")
-    return times[0] < times[1]
+    calls = {
+        "copy_batch": "dlferry.copy_batch(dsts, srcs)",
+        "a loop of copy": "for dst, src in zip(dsts, srcs): dlferry.copy(dst, src)",
+        "NumPy's own loop": "for dst, src in zip(dsts, srcs): dst[...] = src",
+    }
+    # They take turns, so that a busy moment falls on all alike.
+    rounds = [[timeit.timeit(call, globals=names, number=1) for call in calls.values()] for _ in range(9)]
+    np.testing.assert_array_equal(dsts, srcs)
+    times = np.median(rounds, axis=0) / PAIRS * 1e6
+    for label, time in zip(calls, times, strict=True):
+        print(f"{np.dtype(dtype).name:8} {label:30} {time:5.2f} us a pair")
+    return bool(times[0] < times[1])
 
 
 def main() -> int:

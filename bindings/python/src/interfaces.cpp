@@ -70,17 +70,17 @@ nb::object dtype_attribute(nb::handle array) {
   return nb::getattr(array, dtype);
 }
 
-// NumPy marks the types that other packages add with isbuiltin 2. The last one that was NumPy's own is remembered, by a
-// strong reference that the GIL guards.
+// NumPy marks the types that other packages add with isbuiltin 2. The last answer is remembered, with a strong
+// reference that the GIL guards.
 bool is_added_type(nb::handle dtype) {
   static PyObject *const isbuiltin = intern("isbuiltin");
-  static nb::handle last_builtin;
-  if (dtype.is(last_builtin))
-    return false;
-  if (nb::cast<int>(nb::getattr(dtype, isbuiltin)) == 2)
-    return true;
-  std::exchange(last_builtin, dtype.inc_ref()).dec_ref();
-  return false;
+  static nb::handle last;
+  static bool was_added = false;
+  if (dtype.is(last))
+    return was_added;
+  const bool is_added = was_added = nb::cast<int>(nb::getattr(dtype, isbuiltin)) == 2;
+  std::exchange(last, dtype.inc_ref()).dec_ref();
+  return is_added;
 }
 
 } // namespace

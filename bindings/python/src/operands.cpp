@@ -1,6 +1,7 @@
 #include "operands.hpp"
 
 #include <algorithm>
+#include <span>
 
 namespace dlf::python {
 
@@ -22,6 +23,47 @@ ByteRange bytes_of(const DLTensor &view) {
     dense_stride *= extent;
   }
   return bytes;
+}
+
+std::atomic<Descriptors::Storage *> Descriptors::spare_;
+
+Descriptors::~Descriptors() {
+  constexpr size_t most_kept_bytes = 16 << 20;
+  if (tensors_ && tensors_->capacity() * sizeof(dlf_tensor) <= most_kept_bytes)
+    tensors_.reset(spare_.exchange(tensors_.release()));
+}
+
+void Descriptors::reserve(size_t count) {
+  constexpr size_t least_worth_it = 256;
+  if (count < least_worth_it)
+    return;
+  tensors_.reset(spare_.exchange(nullptr));
+  if (!tensors_)
+    tensors_ = std::make_unique<Storage>();
+  tensors_->clear();
+  tensors_->reserve(count);
+  arrays_ = keep(nb::list());
+}
+
+TensorPtr Descriptors::replace(TensorPtr tensor, nb::handle array) {
+  const DLTensor &view = tensor->dl_tensor;
+  if (!tensors_ || tensors_->size() == tensors_->capacity() || view.ndim <= 0 || !view.strides)
+    return tensor;
+  const std::span shape(view.shape, view.ndim), strides(view.strides, view.ndim);
+  const auto is_same = [&](std::span<const int64_t> layout) {
+    return layout.size() == 2 * shape.size() && std::ranges::equal(layout.first(shape.size()), shape) &&
+           std::ranges::equal(layout.last(shape.size()), strides);
+  };
+  if (layouts_.empty() || !is_same(layouts_.front())) {
+    std::vector<int64_t> &layout = layouts_.emplace_front(shape.begin(), shape.end());
+    layout.insert(layout.end(), strides.begin(), strides.end());
+  }
+  if (PyList_Append(static_cast<PyObject *>(arrays_.get()), array.ptr()) != 0)
+    throw nb::python_error();
+  dlf_tensor &copy = tensors_->emplace_back(tensor->version, nullptr, nullptr, tensor->flags, view);
+  copy.dl_tensor.shape = layouts_.front().data();
+  copy.dl_tensor.strides = copy.dl_tensor.shape + view.ndim;
+  return TensorPtr(&copy);
 }
 
 bool Operands::meets(std::vector<ByteRange> &merged, bool are_destinations, ByteRange bytes) const {

@@ -2,6 +2,9 @@
 #pragma once
 #include "memory.hpp"
 
+#include <atomic>
+#include <forward_list>
+
 namespace dlf::python {
 
 // From a tensor's lowest byte to the one after its highest, gaps included.
@@ -23,8 +26,32 @@ struct Operand {
   const dlf_tensor *tensor() const { return (shared ? shared->tensor : borrowed).get(); }
 };
 
+// The descriptors of a large batch's NumPy arrays. Each export is an allocation of its own, and a hundred thousand of
+// them, alive at once, cost more than the batch saves. A reference to the array keeps its memory just as well.
+class Descriptors {
+public:
+  Descriptors() = default;
+  Descriptors(Descriptors &&) = default;
+  ~Descriptors();
+
+  // The GIL is needed for both.
+  void reserve(size_t count);
+  // Gives a copy of `tensor` that lives as long as this object and has no deleter, or `tensor` if no room is reserved.
+  TensorPtr replace(TensorPtr tensor, nb::handle array);
+
+private:
+  using Storage = std::vector<dlf_tensor>;
+  // Touching new pages takes a quarter of such a batch's time, so one batch leaves its storage to the next.
+  static std::atomic<Storage *> spare_;
+
+  std::unique_ptr<Storage> tensors_;
+  std::forward_list<std::vector<int64_t>> layouts_; // a shape and its strides, which neighbours share; the latest first
+  std::shared_ptr<void> arrays_;                    // a list
+};
+
 // It may be destroyed without the GIL.
 struct Operands {
+  Descriptors descriptors; // which outlive `all`
   std::vector<Operand> all;
 
   // Whether these bytes meet the range of a destination, or of any other operand. The GIL guards them.

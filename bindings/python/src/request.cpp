@@ -98,7 +98,8 @@ const dlf_tensor *Request::take(nb::handle object, Role role, Name name) {
       if (nb::object behind = behind_proxy(object); !behind.is(object))
         return take(behind, role, name);
     Borrowed borrowed = borrow(object, *producer, given, name);
-    operand.borrowed = std::move(borrowed.tensor);
+    operand.borrowed = producer->has_array_struct ? operands_.descriptors.replace(std::move(borrowed.tensor), object)
+                                                  : std::move(borrowed.tensor);
     if (involve(object, producer, operand.tensor(), role))
       ordering = producer;
     has_stream = ordering || borrowed.stream;

@@ -39,6 +39,11 @@ public:
   Request(const Request &) = delete;
   Request &operator=(const Request &) = delete;
 
+  // For a batch of so many tensors.
+  void reserve(size_t tensors) {
+    operands_.all.reserve(tensors);
+    operands_.descriptors.reserve(tensors);
+  }
   // For a result that the library allocates. It comes before the source, as a destination does.
   void destination(dlf_context *context);
   // Each takes one argument, or one `item` of it. The request keeps it alive.

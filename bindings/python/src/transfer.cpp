@@ -85,6 +85,10 @@ nb::str explain(nb::handle dst, nb::handle src, const nb::kwargs &keywords) {
 } // namespace
 
 Batch::Batch(Request &request, nb::handle dsts, nb::handle srcs) {
+  // A hint may be any number, so only a list's own length is believed.
+  const size_t count = PyList_CheckExact(dsts.ptr()) ? nb::len(dsts) : 0;
+  request.reserve(2 * count);
+  to.reserve(count);
   for (nb::handle dst : in_order(dsts, "dsts", "a sequence of tensors"))
     to.push_back(request.destination(dst, "dsts", std::ssize(to)));
   from.reserve(to.size());

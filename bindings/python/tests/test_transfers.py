@@ -180,3 +180,22 @@ def test_scaled_integers_need_a_type():
     for options in {}, {"copy": True}:
         with pytest.raises(dlferry.InvalidArgumentError, match="dtype"):
             dlferry.to(np.uint8([200]), "cpu", scale=1 / 255, **options)
+
+
+@pytest.mark.parametrize("background", [False, True])
+def test_a_large_batch_keeps_arrays_of_every_layout_until_it_has_ended(background):
+    def array(i, value):
+        whole = np.full((2 + i // 400, 6), value, "float32" if i % 7 else "int16")
+        return whole[:, ::2] if i % 5 == 0 else whole[0, 0, ...] if i % 11 == 0 else whole
+
+    dsts, srcs = [array(i, -1) for i in range(1000)], [array(i, i) for i in range(1000)]
+    event = dlferry.copy_batch(dsts, srcs, background=background)
+    srcs.clear()
+    assert not background or event.wait()
+    assert all((dst == i).all() for i, dst in enumerate(dsts))
+
+    srcs = [array(i, 0) for i in range(1000)]
+    dsts[999].flags.writeable = False
+    with pytest.raises(dlferry.InvalidArgumentError, match=r"pair 999.*read-only"):
+        dlferry.copy_batch(dsts, srcs)
+    assert (dsts[1] == 1).all()
