@@ -1,4 +1,4 @@
-"""Runs the workloads of `dlferry bench` beside PyTorch, CuPy and NumPy, with the same threads and in the same run.
+"""Runs the workloads of `dlferry bench` beside other libraries, with the same threads and in the same run.
 
 A figure is a peer's time over dlferry's, so above 1 dlferry is faster. The exit status is 1 if a result is wrong or a
 call fails. A peer that fails is left out, and the others are still timed.
@@ -12,7 +12,6 @@ import shlex
 import shutil
 import subprocess
 import sys
-from importlib import import_module
 from typing import Any
 
 import dlferry
@@ -20,7 +19,7 @@ import table
 from peers import MAKERS, Peer, load_peers
 from race import LeftOut, WrongResultError, time_case
 from scene import Scene, Stage
-from verdicts import Case, Verdict, judge
+from verdicts import Case, Verdict, judge, judge_folders
 
 
 def ask_command(options: argparse.Namespace, *arguments: str) -> Any:
@@ -51,7 +50,7 @@ def time_peers(workload: dict[str, Any], cases: list[Case], peers: list[Peer], r
 
 def needs_command(workload: dict[str, Any], cases: list[Case]) -> bool:
     """It times dlferry where Python cannot, judges the targets that name no peer, and finds a GPU row's limit."""
-    targets = filter(None, (workload["target"], workload["floor"]))
+    targets = filter(None, (workload["target"], workload["second_target"], workload["floor"], workload["median"]))
     return (
         any("dlferry" not in case["seconds"] for case in cases)
         or any(target["of"] == "limit" for target in targets)
@@ -128,7 +127,7 @@ def main() -> int:
     os.environ.setdefault("KMP_BLOCKTIME", "1")
     names = [] if options.no_peers else [name for name in MAKERS if name in (options.peer or MAKERS)]
     peers, missing = load_peers(names, listed["threads"])
-    versions = {"dlferry": dlferry.__version__} | {peer.name: import_module(peer.module).__version__ for peer in peers}
+    versions = {"dlferry": dlferry.__version__} | {peer.name: peer.version() for peer in peers}
     columns = [*(peer.name for peer in peers), "best", "limit"]
     show(
         ", ".join(f"{name} {version}" for name, version in versions.items()),
@@ -141,14 +140,16 @@ def main() -> int:
     )
     rows = []
     for workload in listed["workloads"]:
-        about = {key: workload[key] for key in ("name", "family", "from_c", "target", "floor", "unsampled")}
+        about = {key: workload[key] for key in ("name", "family", "from_c", "target", "floor", "median", "unsampled")}
         rows.append(about | measure(workload, peers, options))
         show(*table.lines(workload, rows[-1], columns, options.verbose))
-    outcomes = [verdict["met"] for row in rows for verdict in row.get("verdicts", [])]
+    folders = judge_folders(rows, options.shrink > 1)
+    show(*(f"{folder:<{table.NAME_WIDTH}} {table.describe(verdict)}" for folder, verdict in folders.items()))
+    outcomes = [verdict["met"] for row in [*rows, {"verdicts": folders.values()}] for verdict in row.get("verdicts", [])]
     show("", f"{outcomes.count(True)} targets met, {outcomes.count(False)} missed, {outcomes.count(None)} not judged.")
     if options.json:
         setting = {"arguments": shlex.join(sys.argv[1:]), "threads": listed["threads"], "versions": versions}
-        print(json.dumps(setting | {"shrink": options.shrink, "missing": missing, "workloads": rows}, indent=1))
+        print(json.dumps(setting | {"shrink": options.shrink, "missing": missing, "folders": folders, "workloads": rows}, indent=1))
     return int(any(row["status"] == "failed" or row.get("broken") for row in rows))
 
 

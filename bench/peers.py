@@ -1,12 +1,14 @@
-"""The ways in which NumPy, PyTorch and CuPy can do a workload, hand-written workarounds included."""
+"""The ways in which other libraries can do a workload, hand-written workarounds included."""
 
 import importlib
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
+import onednn
 
 # Does the work once. A clone returns its result.
 type Run = Callable[[], Any]
@@ -26,6 +28,8 @@ class Job:
     bias: Any
     src_rows: Any
     dst_rows: Any
+    # Along which a gather picks `src_rows`.
+    index_axis: int
 
 
 class Peer:
@@ -34,6 +38,9 @@ class Peer:
     name: str
     module: str
     has_negative_strides = True
+
+    def version(self) -> str:
+        return str(importlib.import_module(self.module).__version__)
 
     def adopt(self, tensor: Any, dtype: str) -> Any:
         """The library's view of a dlferry tensor of unsigned codes. TypeError if it lacks the type or memory."""
@@ -46,7 +53,7 @@ class Peer:
         return job.src.transpose(job.axes)
 
     def ways(self, job: Job) -> Iterator[tuple[str, Run]]:
-        """The library's plain way, named "", and then any workarounds."""
+        """The library's plain way, named "", and then any workarounds. None if it cannot do the job."""
         raise NotImplementedError
 
     def wait(self) -> None:
@@ -71,6 +78,12 @@ class NumPy(Peer):
 
     def ways(self, job: Job) -> Iterator[tuple[str, Run]]:
         src = self.permuted(job)
+        if job.call == "gather":
+            take = partial(src.take, job.src_rows, job.index_axis, job.dst)
+            yield "", take
+            # To check the entries before it writes, the plain way goes through a temporary.
+            yield "unchecked", partial(take, "clip")
+            return
         if job.scale is None:
             yield "", partial(np.copyto, job.dst, src, casting="unsafe")
             return
@@ -81,6 +94,37 @@ class NumPy(Peer):
             np.copyto(job.dst, factored(job, scratch), casting="unsafe")
 
         yield "", scaled
+
+
+class OneDNN(NumPy):
+    name = "onednn"
+
+    def __init__(self, threads: int) -> None:
+        self.library = onednn.Library(threads)
+
+    def version(self) -> str:
+        return self.library.version
+
+    def ways(self, job: Job) -> Iterator[tuple[str, Run]]:
+        if job.call == "copy" and job.scale is None:
+            with suppress(NotImplementedError):
+                yield "", onednn.Reorder(self.library, job.dst, self.permuted(job))
+
+
+class OpenCV(NumPy):
+    """`blobFromImages`, which makes uint8 NHWC images a float32 NCHW batch."""
+
+    name, module = "opencv", "cv2"
+
+    def __init__(self, threads: int) -> None:
+        self.cv2 = importlib.import_module(self.module)
+        self.cv2.setNumThreads(threads)
+
+    def ways(self, job: Job) -> Iterator[tuple[str, Run]]:
+        if (job.axes, job.src.dtype, job.dst.dtype, job.scale) == ((0, 3, 1, 2), np.uint8, np.float32, None):
+            # Only this form writes to a batch that exists.
+            parameters = self.cv2.dnn.Image2BlobParams()
+            yield "", partial(self.cv2.dnn.blobFromImagesWithParams, list(job.src), job.dst, parameters)
 
 
 class PyTorch(Peer):
@@ -126,6 +170,8 @@ class PyTorch(Peer):
         elif job.call == "indexed":
             dst_rows = job.dst_rows.to(dst.device)
             yield "", indexed
+        elif job.call == "gather":
+            yield "", partial(self.torch.index_select, src, job.index_axis, job.src_rows, out=dst)
         elif job.call == "clone":
             yield "", lambda: src.to(dst.device)
         elif job.flips:
@@ -196,7 +242,13 @@ class CuPy(Peer):
                 yield "set", lambda: dst.set(src)
 
 
-MAKERS: dict[str, Callable[[int], Peer]] = {"pytorch": PyTorch, "cupy": lambda _: CuPy(), "numpy": lambda _: NumPy()}
+MAKERS: dict[str, Callable[[int], Peer]] = {
+    "pytorch": PyTorch,
+    "onednn": OneDNN,
+    "opencv": OpenCV,
+    "cupy": lambda _: CuPy(),
+    "numpy": lambda _: NumPy(),
+}
 
 
 def load_peers(names: list[str], threads: int) -> tuple[list[Peer], dict[str, str]]:

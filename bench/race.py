@@ -26,6 +26,9 @@ WARM_SECONDS = 0.025
 GLANCE_SECONDS = 0.005
 # OpenMP's may spin for 0.2 s, where compare.py cannot shorten that.
 MOST_GLANCES = 60
+# A way that takes this many times as long as another peer's is not the fastest, and timing it again would take most of
+# the run. PyTorch's plain way is timed in full all the same, since targets name it.
+HOPELESS = 3
 
 
 class WrongResultError(Exception):
@@ -87,7 +90,10 @@ def dlferry_way(job: Job, peer: Peer, scene: Scene) -> tuple[Run, str]:
     factors: dict[str, Any] = {} if job.scale is None else {"scale": job.scale, "bias": job.bias}
     if job.call == "indexed":
         return partial(dlferry.copy_indexed, dst, src, dst_index=job.dst_rows, src_index=job.src_rows, **factors), ""
-    if scene.workload["family"] == "sizes" and not scene.uses_gpu:
+    if job.call == "gather":
+        dst, src = (side.swapaxes(0, job.index_axis) for side in (dst, src))
+        return partial(dlferry.copy_indexed, dst, src, src_index=job.src_rows), ""
+    if scene.workload["family"] in ("sizes", "sweep") and not scene.uses_gpu:
         # Each library gets its own tensors, though ours can only be dense. Borrowing a peer's is a fixed cost of the
         # binding, which bindings/python/bench measures.
         dst = dlferry.to(dst, "cpu")
@@ -121,8 +127,11 @@ def race(scene: Scene, contenders: dict[str, Run], left_out: LeftOut, repeats: i
             # A single repeat is a smoke test.
             is_short = repeats > 1 and first[name] < LOOP_SECONDS
             calls[name] = max(1, int(LOOP_SECONDS / min(seconds_per_call(run) for _ in range(3)))) if is_short else 1
-    contenders = {name: contenders[name] for name in calls}
-    samples: dict[str, list[float]] = {name: [] for name in contenders}
+    once = {name: seconds_per_call(contenders[name], calls[name]) if calls[name] > 1 else first[name] for name in calls}
+    fastest = min((seconds for name, seconds in once.items() if name != "dlferry"), default=0)
+    hopeless = {name for name in calls.keys() - {"dlferry", "pytorch"} if once[name] > HOPELESS * fastest}
+    contenders = {name: contenders[name] for name in calls if name not in hopeless}
+    samples: dict[str, list[float]] = {name: [once[name]] if name in hopeless else [] for name in calls}
     for _ in range(repeats * (SHORT_ROUNDS if max(calls.values(), default=1) > 1 else 1)):
         for name, run in contenders.items():
             if repeats > 1:

@@ -25,14 +25,15 @@ def codes_of(values: Any) -> Any:
     return values.view(f"u{values.itemsize}")
 
 
-def fill_randomly(values: Any) -> None:
+def fill_randomly(values: Any, whole: bool) -> None:
     """Floats lie between -8 and 8. A block of prime length repeats, which is far quicker than drawing them all."""
     random = np.random.default_rng(1)
     length = min(1_000_003, len(values))
     if values.dtype.kind in "iu":
         block = random.integers(-(2**31), 2**31, length).astype(values.dtype)
     else:
-        block = random.uniform(-8, 8, length).astype(np.float32).astype(values.dtype)
+        floats = random.uniform(-8, 8, length).astype(np.float32)
+        block = (np.trunc(floats) if whole else floats).astype(values.dtype)
     for start in range(0, len(values), length):
         values[start : start + length] = block[: len(values) - start]
 
@@ -49,7 +50,8 @@ def moving_part(stored: Any, side: dict[str, Any], peer: Peer) -> Any:
     """It still runs forwards along every axis if the peer has no negative strides."""
     steps = side["steps"]
     ends = [length * abs(step) or 1 for length, step in zip(side["shape"], steps, strict=True)]
-    ends[0] = len(stored) if side["rows"] else ends[0]
+    if side["rows"]:
+        ends[side["index_axis"]] = stored.shape[side["index_axis"]]
     part = stored[tuple(slice(0, end, abs(step) or 1) for end, step in zip(ends, steps, strict=True))]
     if peer.has_negative_strides:
         part = part[tuple(slice(None, None, -1 if step < 0 else 1) for step in steps)]
@@ -71,7 +73,8 @@ class Stage:
         }
         self.values = allocate("from", numpy_type(workload["dtype"]))
         self.expected, self.result = (allocate("to", numpy_type(workload["to_dtype"])) for _ in range(2))
-        fill_randomly(self.values)
+        # On the way to an integer oneDNN rounds and the others truncate, so they agree only on whole numbers.
+        fill_randomly(self.values, whole=self.result.dtype.kind in "iu")
 
     def place(self, values: Any, side: str) -> dlferry.Tensor:
         """On the host, the tensor shares the memory of `values`."""
@@ -94,7 +97,8 @@ class Scene:
         self.expected, self.result = start_of(stage.expected, destination), start_of(stage.result, destination)
         self.src, self.dst = stage.place(values, "from"), stage.place(self.result, "to")
 
-        moved = moving_part(values, source, Peer())[source["rows"] or slice(None)].transpose(case["axes"])
+        moved = moving_part(values, source, Peer())
+        moved = (moved.take(source["rows"], source["index_axis"]) if source["rows"] else moved).transpose(case["axes"])
         self.scale = self.bias = None
         if (axis := workload["factor_axis"]) is not None:
             # Short factors keep float32 arithmetic exact, so a peer that rounds twice agrees with one that fuses.
@@ -131,6 +135,7 @@ class Scene:
             bias=extra(self.bias, "float32"),
             src_rows=extra(self.case["from"]["rows"], "int64"),
             dst_rows=extra(self.case["to"]["rows"], "int64"),
+            index_axis=self.case["from"]["index_axis"],
         )
 
     def wipe(self) -> None:

@@ -43,7 +43,7 @@ def lines(workload: dict[str, Any], row: dict[str, Any], columns: list[str], ver
     if len(cases) == 1:
         yield figures(name, cases, columns, f"{verdicts}  [{cases[0]['route']}]" if verbose else verdicts)
         return
-    by_size = workload["family"] in ("sizes", "growth")
+    by_size = workload["family"] in ("sizes", "sweep", "growth")
     yield figures(name, [] if by_size else cases, columns, verdicts)
     ratios = speedups(cases, floor["of"]) if floor else []
     steep = cliffs(cases, floor["of"]) if workload["family"] == "sizes" else []

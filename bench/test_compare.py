@@ -44,6 +44,14 @@ def test_every_host_workload_runs_beside_the_peers_and_has_a_figure_for_each_tar
         assert all(verdict["found"] and verdict["met"] is None for verdict in row["verdicts"])
 
 
+def test_each_peer_runs_the_workloads_that_it_can_do(report):
+    ways = {row["name"]: row["cases"][0]["seconds"].keys() for row in report["workloads"]}
+    assert {"onednn", "opencv"} <= {*ways["host/cache/images"], *report["missing"]}
+    assert not {"onednn", "opencv"} & ways["host/layout/reversed"]
+    assert "numpy, unchecked" in ways["host/gather/columns"]
+    assert report["folders"]["host/cache"]["target"] == "1.5x best as the median of 16"
+
+
 def test_the_chart_names_the_workloads_and_the_sweeps(report, tmp_path):
     pytest.importorskip("torch")
     (tmp_path / "run.json").write_text(json.dumps(report))

@@ -59,3 +59,19 @@ def judge(workload: dict[str, Any], cases: list[Case], shrunk: bool) -> list[Ver
         sizes = cliffs(cases, workload["floor"]["of"])
         verdicts.append({"target": "no cliff", "found": ", ".join(map(size_text, sizes)) or "none", "met": not sizes})
     return [verdict | {"met": None} for verdict in verdicts] if shrunk else verdicts
+
+
+def judge_folders(rows: list[dict[str, Any]], shrunk: bool) -> dict[str, Verdict]:
+    """The targets that hold for the median of all the workloads of a folder, such as host/cache."""
+    folders: dict[str, list[dict[str, Any]]] = {}
+    for row in rows:
+        if row["median"] and row["status"] == "measured":
+            folders.setdefault(row["name"].rpartition("/")[0], []).append(row)
+    verdicts = {}
+    for folder, members in folders.items():
+        of, wanted = members[0]["median"]["of"], members[0]["median"]["ratio"]
+        if ratios := speedups([case for row in members for case in row["cases"]], of):
+            found = statistics.median(ratios)
+            target = f"{wanted:g}x {of} as the median of {len(ratios)}"
+            verdicts[folder] = {"target": target, "found": f"{found:.2f}x", "met": None if shrunk else found >= wanted}
+    return verdicts

@@ -69,10 +69,18 @@ need_environment() {
     { echo "This needs micromamba (https://mamba.readthedocs.io), mamba or conda." >&2 && exit 1; }
 }
 
+# The benchmark's peers that the tools' environment lacks. OpenCV is its makers' wheel, which is a tenth of conda-forge's.
+enter_peers() {
+  local opencv=$environments/peers/opencv
+  make_environment "$environments/peers" scripts/environments/peers.yml || return 0
+  [[ -d $opencv ]] || python3 -m pip install --quiet --no-deps --target "$opencv" 'opencv-python-headless==5.1.*' >&2
+  export DLFERRY_ONEDNN=$environments/peers/lib/libdnnl.so.3 PYTHONPATH=$opencv${PYTHONPATH:+:$PYTHONPATH}
+}
+
 # $1 is the command of ./dev that the tools are for.
 enter_environment() {
   # Tests are told by Meson which plugins to use.
-  [[ $1 != run && $1 != bench ]] ||
+  [[ ! $1 =~ ^(run|bench|compare)$ ]] ||
     export DLFERRY_PLUGIN_PATH=${DLFERRY_PLUGIN_PATH:+$DLFERRY_PLUGIN_PATH:}$PWD/build/plugins
   [[ $1 == demo || $1 == install || $1 == format ]] || enter_runtimes
   # Only what runs the bindings' compilers waits for them. Without a package manager, those of the system serve.
@@ -80,7 +88,7 @@ enter_environment() {
   local unneeded=
   case $1 in
   demo | install | bench) unneeded=tests ;;
-  build | test | bundle | dist) unneeded=checks ;;
+  build | test | bundle | dist | compare) unneeded=checks ;;
   esac
   if ! make_environment "$environment" environment.yml $unneeded; then
     require_system_tools "$1"
@@ -91,4 +99,5 @@ enter_environment() {
   export PKG_CONFIG_PATH=$environment/lib/pkgconfig:$environment/share/pkgconfig
   # Paths below the checkout are hashed as relative ones, so that every checkout shares one compiler cache.
   export CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1
+  [[ $1 != test && $1 != compare ]] || enter_peers
 }

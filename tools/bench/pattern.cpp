@@ -127,8 +127,11 @@ Cursor cursor_at(const Case &one, const Cursor &first, const Shape &from_strides
   Cursor cursor = first;
   for (int axis = static_cast<int>(one.axes.size()) - 1; axis >= 0; element /= one.to.shape[axis--]) {
     int64_t index = element % one.to.shape[axis];
-    cursor.from += (axis == 0 && !one.from.rows.empty() ? one.from.rows[index] : index) * from_strides[one.axes[axis]];
-    cursor.to += (axis == 0 && !one.to.rows.empty() ? one.to.rows[index] : index) * to_strides[axis];
+    const auto in = [&](const Side &side) {
+      return axis == side.index_axis && !side.rows.empty() ? side.rows[index] : index;
+    };
+    cursor.from += in(one.from) * from_strides[one.axes[axis]];
+    cursor.to += in(one.to) * to_strides[axis];
     cursor.factor += axis == factor_axis ? index : 0;
   }
   return cursor;
@@ -158,7 +161,8 @@ void verify(Crew &crew, const Workload &workload, const Case &one, std::byte *da
   int factor_axis = workload.factor_axis.value_or(-1);
   Shape from_strides = one.from.strides(), to_strides = one.to.strides();
   Cursor first{one.from.first(), one.to.first()};
-  int64_t width = one.to.shape.back(), from_step = from_strides[one.axes.back()];
+  const bool rows_are_indexed = !one.from.rows.empty() && std::cmp_equal(one.from.index_axis + 1, one.axes.size());
+  int64_t width = rows_are_indexed ? 1 : one.to.shape.back(), from_step = from_strides[one.axes.back()];
   int64_t factor_step = std::cmp_equal(factor_axis + 1, one.axes.size()) ? 1 : 0;
 
   auto expected = [&](const Cursor &at) {

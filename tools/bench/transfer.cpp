@@ -23,6 +23,19 @@ Tensor view_of(const dlf_tensor &stored, const Side &side, std::optional<int64_t
   return Tensor(tensor);
 }
 
+// All of a stored tensor, with the axis along which a gather picks as its first.
+Tensor slices_of(const dlf_tensor &stored, const Side &side) {
+  Shape shape = side.stored, strides = side.strides();
+  std::swap(shape.front(), shape[side.index_axis]);
+  std::swap(strides.front(), strides[side.index_axis]);
+  DLTensor view = stored.dl_tensor;
+  view.shape = shape.data();
+  view.strides = strides.data();
+  dlf_tensor *tensor = nullptr;
+  check(dlf_tensor_wrap(&view, 0, nullptr, nullptr, &tensor));
+  return Tensor(tensor);
+}
+
 } // namespace
 
 Transfer::Transfer(Machine &machine, const Workload &workload, const Case &one)
@@ -43,10 +56,10 @@ Transfer::Transfer(Machine &machine, const Workload &workload, const Case &one)
   }
   if (workload.call == Call::array)
     array.emplace(destination_, one.to.shape);
-  if (workload.call == Call::indexed) {
+  if (is_indexed())
     from_index_ = index(one.from.rows);
+  if (workload.call == Call::indexed)
     to_index_ = index(one.to.rows);
-  }
   if (workload.call == Call::prepared)
     plan_ = prepare();
 }
@@ -57,7 +70,7 @@ Transfer::Plan Transfer::prepare() const {
   fixed.stream = nullptr;
   dlf_plan *plan = nullptr;
   check(is_batch() ? dlf_plan_copy_batch(to_views_.size(), to_views_.data(), from_views_.data(), &fixed, &plan)
-                   : dlf_plan_copy_indexed(to.get(), to_index_, from.get(), from_index_, &fixed, &plan));
+                   : dlf_plan_copy_indexed(to_views_.front(), to_index_, from_views_.front(), from_index_, &fixed, &plan));
   return {plan, dlf_plan_release};
 }
 
@@ -76,8 +89,8 @@ void Transfer::run() {
     return check(dlf_event_wait(start_batch(true).get(), -1, nullptr));
   if (workload_.call == Call::batch)
     return check(dlf_copy_batch(to_views_.size(), to_views_.data(), from_views_.data(), &options, nullptr));
-  if (workload_.call == Call::indexed)
-    return check(dlf_copy_indexed(to.get(), to_index_, from.get(), from_index_, &options, nullptr));
+  if (is_indexed())
+    return check(dlf_copy_indexed(to_views_.front(), to_index_, from_views_.front(), from_index_, &options, nullptr));
   if (workload_.call != Call::clone)
     return check(dlf_copy(to_views_.front(), from_views_.front(), &options, nullptr));
   dlf_tensor *clone = nullptr;
@@ -89,7 +102,7 @@ std::string Transfer::route() const {
   if (array)
     return "into an RGBA8 array that is a surface";
   std::array<char, 1024> text{};
-  check(is_batch() || workload_.call == Call::indexed
+  check(is_batch() || is_indexed()
             ? dlf_plan_explain(prepare().get(), text.data(), text.size())
             : dlf_explain(to_views_.front(), from_views_.front(), &options, text.data(), text.size()));
   return text.data();
@@ -109,7 +122,7 @@ void Transfer::verify() {
 
 std::vector<const dlf_tensor *> Transfer::views_of(const dlf_tensor &stored, const Side &side) {
   if (!is_batch())
-    return {keep(view_of(stored, side))};
+    return {keep(is_indexed() ? slices_of(stored, side) : view_of(stored, side))};
   std::vector<const dlf_tensor *> views;
   views.reserve(side.rows.size());
   for (int64_t row : side.rows)

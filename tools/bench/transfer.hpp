@@ -31,6 +31,7 @@ private:
   using Plan = std::unique_ptr<dlf_plan, decltype(&dlf_plan_release)>;
 
   bool is_batch() const { return workload_.call == Call::batch || workload_.call == Call::prepared; }
+  bool is_indexed() const { return workload_.call == Call::indexed || workload_.call == Call::gather; }
   Plan prepare() const;
   const dlf_tensor *keep(Tensor tensor) { return kept_.emplace_back(std::move(tensor)).get(); }
   std::vector<const dlf_tensor *> views_of(const dlf_tensor &stored, const Side &side);

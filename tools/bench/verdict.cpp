@@ -61,8 +61,9 @@ Summary summarise(std::span<const Result> results) {
 
 std::vector<Verdict> judge(const Workload &workload, std::span<const Result> results, bool shrunk) {
   std::vector<Verdict> verdicts;
-  if (workload.target)
-    verdicts.push_back(of_target(*workload.target, results));
+  for (const std::optional<Target> &target : {workload.target, workload.second_target})
+    if (target)
+      verdicts.push_back(of_target(*target, results));
   if (workload.floor)
     verdicts.push_back(of_floor(*workload.floor, results));
   if (workload.family == "growth") {

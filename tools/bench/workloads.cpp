@@ -23,14 +23,15 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Call, {{Call::copy, "copy"},
                                     {Call::batch, "batch"},
                                     {Call::prepared, "prepared"},
                                     {Call::indexed, "indexed"},
+                                    {Call::gather, "gather"},
                                     {Call::array, "array"},
                                     {Call::partition, "partition"}})
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Target, of, ratio, over_us, p99_us, growth, share)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_ONLY_SERIALIZE(Side, shape, stored, rows, steps)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_ONLY_SERIALIZE(Side, shape, stored, rows, steps, index_axis)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_ONLY_SERIALIZE(Case, from, to, axes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_ONLY_SERIALIZE(Workload, name, from, to, dtype, to_dtype, bits, family, call,
                                                   factor_axis, bias, peers, against_driver, from_c, first, target,
-                                                  floor, cases, unsampled)
+                                                  second_target, floor, median, cases, unsampled)
 
 namespace {
 
@@ -89,6 +90,27 @@ Layout of_size(int64_t count, const json &row) {
   return {{rows, count / rows}, row.at("axes")};
 }
 
+// Halves the longest axis until there are at most `count` elements.
+void shrink(Shape &shape, int64_t count) {
+  while (product(shape) > count) {
+    int64_t &longest = *std::ranges::max_element(shape);
+    longest = (longest + 1) / 2;
+  }
+}
+
+// The row's shape with about `count` elements. The axes that `grows` lists share the change evenly.
+Layout resized(const json &row, int64_t count) {
+  Shape shape = row.at("shape");
+  const std::vector<size_t> grows = row.value("grows", std::vector<size_t>{0});
+  const double factor = static_cast<double>(count) / static_cast<double>(product(shape));
+  for (const size_t axis : grows) {
+    const double share = std::pow(factor, 1 / static_cast<double>(grows.size()));
+    shape[axis] = std::max<int64_t>(1, std::llround(static_cast<double>(shape[axis]) * share));
+  }
+  shrink(shape, count + count / 2);
+  return {shape, row.value("axes", json::array())};
+}
+
 std::vector<Layout> layouts_of(const json &row, const Settings &settings, std::mt19937 &random) {
   constexpr int64_t mebibyte = (1 << 20) / sizeof(float);
   std::string family = row.value("cases", "");
@@ -98,7 +120,17 @@ std::vector<Layout> layouts_of(const json &row, const Settings &settings, std::m
       layouts.push_back(of_size(count, row));
     return layouts;
   }
-  if (family == "permutations")
+  if (family == "sweep") {
+    const int64_t bits = std::max(dtype_named(row.value("dtype", "float32")).bits,
+                                  dtype_named(row.value("to_dtype", row.value("dtype", "float32"))).bits);
+    constexpr int64_t least_bytes = 4 << 10, most_bytes = 1 << 30;
+    for (int64_t bytes = least_bytes; bytes <= std::max(least_bytes, most_bytes / settings.shrink); bytes *= 4)
+      layouts.push_back(resized(row, bytes * 8 / bits));
+    return layouts;
+  }
+  if (row.contains("elements"))
+    layouts.push_back(resized(row, row.at("elements")));
+  else if (family == "permutations")
     layouts = permutations();
   else if (family == "odd")
     layouts = odd_shapes(random);
@@ -108,10 +140,7 @@ std::vector<Layout> layouts_of(const json &row, const Settings &settings, std::m
     layouts.push_back({row.at("shape"), row.value("axes", json::array())});
   constexpr int64_t smallest = 1024;
   for (auto &[shape, axes] : layouts)
-    for (int64_t goal = std::max(product(shape) / settings.shrink, smallest); product(shape) > goal;) {
-      int64_t &longest = *std::ranges::max_element(shape);
-      longest = (longest + 1) / 2;
-    }
+    shrink(shape, std::max(product(shape) / settings.shrink, smallest));
   return layouts;
 }
 
@@ -125,6 +154,12 @@ Side side_of(const json &row, const std::string &name, const Shape &shape, std::
     side.stored.front() *= row.at(name + "_pool").get<int>();
     side.rows = shuffled<int64_t>(side.stored.front(), random);
     side.rows.resize(shape.front());
+  }
+  side.index_axis = row.value("index_axis", 0);
+  if (row.contains(name + "_table")) {
+    const int64_t slices = side.stored[side.index_axis] = row.at(name + "_table");
+    side.rows.resize(shape[side.index_axis]);
+    std::ranges::generate(side.rows, [&] { return static_cast<int64_t>(random()) % slices; });
   }
   return side;
 }
@@ -164,7 +199,9 @@ Workload workload_of(const json &row, const Settings &settings) {
                     .callers = row.value("callers", 1),
                     .sm_count = row.value("sm_count", 0U),
                     .target = optional_field<Target>(row, "target"),
-                    .floor = optional_field<Target>(row, "floor")};
+                    .second_target = optional_field<Target>(row, "second_target"),
+                    .floor = optional_field<Target>(row, "floor"),
+                    .median = optional_field<Target>(row, "median")};
   std::mt19937 random(settings.seed);
   for (auto &[shape, axes] : layouts_of(row, settings, random)) {
     if (axes.empty()) {
@@ -179,6 +216,24 @@ Workload workload_of(const json &row, const Settings &settings) {
   workload.unsampled = workload.cases.size();
   workload.cases = sampled(std::move(workload.cases), settings.sample);
   return workload;
+}
+
+// A row of the group "kind" stands for one in each of the folders that the rows with "for_each_kind" describe.
+json with_kinds(const json &rows) {
+  json all = json::array();
+  const auto is_kind = [](const json &row) { return row.at("name").get<std::string>().starts_with("kind/"); };
+  for (const json &row : rows) {
+    if (!row.contains("for_each_kind") && !is_kind(row))
+      all.push_back(row);
+    for (json kind : row.contains("for_each_kind") ? rows : json::array())
+      if (is_kind(kind)) {
+        const std::string name = kind.at("name");
+        kind.update(row);
+        kind["name"] = row.at("name").get<std::string>() + name.substr(name.find('/'));
+        all.push_back(kind);
+      }
+  }
+  return all;
 }
 
 json with_twins(const json &rows) {
@@ -231,7 +286,7 @@ bool matches(const std::string &pattern, const json &row) {
 } // namespace
 
 std::vector<Workload> select_workloads(const Settings &settings) {
-  json rows = with_plugins(with_twins(json::parse(workloads_text, nullptr, true, true)));
+  json rows = with_plugins(with_twins(with_kinds(json::parse(workloads_text, nullptr, true, true))));
   for (const std::string &pattern : settings.patterns)
     if (std::ranges::none_of(rows, [&](const json &row) { return matches(pattern, row); }))
       throw std::runtime_error("no workload matches '" + pattern + "'; dlferry bench --list names them");

@@ -11,7 +11,7 @@ namespace dlf::tool {
 
 using Shape = std::vector<int64_t>;
 
-enum class Call : uint8_t { copy, clone, batch, prepared, indexed, array, partition };
+enum class Call : uint8_t { copy, clone, batch, prepared, indexed, gather, array, partition };
 
 struct Target {
   std::string of = "limit";
@@ -22,8 +22,9 @@ struct Target {
 struct Side {
   Shape shape;               // of what moves
   Shape stored;              // of the dense tensor that it is part of
-  std::vector<int64_t> rows; // where each index of the first axis lies in that tensor; empty if in place
+  std::vector<int64_t> rows; // where each index of `index_axis` lies in that tensor; empty if in place
   Shape steps;               // along each axis of that tensor
+  int index_axis = 0;
 
   // In elements of the stored tensor.
   Shape strides() const;
@@ -47,7 +48,8 @@ struct Workload {
   int bits = 0; // of a source element
   int callers = 1;
   uint32_t sm_count = 0;
-  std::optional<Target> target, floor;
+  std::optional<Target> target, second_target, floor;
+  std::optional<Target> median; // of all the workloads of its folder, which compare.py judges
   std::vector<Case> cases;
   size_t unsampled = 0; // how many cases it has without --sample
 
