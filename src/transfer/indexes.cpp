@@ -4,6 +4,7 @@
 #include "core/error.hpp"
 
 #include <cstring>
+#include <limits>
 #include <numeric>
 #include <unordered_set>
 
@@ -47,19 +48,38 @@ private:
   std::unordered_set<int64_t> sparse_;
 };
 
-// Returns whether each entry is larger than the one before.
-bool check_range(const Index &index, int64_t count, std::string_view side) {
-  bool ascends = index.stride != 0 || count <= 1;
-  for (int64_t i = 0, before = -1; i < (index.stride ? count : std::min<int64_t>(count, 1)); i++) {
-    const int64_t entry = entry_of(index, i);
-    if (entry < 0 || entry >= index.limit)
-      invalid("{}", out_of_range(side, i, entry, index.limit));
-    ascends &= entry > std::exchange(before, entry);
+// For a dense index. It has no branch, so the compiler vectorises it: an entry out of range sets the sign bit.
+template <class Entry> bool all_in_range(const Index &index, int64_t count) {
+  using Bits = std::make_unsigned_t<Entry>;
+  const auto highest = static_cast<Bits>(std::min<int64_t>(index.limit - 1, std::numeric_limits<Entry>::max()));
+  const std::byte *const entries = index.place.pointer();
+  Bits signs = 0;
+  for (int64_t i = 0; i < count; i++) {
+    Bits entry = 0;
+    std::memcpy(&entry, entries + i * sizeof entry, sizeof entry);
+    signs |= entry | (highest - entry);
   }
-  return ascends;
+  return static_cast<Entry>(signs) >= 0;
+}
+
+void check_range(const Index &index, int64_t count, std::string_view side) {
+  if (index.stride == 1 && (index.wide ? all_in_range<int64_t>(index, count) : all_in_range<int32_t>(index, count)))
+    return;
+  for (int64_t i = 0; i < (index.stride ? count : std::min<int64_t>(count, 1)); i++)
+    if (const int64_t entry = entry_of(index, i); entry < 0 || entry >= index.limit)
+      invalid("{}", out_of_range(side, i, entry, index.limit));
+}
+
+bool ascends(const Index &index, int64_t count) {
+  for (int64_t i = 1; i < count; i++)
+    if (entry_of(index, i) <= entry_of(index, i - 1))
+      return false;
+  return true;
 }
 
 bool repeats(const Index &index, int64_t count) {
+  if (ascends(index, count))
+    return false;
   if (count > index.limit || index.stride == 0)
     return true;
   SliceSet seen(index.limit, count);
@@ -93,10 +113,12 @@ bool has_unchecked_index(const Job &job) {
 
 bool check_indexes(const Job &job) {
   const int64_t count = job.nest.back().extent;
-  const bool repeated = job.dst_index && job.dst_index->checked && !check_range(*job.dst_index, count, "dst") &&
-                        repeats(*job.dst_index, count);
+  const bool checks_dst = job.dst_index && job.dst_index->checked;
+  if (checks_dst)
+    check_range(*job.dst_index, count, "dst");
   if (job.src_index && job.src_index->checked)
     check_range(*job.src_index, count, "src");
+  const bool repeated = checks_dst && repeats(*job.dst_index, count);
   // Which entry is the last depends on the other index's padding.
   if (repeated && has_unchecked_index(job))
     invalid("dst_index repeats a slice, which needs a src_index that is labelled cpu too");

@@ -1,5 +1,6 @@
 #include "backends/host/bands.hpp"
 
+#include "backends/host/caches.hpp"
 #include "backends/host/loops.hpp"
 
 #include <algorithm>
@@ -7,8 +8,9 @@
 namespace dlf::host {
 namespace {
 
-// Two bands fit the first-level cache. Bands of 4 KiB are up to a third slower on an EPYC 7003.
-constexpr int64_t band_bytes = 12 << 10;
+// Two bands fill three quarters of the first-level cache. Bands of a third that size are up to a third slower on an
+// EPYC 7003.
+int64_t band_size() { return caches().first_level * 3 / 8; }
 
 // Returns Bands::row_step: the distance between rows if they can be written without buffers, and otherwise 0. That pays
 // only for rows less than a page apart. On an EPYC 7003 those gain a seventh, while rows with a page each lose up to
@@ -33,6 +35,7 @@ std::optional<Bands> bands_of(const Transpose &transpose, const Loops &outer) {
   Bands bands{.cell_bytes = transpose.cell_bytes, .columns = transpose.columns};
   bands.row_step = step_of_close_rows(transpose, outer);
   // `filled` counts the bytes of the latest band. It starts full, so that the first strip opens a band.
+  const int64_t band_bytes = band_size();
   int64_t filled = band_bytes, total = 0;
   walk(outer, {0, 0}, [&](Offset at) {
     for (int64_t first = 0; first < row_count; first += height) {

@@ -22,7 +22,9 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 #include "backends/host/float_passes-inl.hpp"
 
-#include "backends/host/single_pass-inl.hpp"
+#include "backends/host/encoders-inl.hpp"
+
+#include "backends/host/fused_passes-inl.hpp"
 
 constexpr int float32_precision = std::numeric_limits<float>::digits;
 constexpr int float64_precision = std::numeric_limits<double>::digits;
@@ -37,9 +39,6 @@ template <class Pick> Pass by_integer(const Format &format, Pick pick) {
                  [&]<class T>(T zero) { return is_signed(format) ? pick(std::make_signed_t<T>{}) : pick(zero); });
 }
 
-constexpr bool is_integer(const Format &format) {
-  return format.family == Family::signed_integer || format.family == Family::unsigned_integer;
-}
 constexpr bool is_normalised(const Format &format) {
   return format.family == Family::unorm || format.family == Family::snorm;
 }
@@ -50,7 +49,9 @@ enum class Intermediate : uint8_t { float32, float64 };
 // Appends the passes of one conversion. In general they decode the source to a float, and encode that as the result.
 class Builder {
 public:
-  explicit Builder(PassChain &chain) : passes_(chain.passes), rule_(chain.rule) {}
+  // `to_float16` is a pass that does most of the decoding, if there is one.
+  explicit Builder(PassChain &chain, Pass to_float16 = nullptr)
+      : passes_(chain.passes), rule_(chain.rule), to_float16_(to_float16) {}
 
   void convert() {
     if (to_.family == Family::boolean && from_.specials != Specials::power_of_two)
@@ -110,7 +111,10 @@ private:
   Intermediate decode(int precision) {
     if (from_.family != Family::floating)
       return decode_integer(precision);
-    if (from_.bits == 16)
+    if (to_float16_) {
+      add(to_float16_);
+      add(decode_float16);
+    } else if (from_.bits == 16)
       add(from_.mantissa_bits == 10 ? decode_float16 : widen<hwy::bfloat16_t, float>);
     else if (from_.bits <= 8)
       add(from_.specials == Specials::power_of_two ? decode_power_of_two : decode_small_float<uint8_t>);
@@ -167,8 +171,10 @@ private:
       add_resize(format_of(Type::int32), to_.bits);
     } else if (to_.bits == 32) {
       add(is_signed(to_) ? float_to_integer<float, int32_t> : float_to_integer<float, uint32_t>);
+    } else if (to_.bits == 16) {
+      add(float_to_integer<float, uint16_t>);
     } else {
-      add(to_.bits == 16 ? float_to_integer<float, uint16_t> : float_to_integer<float, uint8_t>);
+      add(is_signed(to_) ? encode_with<ByteEncoder<int8_t>> : encode_with<ByteEncoder<uint8_t>>);
     }
     if (to_.bits < 8)
       add(clear_high_bits);
@@ -180,32 +186,49 @@ private:
     if (!wide && bits == 64)
       add(widen<float, double>);
     if (bits <= 8)
-      return add(encode_small_float<uint8_t>);
+      return add(encode_with<SmallFloatEncoder<int8_t>>);
     if (rule_.saturate)
       add(bits == 64 ? clamp_float<double> : clamp_float<float>);
     if (bits == 16)
-      add(to_.mantissa_bits == 10 ? encode_float16 : encode_bfloat16);
+      add(to_.mantissa_bits == 10 ? encode_float16 : encode_with<Bfloat16Encoder>);
   }
 
   decltype(PassChain::passes) &passes_;
   const Converter &rule_;
+  Pass to_float16_;
   const Format &from_ = rule_.from, &to_ = rule_.to;
 };
+
+void make_table(CodeTable &table, const Conversion &conversion) {
+  PassChain general{Converter::of(conversion)};
+  Builder(general).convert();
+  fill_table(table, general);
+}
 
 } // namespace
 
 PassChain make_pass_chain(const Conversion &conversion, bool scaled) {
   PassChain chain{Converter::of(conversion)};
-  const Pass single = single_pass(conversion.from.type, conversion.to.type);
-  chain.is_fused = single && !conversion.saturate && (scaled || !chain.rule.same_type);
-  if (chain.is_fused)
-    chain.passes.push_back(single);
-  else if (scaled)
-    Builder(chain).convert_with_factors();
-  else if (!chain.rule.same_type)
-    Builder(chain).convert();
-  else if (conversion.from.padded())
-    chain.passes.push_back(clear_high_bits);
+  if (chain.rule.same_type && !scaled) {
+    if (conversion.from.padded())
+      chain.passes.push_back(clear_high_bits);
+    return chain;
+  }
+  Pass fused = fused_pass(conversion, scaled), table = table_pass(chain.rule.from);
+  if (const Type to = conversion.to.type; table && !scaled && (to == Type::float16 || to == Type::bfloat16)) {
+    make_table(chain.table, conversion);
+    fused = table;
+  }
+  if (fused) {
+    chain.is_fused = true;
+    chain.passes.push_back(fused);
+    return chain;
+  }
+  // float16 holds every value of a smaller float.
+  if (table && chain.rule.from.family == Family::floating)
+    make_table(chain.table, {conversion.from, element_of(Type::float16)});
+  Builder builder(chain, table);
+  scaled ? builder.convert_with_factors() : builder.convert();
   return chain;
 }
 

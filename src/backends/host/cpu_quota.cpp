@@ -1,27 +1,15 @@
 #include "backends/host/cpu_quota.hpp"
 
+#include "backends/host/kernel_files.hpp"
+
 #include <algorithm>
-#include <array>
-#include <charconv>
 #include <cstdint>
-#include <cstdio>
 #include <limits>
-#include <memory>
 #include <string_view>
 #include <vector>
 
 namespace dlf::host {
 namespace {
-
-// Empty if it cannot be read.
-std::string read_file(const std::string &path) {
-  const std::unique_ptr<FILE, int (*)(FILE *)> file(std::fopen(path.c_str(), "re"), std::fclose);
-  std::string content;
-  std::array<char, 1024> block{};
-  while (file && !std::feof(file.get()) && !std::ferror(file.get()))
-    content.append(block.data(), std::fread(block.data(), 1, block.size(), file.get()));
-  return content;
-}
 
 std::vector<std::string_view> split(std::string_view text, char separator) {
   std::vector<std::string_view> parts;
@@ -35,13 +23,6 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
 
 bool lists_cpu(std::string_view controllers) { return std::ranges::count(split(controllers, ','), "cpu") > 0; }
 
-// 0 for "max", and for anything else that is no number.
-int64_t number(std::string_view text) {
-  int64_t value = 0;
-  std::from_chars(text.data(), text.data() + text.size(), value);
-  return value;
-}
-
 constexpr int unlimited = std::numeric_limits<int>::max();
 
 int quota_of(const std::string &folder, bool version2) {
@@ -49,7 +30,7 @@ int quota_of(const std::string &folder, bool version2) {
       version2 ? read_file(folder + "/cpu.max")
                : read_file(folder + "/cpu.cfs_quota_us") + ' ' + read_file(folder + "/cpu.cfs_period_us");
   const auto fields = split(limit, ' ');
-  const int64_t time = number(fields.front()), period = number(fields.back());
+  const int64_t time = leading_number(fields.front()), period = leading_number(fields.back());
   if (time <= 0 || period <= 0)
     return unlimited;
   return static_cast<int>(std::min<int64_t>((time - 1) / period + 1, unlimited));

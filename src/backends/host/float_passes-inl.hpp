@@ -136,18 +136,6 @@ void clamp_float(std::byte *out, const std::byte *in, int64_t count, const PassA
   });
 }
 
-// Rounds in integer arithmetic, since the processors' own bfloat16 instructions flush subnormals to zero.
-template <class V> HWY_INLINE auto to_bfloat16(V value) {
-  const Lanes<int32_t> d;
-  const auto bits = bits_of(hn::IfThenElse(hn::IsNaN(value), float_of(hn::Set(d, float32_nan)), value));
-  const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(d, 1));
-  return hn::DemoteTo(Lanes<int16_t, float>(), hn::ShiftRight<16>(hn::Add(hn::Add(bits, hn::Set(d, 0x7fff)), odd)));
-}
-
-inline void encode_bfloat16(std::byte *out, const std::byte *in, int64_t count, const PassArguments &arguments) {
-  map(Lanes<float>(), out, in, count, arguments, [](auto value) HWY_ATTR { return to_bfloat16(value); });
-}
-
 // To float32, from a float that has a sign and a narrower range.
 template <class Code>
 void decode_small_float(std::byte *out, const std::byte *in, int64_t count, const PassArguments &arguments) {
@@ -170,40 +158,6 @@ void decode_small_float(std::byte *out, const std::byte *in, int64_t count, cons
     return hn::Or(bits, hn::ShiftLeftSame(hn::Xor(code, magnitude), 32 - from.bits));
   });
 }
-
-template <class Code>
-void encode_small_float(std::byte *out, const std::byte *in, int64_t count, const PassArguments &arguments) {
-  const Format to = arguments.rule.to;
-  const Lanes<int32_t> d;
-  const int dropped = 23 - to.mantissa_bits;
-  const bool clamps = arguments.rule.saturate || to.specials == Specials::none;
-  const auto overflow = hn::Set(d, static_cast<int>(rules::largest_code(to)) + !clamps);
-  const auto nan = hn::Set(d, static_cast<int>(rules::nan_code(to)));
-  const auto least_normal = hn::Set(d, float32_exponent(1 - to.bias)), infinity = hn::Set(d, float32_infinity);
-  const auto unsigned_code = hn::Set(d, to.specials == Specials::unsigned_zero ? 0 : -1);
-  map(d, out, in, count, arguments, [&](auto bits) HWY_ATTR {
-    const auto magnitude = hn::And(bits, hn::Set(d, 0x7fffffff));
-    const auto finite = hn::Min(magnitude, hn::Set(d, float32_exponent(64)));
-    const auto binade = hn::Max(hn::And(finite, infinity), least_normal);
-    // The sum's last place is the result's, so the addition rounds, and leaves the significand in the low bits.
-    const auto rounder = hn::Add(binade, hn::Set(d, dropped << 23));
-    const auto significand = hn::Sub(bits_of(hn::Add(float_of(finite), float_of(rounder))), rounder);
-    const auto code =
-        hn::Min(hn::Add(hn::ShiftRightSame(hn::Sub(binade, least_normal), dropped), significand), overflow);
-    const auto sign = hn::And(hn::BroadcastSignBit(bits), hn::Set(d, 1 << (to.exponent_bits + to.mantissa_bits)));
-    const auto number = hn::Or(code, hn::IfThenZeroElse(hn::Eq(code, unsigned_code), sign));
-    return hn::DemoteTo(Lanes<Code, float>(), hn::IfThenElse(hn::Gt(magnitude, infinity), nan, number));
-  });
-}
-
-// Where the processor has no float16, Highway's emulation loses NaNs and infinities.
-#if HWY_NATIVE_FMA && (HWY_ARCH_X86 || HWY_ARCH_ARM_A64)
-constexpr bool has_float16 = true;
-constexpr Pass decode_float16 = widen<hwy::float16_t, float>, encode_float16 = narrow<float, hwy::float16_t>;
-#else
-constexpr bool has_float16 = false;
-constexpr Pass decode_float16 = decode_small_float<uint16_t>, encode_float16 = encode_small_float<uint16_t>;
-#endif
 
 inline void decode_power_of_two(std::byte *out, const std::byte *in, int64_t count, const PassArguments &arguments) {
   const Lanes<int32_t> d;
@@ -255,7 +209,7 @@ void encode_normalised(std::byte *out, const std::byte *in, int64_t count, const
   });
 }
 
-// `To` is the result's own type from 32 bits up, and below that the unsigned type of its size.
+// `To` is the result's own type from 32 bits up, and uint16 for either type of 16 bits.
 template <class F, class To>
 void float_to_integer(std::byte *out, const std::byte *in, int64_t count, const PassArguments &arguments) {
   const Lanes<F> d;

@@ -25,6 +25,8 @@ HWY_INLINE void each_vector(D d, int64_t count, const PassArguments &arguments, 
   HWY_UNROLL(2)
   for (int64_t i = 0; i < count - lanes; i += lanes, prefetch += stride) {
     __builtin_prefetch(reinterpret_cast<const void *>(prefetch), 0, 2);
+    if (hn::MaxLanes(d) > 16 && stride > cache_line)
+      __builtin_prefetch(reinterpret_cast<const void *>(prefetch + cache_line), 0, 2);
     step(i);
   }
   step(count - lanes);
@@ -61,6 +63,13 @@ template <int Dropped, class V> HWY_INLINE V round_to_odd(V bits) {
 
 constexpr bool is_signed(const Format &format) {
   return format.family == Family::signed_integer || format.family == Family::snorm;
+}
+constexpr bool is_integer(const Format &format) {
+  return format.family == Family::signed_integer || format.family == Family::unsigned_integer;
+}
+// Every float8, float6 and float4 but float8_e8m0fnu.
+constexpr bool has_sign_and_fits_a_byte(const Format &format) {
+  return format.family == Family::floating && format.bits <= 8 && format.specials != Specials::power_of_two;
 }
 inline uint64_t highest(const Format &integer) { return rules::ones(integer.bits - is_signed(integer)); }
 inline int64_t lowest(const Format &integer) {

@@ -91,6 +91,14 @@ void copy_cells(std::byte *to, const std::byte *from, const Cells &cells) {
   const size_t bytes = cells.bytes, size_class = std::bit_width(bytes) - 1;
   if (size_class < by_size.size())
     return by_size[size_class](to, from, cells);
+  // Up to this length, calling memcpy and its choice of a method cost more than that method gains.
+  constexpr size_t most_inlined_bytes = 1024;
+  if (bytes <= most_inlined_bytes)
+    return each_cell(to, from, cells, [bytes](std::byte *cell, const std::byte *source) HWY_ATTR {
+      for (size_t done = 0; done + cache_line < bytes; done += cache_line)
+        move<cache_line>(cell + done, source + done);
+      move<cache_line>(cell + bytes - cache_line, source + bytes - cache_line);
+    });
   each_cell(to, from, cells, [bytes](std::byte *cell, const std::byte *source) { std::memcpy(cell, source, bytes); });
 }
 
@@ -223,7 +231,7 @@ void fence() { hwy::FlushStream(); }
 } // namespace
 
 extern const LayoutKernels layout_kernels{
-    copy_cells, fill_rows, transpose_cells, shuffle_blocks, store_runs_non_temporal, transpose_bands, fence,
+    copy_cells, fill_rows, transpose_cells, transpose_matrix, shuffle_blocks, store_runs_non_temporal, transpose_bands, fence,
     unpack,     pack};
 
 } // namespace dlf::host::HWY_NAMESPACE

@@ -56,8 +56,14 @@ struct Transpose {
   Offsets rows;    // consecutive ones are adjacent in the source
 };
 
+// A Transpose whose rows and columns are one loop each, and which so needs no tables.
+struct MatrixTranspose {
+  int64_t cell_bytes;
+  Loop columns, rows;
+};
+
 // A Transpose whose result is written with non-temporal stores. Those must fill whole cache lines one after another,
-// while a transpose produces a little of many rows at once. So the rows are grouped into bands of about 12 KiB. One
+// while a transpose produces a little of many rows at once. So the rows are grouped into bands that fit the cache. One
 // band is transposed into a buffer while the band before it is written out from a second buffer.
 //
 // A strip is as many rows as one square has, and a band is a number of strips.
@@ -113,6 +119,8 @@ public:
   Prefetcher(const std::byte *base, const Offsets &runs, int64_t run_bytes)
       : base_(reinterpret_cast<uintptr_t>(base)), run_(runs.begin()), last_(runs.end()), run_bytes_(run_bytes) {}
 
+  bool is_done() const { return line_ >= end_ && run_ == last_; }
+
   // Returns false if no line was left.
   bool prefetch_line() {
     if (line_ >= end_) {
@@ -161,6 +169,7 @@ struct LayoutKernels {
   void (*cells)(std::byte *to, const std::byte *from, const Cells &cells);
   void (*fill)(std::byte *to, const std::byte *from, const Fill &fill);
   void (*transpose)(std::byte *to, const std::byte *from, const Transpose &transpose);
+  void (*matrix_transpose)(std::byte *to, const std::byte *from, const MatrixTranspose &transpose);
   void (*shuffle)(std::byte *to, const std::byte *from, const Shuffle &shuffle);
   void (*non_temporal_runs)(std::byte *to, const std::byte *from, const NonTemporalRuns &table, Prefetcher &prefetcher);
   // `scratch` holds both buffers.

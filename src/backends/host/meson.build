@@ -1,3 +1,4 @@
-sources += files('allocation.cpp', 'bands.cpp', 'bit_packer.cpp', 'conversions.cpp', 'cpu_quota.cpp', 'device.cpp',
-                 'layouts.cpp', 'pass_chain.cpp', 'reorder.cpp', 'run.cpp', 'simd.cpp', 'threads.cpp', 'tile_plan.cpp',
+sources += files('allocation.cpp', 'bands.cpp', 'bit_packer.cpp', 'caches.cpp', 'conversions.cpp', 'cpu_quota.cpp', 'device.cpp',
+                 'layouts.cpp', 'pass_chain.cpp', 'reorder.cpp', 'run.cpp', 'simd.cpp', 'small_slices.cpp',
+                 'threads.cpp', 'tile_plan.cpp',
                  'tiled_job.cpp', 'tiling.cpp', 'untiled.cpp')

@@ -48,7 +48,15 @@ HWY_INLINE auto picks_with_jump(int first, int offset) {
   return hn::IfThenElse(hn::Lt(index, hn::Set(d, static_cast<uint8_t>(first))), index, jumped);
 }
 
+// The commonest size takes a third of the instructions: each byte widens to 16 bits, or 16 bits narrow to a byte.
+using Pairs = hn::Repartition<uint16_t, Widest>;
+
 inline void unpack(std::byte *to, const std::byte *from, int64_t groups, int bits) {
+  if (bits == 4)
+    return each_group(to, 8, from, 4, groups, [](std::byte *out, const std::byte *in) HWY_ATTR {
+      const auto pairs = hn::PromoteTo(Pairs(), load(hn::Half<Widest>(), in));
+      store(hn::BitCast(Widest(), hn::And(hn::Or(pairs, hn::ShiftLeft<4>(pairs)), hn::Set(Pairs(), 0x0f0f))), out);
+    });
   const auto to_lanes = picks_with_jump(8, bits - 8);
   each_group(to, 8, from, bits, groups, [&](std::byte *out, const std::byte *in) HWY_ATTR {
     const auto bytes = hn::TableLookupBytes(load_blocks(Widest(), in, in + ptrdiff_t{2} * bits), to_lanes);
@@ -58,6 +66,11 @@ inline void unpack(std::byte *to, const std::byte *from, int64_t groups, int bit
 }
 
 inline void pack(std::byte *to, const std::byte *from, int64_t groups, int bits) {
+  if (bits == 4)
+    return each_group(to, 4, from, 8, groups, [](std::byte *out, const std::byte *in) HWY_ATTR {
+      const auto pairs = hn::BitCast(Pairs(), load(Widest(), in));
+      store(hn::TruncateTo(hn::Half<Widest>(), hn::Or(pairs, hn::ShiftRight<4>(pairs))), out);
+    });
   const auto from_lanes = picks_with_jump(bits, 8 - bits);
   each_group(to, bits, from, 8, groups, [&](std::byte *out, const std::byte *in) HWY_ATTR {
     const auto lanes =

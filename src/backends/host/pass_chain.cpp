@@ -17,6 +17,9 @@ Factor advanced(Factor factor, int64_t elements) {
 
 void run_passes(const PassChain &chain, std::byte *out, const std::byte *in, int64_t count, PassArguments arguments,
                 Prefetcher &prefetcher) {
+  arguments.table = &chain.table;
+  if (chain.is_fused && prefetcher.is_done())
+    return chain.passes[0](out, in, count, arguments);
   // Split the prefetches of the next tile between the conversion's passes and the store step that may follow them. That
   // step prefetches a line for each line that it writes, and is left at most half, the best split on an EPYC 7003.
   const int from = chain.rule.from.bits,
@@ -41,11 +44,11 @@ void run_passes(const PassChain &chain, std::byte *out, const std::byte *in, int
 void run_short(const PassChain &chain, std::byte *out, const std::byte *in, int64_t count, PassArguments arguments) {
   std::array<std::byte, min_run * widest_element> source, result;
   std::array<std::byte, min_run * sizeof(float)> scales, biases;
-  const bool is_one_vector = chain.is_fused && count < min_single_pass_run;
+  const bool is_one_vector = chain.is_fused && count < min_fused_run;
   const auto padded = [=](std::byte *copy, const std::byte *values, int64_t bytes) {
-    // A single pass reads at most float32, and a size that the compiler knows is cleared without a call.
-    if (is_one_vector)
-      std::memset(copy, 0, min_single_pass_run * sizeof(float));
+    // A size that the compiler knows is cleared without a call.
+    if (is_one_vector && bytes <= static_cast<int64_t>(sizeof(float)))
+      std::memset(copy, 0, min_fused_run * sizeof(float));
     else
       std::memset(copy, 0, min_run * bytes);
     return static_cast<const std::byte *>(std::memcpy(copy, values, count * bytes));
@@ -56,7 +59,8 @@ void run_short(const PassChain &chain, std::byte *out, const std::byte *in, int6
     arguments.bias.values = padded(biases.data(), arguments.bias.values, sizeof(float));
   in = padded(source.data(), in, unpacked_bytes(chain.rule.from.bits));
   if (is_one_vector) {
-    chain.passes[0](result.data(), in, min_single_pass_run, arguments);
+    arguments.table = &chain.table;
+    chain.passes[0](result.data(), in, min_fused_run, arguments);
   } else {
     Prefetcher no_prefetch;
     run_passes(chain, result.data(), in, min_run, arguments, no_prefetch);
@@ -72,7 +76,7 @@ void PassChain::operator()(std::byte *out, const std::byte *in, int64_t count, c
     std::memcpy(out, in, count * unpacked_bytes(rule.to.bits));
     return;
   }
-  if (count < (is_fused && !arguments.non_temporal ? min_single_pass_run : min_run))
+  if (count < (is_fused && !arguments.non_temporal ? min_fused_run : min_run))
     return run_short(*this, out, in, count, {rule, arguments.scale, arguments.bias});
   if (passes.size() == 1)
     return run_passes(*this, out, in, count, arguments, prefetcher);

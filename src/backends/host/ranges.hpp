@@ -51,7 +51,7 @@ public:
 
 private:
   // Stealing less work costs more than it saves, since its data is in the other core's cache. Measured on an EPYC 7003.
-  static constexpr int64_t min_shared_effort = 1 << 20;
+  static constexpr int64_t min_shared_effort = 256 << 10;
 
   // Accessed through atomic_ref, since atomic members would be initialised in all parts, even the unused ones.
   struct alignas(64) Part {

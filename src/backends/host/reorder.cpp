@@ -107,21 +107,26 @@ bool Reorder::plan_transpose(int64_t cell_bytes, bool non_temporal) {
     rest.erase(next);
   }
 
+  // The kernels read upwards, so a reversed loop is run from its other end.
+  for (Loop &loop : rows)
+    if (loop.from < 0) {
+      start_ = {start_.to + (loop.extent - 1) * loop.to, start_.from + (loop.extent - 1) * loop.from};
+      loop = {loop.extent, -loop.to, -loop.from};
+    }
+  outer_ = rest;
+  if (!non_temporal && columns.size() == 1 && rows.size() == 1) {
+    inner_ = MatrixTranspose{cell_bytes, columns[0], rows[0]};
+    return true;
+  }
+
   Transpose &transpose = inner_.emplace<Transpose>();
   transpose.cell_bytes = cell_bytes;
   transpose.columns.push_back({0, 0});
   transpose.rows.push_back({0, 0});
   for (const Loop &loop : columns)
     extend(transpose.columns, loop);
-  for (Loop loop : rows) {
-    // The kernel reads upwards, so a reversed loop is run from its other end.
-    if (loop.from < 0) {
-      start_ = {start_.to + (loop.extent - 1) * loop.to, start_.from + (loop.extent - 1) * loop.from};
-      loop = {loop.extent, -loop.to, -loop.from};
-    }
+  for (const Loop &loop : rows)
     extend(transpose.rows, loop);
-  }
-  outer_ = rest;
   if (const std::optional<Bands> bands = non_temporal ? bands_of(transpose, rest) : std::nullopt) {
     inner_ = *bands;
     outer_.truncate(0);
@@ -189,6 +194,8 @@ void Reorder::operator()(const LayoutKernels &kernels, std::byte *to, const std:
       kernels.fill(out, in, *fill);
     else if (const auto *transpose = std::get_if<Transpose>(&inner_))
       kernels.transpose(out, in, *transpose);
+    else if (const auto *matrix = std::get_if<MatrixTranspose>(&inner_))
+      kernels.matrix_transpose(out, in, *matrix);
     else if (const auto *shuffle = std::get_if<Shuffle>(&inner_))
       kernels.shuffle(out, in, *shuffle);
     else if (const auto *bands = std::get_if<Bands>(&inner_))

@@ -15,7 +15,7 @@ inline constexpr int64_t min_non_temporal_bytes = 4 * cache_line;
 //
 //     NonTemporalRuns   long cells, if non-temporal stores are wanted
 //     Fill              the source repeats one cell along the destination's rows
-//     Transpose, Bands  each side is contiguous along different axes, for at least a block
+//     Transpose, Bands  each side is contiguous along different axes, for at least a block; MatrixTranspose too
 //     Shuffle           cells smaller than a block, in a dense row of the destination
 //     Cells             anything else
 class Reorder {
@@ -32,7 +32,7 @@ public:
     return std::holds_alternative<NonTemporalRuns>(inner_) || std::holds_alternative<Bands>(inner_);
   }
   // Whether it transposes with ordinary stores.
-  bool transposes() const { return std::holds_alternative<Transpose>(inner_); }
+  bool transposes() const { return std::holds_alternative<Transpose>(inner_) || std::holds_alternative<MatrixTranspose>(inner_); }
   // As dlf_explain prints it. There "tiles" stands for a transpose, as it does on the GPU.
   std::string_view name() const;
 
@@ -44,7 +44,7 @@ private:
   bool plan_shuffle(int64_t cell_bytes);
   void plan_cells(int64_t cell_bytes);
 
-  std::variant<Cells, Fill, Transpose, Shuffle, NonTemporalRuns, Bands> inner_;
+  std::variant<Cells, Fill, Transpose, MatrixTranspose, Shuffle, NonTemporalRuns, Bands> inner_;
   Loops outer_;
   Offset start_{0, 0};
   int64_t prefetch_lines_ = 0; // before each call of a kernel that does not prefetch by itself

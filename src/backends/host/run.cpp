@@ -1,6 +1,8 @@
 #include "backends/host/run.hpp"
 
+#include "backends/host/caches.hpp"
 #include "backends/host/ranges.hpp"
+#include "backends/host/small_slices.hpp"
 #include "backends/host/threads.hpp"
 #include "backends/host/tiled_job.hpp"
 #include "backends/host/untiled.hpp"
@@ -15,8 +17,6 @@ namespace {
 // Sizes here count the bytes read and written together, and were measured on two cores of an EPYC 7003.
 // A thread needs this much work to repay waking it.
 constexpr int64_t bytes_per_thread = 192 << 10;
-// The size of the last-level cache. Non-temporal stores make a flat copy that just fits it up to a seventh slower.
-constexpr int64_t cache_bytes = 32 << 20;
 // In bytes copied. Above it, the `rep movsb` that memcpy uses takes up to half as long again as a SIMD loop.
 constexpr int64_t max_memcpy_bytes = 64 << 10;
 // The hardware prefetcher follows a flat run of this length without help.
@@ -43,6 +43,9 @@ int64_t effort_of(const Job &job) {
 
 // How much cache a job needs, which decides on non-temporal stores. Scattered runs need about three times their size.
 int64_t footprint_of(const Job &job) { return traffic_of(job, job.count()) * (job.nest.size() > 1 ? 3 : 1); }
+
+// Non-temporal stores make a flat copy that just fits the last-level cache up to a seventh slower.
+bool outgrows_cache(int64_t footprint) { return footprint > least_last_level && footprint > caches().last_level; }
 
 int threads_for(int64_t effort, int available = max_threads) {
   return static_cast<int>(std::clamp<int64_t>(effort / bytes_per_thread, 1, std::min(available, max_threads)));
@@ -72,7 +75,7 @@ void fence_if(bool non_temporal) {
     best_simd().layouts->fence();
 }
 
-enum class Method : uint8_t { flat_copy, flat_conversion, one_by_one, tiled };
+enum class Method : uint8_t { flat_copy, flat_conversion, one_by_one, small_slices, tiled };
 
 Method method_of(const Job &job, bool non_temporal) {
   if (job.flat_bytes())
@@ -80,6 +83,8 @@ Method method_of(const Job &job, bool non_temporal) {
   // Non-temporal stores need tiles, whose runner also prefetches the next one.
   if (!non_temporal && is_flat_conversion(job))
     return Method::flat_conversion;
+  if (has_small_slices(job))
+    return Method::small_slices;
   return has_few_elements(job) ? Method::one_by_one : Method::tiled;
 }
 
@@ -102,6 +107,10 @@ void run_unfenced(const Job &job, bool non_temporal, UntiledRunner &untiled, con
     return untiled.convert_flat(job, 0, job.nest[0].extent);
   case Method::one_by_one:
     return untiled.move_one_by_one(job);
+  case Method::small_slices: {
+    const SmallSlices slices(job);
+    return slices.run(0, slices.piece_count());
+  }
   case Method::tiled:
     return run_tiled(job, non_temporal);
   }
@@ -149,6 +158,12 @@ void share_job(const Job &job, const CallSettings &call) {
     });
   if (method == Method::one_by_one)
     return UntiledRunner(best_simd()).move_one_by_one(job);
+  if (method == Method::small_slices) {
+    const SmallSlices slices(job);
+    return share_ranges(call, slices.piece_count(), 1, effort_of(job), [&](Ranges &ranges) {
+      ranges.take_each([&](int64_t first, int64_t last) { slices.run(first, last); });
+    });
+  }
   const TiledJob tiled(job, best_simd(), call.non_temporal);
   share_ranges(call, tiled.tiling().tile_count(), tiled.tiling().grain(), effort_of(job), [&](Ranges &ranges) {
     TiledJob::Runner runner(tiled);
@@ -202,7 +217,7 @@ void share_jobs(std::span<const Job> jobs, int64_t total, const CallSettings &ca
   }
   if (total == 0)
     return;
-  const bool non_temporal = footprint > cache_bytes;
+  const bool non_temporal = outgrows_cache(footprint);
   if (threads_for(total) > 1)
     return share_jobs(jobs, total, {non_temporal});
   for (const Job &job : jobs)
@@ -228,10 +243,12 @@ void run_here(const Job &job, bool non_temporal) {
 }
 
 std::string describe(const Job &job) {
-  const bool non_temporal = footprint_of(job) > cache_bytes;
+  const bool non_temporal = outgrows_cache(footprint_of(job));
   const Method method = method_of(job, non_temporal);
   if (method == Method::one_by_one)
     return "one by one";
+  if (method == Method::small_slices)
+    return "small slices";
   return is_for_memcpy(job.flat_bytes()) ? "flat (memcpy)" : TiledJob(job, best_simd(), non_temporal).name();
 }
 

@@ -17,6 +17,8 @@ constexpr int64_t long_run = 256;
 // Rows that lie a multiple of this many bytes apart use at most a quarter of the cache's sets, and so evict each other
 // if there are more than a few.
 constexpr int64_t conflicting_stride = 4 * cache_line, few_rows = 4;
+// From this multiple on, a transpose that writes such rows is slower than one through a buffer.
+constexpr int64_t evicting_stride = 4 * conflicting_stride;
 
 using Operand = int64_t Axis::*;
 using Strides = SmallVector<int64_t, 8>;
@@ -68,6 +70,34 @@ Strides buffer_strides(const Nest &tile, int64_t element_bytes) {
   return strides;
 }
 
+// The same for a tile whose axes are in the source's order, and whose rows a transpose will read at once.
+Strides source_buffer_strides(const Nest &tile, int64_t element_bytes) {
+  Strides strides;
+  int64_t stride = 1;
+  for (const Axis &axis : tile) {
+    if (axis.dst == 1 && stride * element_bytes % conflicting_stride == 0)
+      stride += cache_line / element_bytes;
+    strides.push_back(stride);
+    stride *= axis.extent;
+  }
+  return strides;
+}
+
+Nest in_source_order(const Nest &tile) {
+  Nest nest;
+  for (const size_t i : source_order(tile))
+    nest.push_back(tile[i]);
+  return nest;
+}
+
+// Whether a transpose can write its rows straight into the destination, without their evicting each other.
+bool rows_fit_cache(const Nest &tile, int64_t element_bytes) {
+  const auto conflicts = [&](const Axis &axis) {
+    return axis.extent > few_rows && axis.dst * element_bytes % evicting_stride == 0;
+  };
+  return std::ranges::none_of(tile, conflicts);
+}
+
 // Unpacks each element once, in ascending order. The tile's source strides become those of the unpacked buffer.
 void plan_unpack(TilePlan &plan, Nest &tile, int bits) {
   Loops loops;
@@ -117,6 +147,40 @@ void plan_runs(TilePlan &plan, const Nest &tile, const Strides &buffer) {
   merge_axes<&Axis::dst, &Axis::src, &Axis::scale, &Axis::bias>(plan.runs);
 }
 
+// Factors need a buffer unless they are constant, or dense, along the runs of the conversion.
+void plan_factors(TilePlan &plan, const Nest &tile, const Strides &buffer, int64_t long_enough) {
+  for (const auto &[operand, load] : {std::pair{&Axis::scale, &plan.load_scale}, {&Axis::bias, &plan.load_bias}}) {
+    const Strides factor = strides_of(tile, operand);
+    if (run_length(tile, factor, 0) < long_enough && run_length(tile, factor, 1) < long_enough)
+      load->emplace(loops_of(tile, buffer, factor, sizeof(float)), sizeof(float), false);
+  }
+}
+
+// Tries to copy straight from the source to the destination. A buffer is better if it allows non-temporal stores, or if
+// a transpose would write rows that compete for the cache.
+bool plan_direct_copy(TilePlan &plan, const Nest &tile, const Strides &buffer, int64_t bytes, bool non_temporal) {
+  const Strides dst = strides_of(tile, &Axis::dst);
+  const Reorder &store = plan.store.emplace(loops_of(tile, dst, strides_of(tile, &Axis::src), bytes), bytes, non_temporal);
+  if (store.is_non_temporal())
+    return true;
+  if (non_temporal && run_length(tile, dst, 1) * bytes >= min_non_temporal_bytes)
+    return false;
+  return !store.transposes() || std::ranges::equal(dst, buffer) || (!non_temporal && rows_fit_cache(tile, bytes));
+}
+
+// For a tile that `converts_before_transposing`: the conversion reads the source where it lies, and fills a buffer that
+// keeps its order. The store then transposes that.
+void plan_conversion_first(TilePlan &plan, const Nest &tile, int64_t to_bytes, bool non_temporal) {
+  const Nest by_source = in_source_order(tile);
+  const Strides buffer = source_buffer_strides(by_source, to_bytes);
+  plan.buffer_elements = buffer.back() * by_source.back().extent;
+  Loops loops = loops_of(by_source, strides_of(by_source, &Axis::dst), buffer, to_bytes);
+  std::ranges::sort(loops, {}, &Loop::to);
+  plan.store.emplace(loops, to_bytes, non_temporal);
+  plan_factors(plan, by_source, buffer, std::min(long_run, run_length(by_source, buffer, 1)));
+  plan_runs(plan, by_source, buffer);
+}
+
 } // namespace
 
 TilePlan::TilePlan(const Job &job, const Nest &shape, const PassChain &chain, bool non_temporal, bool prefetches) {
@@ -126,41 +190,39 @@ TilePlan::TilePlan(const Job &job, const Nest &shape, const PassChain &chain, bo
   Nest tile = without_single_steps(shape);
   if (prefetches)
     plan_prefetch(*this, tile, from.bits);
+  if (converts_before_transposing(job.conversion, tile)) {
+    plan_conversion_first(*this, tile, to_bytes, non_temporal);
+    return;
+  }
   if (from.packed())
     plan_unpack(*this, tile, from.bits);
 
-  const Strides dst = strides_of(tile, &Axis::dst), src = strides_of(tile, &Axis::src);
   const Strides buffer = buffer_strides(tile, from_bytes);
-  // A tensor whose runs are this long needs no buffer: they are long, or a buffer would make them no longer.
-  const int64_t long_enough = std::min(long_run, run_length(tile, buffer, 1));
   buffer_elements = buffer.back() * tile.back().extent;
-
-  if (!converts && !to.packed()) {
-    // A copy can go straight from the source to the destination. It goes through a buffer all the same if that allows
-    // non-temporal stores, or if a transpose would write scattered rows of the destination at once.
-    store.emplace(loops_of(tile, dst, src, to_bytes), to_bytes, non_temporal);
-    const bool could_be_non_temporal = non_temporal && run_length(tile, dst, 1) * to_bytes >= min_non_temporal_bytes;
-    if (store->is_non_temporal() ||
-        (!could_be_non_temporal && (!store->transposes() || std::ranges::equal(dst, buffer))))
-      return;
-  }
-  if (converts ? run_length(tile, src, 1) < long_enough : !std::ranges::equal(src, buffer) || !to.packed())
-    load.emplace(loops_of(tile, buffer, src, from_bytes), from_bytes, false);
-  if (to.packed())
-    pack.emplace(loops_of(tile, buffer, dst, 1), to.bits);
-  else if (non_temporal && chain.is_fused && run_length(tile, dst, 1) >= long_run && long_enough == long_run)
-    converts_non_temporally = true;
-  else if (!converts || non_temporal || run_length(tile, dst, 1) < long_enough)
-    store.emplace(loops_of(tile, dst, buffer, to_bytes), to_bytes, non_temporal);
-  if (!converts)
+  if (!converts && !to.packed() && plan_direct_copy(*this, tile, buffer, to_bytes, non_temporal))
     return;
 
-  for (const auto &[operand, load_factor] : {std::pair{&Axis::scale, &load_scale}, {&Axis::bias, &load_bias}}) {
-    const Strides factor = strides_of(tile, operand);
-    if (run_length(tile, factor, 0) < long_enough && run_length(tile, factor, 1) < long_enough)
-      load_factor->emplace(loops_of(tile, buffer, factor, sizeof(float)), sizeof(float), false);
+  // A conversion uses a tensor where it lies if its runs are long, or no shorter than a buffer's would be.
+  const Strides dst = strides_of(tile, &Axis::dst), src = strides_of(tile, &Axis::src);
+  const int64_t buffer_run = run_length(tile, buffer, 1), long_enough = std::min(long_run, buffer_run);
+  const bool packs_from_source = !converts && to.packed() && std::ranges::equal(src, buffer);
+  const bool converts_from_source = converts && run_length(tile, src, 1) >= long_enough;
+  if (!packs_from_source && !converts_from_source)
+    load.emplace(loops_of(tile, buffer, src, from_bytes), from_bytes, false);
+
+  // Of the conversions, only a fused pass can make non-temporal stores, and only long runs repay them.
+  const bool can_skip_store = non_temporal ? chain.is_fused && buffer_run >= long_run : converts;
+  if (to.packed())
+    pack.emplace(loops_of(tile, buffer, dst, 1), to.bits);
+  else if (can_skip_store && run_length(tile, dst, 1) >= long_enough)
+    converts_non_temporally = non_temporal;
+  else
+    store.emplace(loops_of(tile, dst, buffer, to_bytes), to_bytes, non_temporal);
+
+  if (converts) {
+    plan_factors(*this, tile, buffer, long_enough);
+    plan_runs(*this, tile, buffer);
   }
-  plan_runs(*this, tile, buffer);
 }
 
 } // namespace dlf::host

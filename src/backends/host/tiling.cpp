@@ -1,5 +1,6 @@
 #include "backends/host/tiling.hpp"
 
+#include "backends/host/caches.hpp"
 #include "backends/host/layouts.hpp"
 #include "backends/host/pass_chain.hpp"
 #include "plan/shared_bytes.hpp"
@@ -18,7 +19,8 @@ namespace {
 
 // A tile of this size is enough work to hide the cost of finding and starting it.
 constexpr int64_t min_tile_bytes = 16 << 10;
-// A thread has a few buffers of one tile each. This keeps those of `max_threads` within their 64 MiB.
+// A thread has a few buffers of one tile each. This keeps those of `max_threads` within their 64 MiB. A smaller
+// second-level cache makes it smaller.
 constexpr int64_t max_tile_bytes = 512 << 10;
 
 // How long a tile's runs of adjacent bytes should be on each side. Longer runs use memory better, but their product is
@@ -37,8 +39,18 @@ constexpr RunLengths for_close_rows{8192, 128};
 // Converting, or moving cells one by one, is slower than memory, and gains more from a small tile than from long runs.
 constexpr RunLengths for_slow_kernels{1024, 512};
 
+// Within the cache, short runs cost little, and small tiles share out evenly among threads.
+constexpr RunLengths for_cached_transposes{512, 512};
+// For a tile that `converts_before_transposing`, whose destination is counted in its own, narrow type. Each run of the
+// source is one call of the conversion, so within the cache those matter most.
+constexpr RunLengths for_narrowing{2048, 512}, for_cached_narrowing{4096, 128};
+
 // `element_bytes` is the size of the wider of the job's two types.
-RunLengths run_lengths_for(const Job &job, const Nest &nest, int64_t element_bytes) {
+RunLengths run_lengths_for(const Job &job, const Nest &nest, int64_t element_bytes, bool non_temporal) {
+  if (converts_before_transposing(job.conversion, nest)) {
+    const auto [source, destination] = non_temporal ? for_narrowing : for_cached_narrowing;
+    return {source, destination * element_bytes / job.conversion.to.bytes()};
+  }
   // If both sides are contiguous along the first axis, all of that axis moves as one cell.
   const SmallVector<size_t, 8> order = source_order(nest);
   const bool shares_first_axis = nest[0].src == 1 && nest.size() > 1 && order.size() > 1;
@@ -51,6 +63,8 @@ RunLengths run_lengths_for(const Job &job, const Nest &nest, int64_t element_byt
   const int64_t source_divisor = element_bytes <= 2 ? 2 : 1, destination_divisor = element_bytes == 1 ? 2 : 1;
   if (!job.is_copy() || order.size() <= next || std::abs(nest[order[next]].src) != cell || !has_fast_cells)
     return {for_slow_kernels.source / source_divisor, for_slow_kernels.destination / destination_divisor};
+  if (!non_temporal && !shares_first_axis)
+    return {for_cached_transposes.source / source_divisor, for_cached_transposes.destination / destination_divisor};
   const int64_t row_bits = nest[order[next]].dst * job.conversion.to.bits;
   if (row_bits % (8 * cache_line) != 0)
     return {for_unaligned_rows.source / source_divisor, for_unaligned_rows.destination};
@@ -91,7 +105,7 @@ void grow(Nest &tile, const Nest &nest, const SmallVector<size_t, 8> &order, int
 }
 
 // Returns the job's axes, without that of slices, with the extents of a full tile.
-Nest choose_tile(const Job &job) {
+Nest choose_tile(const Job &job, bool non_temporal) {
   Nest nest = job.nest;
   nest.truncate(nest.size() - job.indexed());
   const int64_t from = unpacked_bytes(job.conversion.from.bits), to = unpacked_bytes(job.conversion.to.bits);
@@ -105,12 +119,12 @@ Nest choose_tile(const Job &job) {
     axis.extent = 1;
   }
   const int64_t dst_unit = std::max<int64_t>(cache_line / to, 8);
-  const auto [src_run, dst_run] = run_lengths_for(job, nest, element_bytes);
+  const auto [src_run, dst_run] = run_lengths_for(job, nest, element_bytes, non_temporal);
   // First along the source, unless each row of the destination repeats one element, and so reads next to nothing.
   if (nest[0].src != 0 || nest[0].extent * to < dst_run)
     grow(tile, nest, source_order(nest), std::max(src_run / element_bytes, 2 * cache_line / from), cache_line / from);
   // Then along the destination. The limit allows for `grow` to overshoot by half.
-  const int64_t room = max_tile_bytes * 2 / 3 / (volume_of(tile) * element_bytes);
+  const int64_t room = std::min(max_tile_bytes, caches().second_level) * 2 / 3 / (volume_of(tile) * element_bytes);
   grow(tile, nest, dst_order, std::min(dst_run / element_bytes, room), dst_unit);
   // If both sides are contiguous along the same axes, the tile is still small. It grows further along the destination.
   for (const size_t i : dst_order) {
@@ -163,7 +177,18 @@ SmallVector<size_t, 8> source_order(const Nest &nest) {
   return order;
 }
 
-Tiling::Tiling(const Job &job, bool non_temporal) : job_(job), full_tile_(choose_tile(job)) {
+bool converts_before_transposing(const Conversion &conversion, const Nest &nest) {
+  if (conversion.to.bits >= conversion.from.bits || conversion.to.packed() || nest[0].dst != 1 || nest[0].src == 1 ||
+      nest[0].extent * conversion.to.bytes() < block_bytes)
+    return false;
+  const SmallVector<size_t, 8> order = source_order(nest);
+  int64_t run = 1;
+  for (size_t i = 0; i < order.size() && order[i] != 0 && nest[order[i]].src == run; i++)
+    run *= nest[order[i]].extent;
+  return order.size() == nest.size() && run >= min_run;
+}
+
+Tiling::Tiling(const Job &job, bool non_temporal) : job_(job), full_tile_(choose_tile(job, non_temporal)) {
   for (size_t axis = 0; axis < full_tile_.size(); axis++)
     if (full_tile_[axis].extent < job.nest[axis].extent)
       add_cut(axis, axis == 0 && non_temporal ? first_shortfall_of(job, full_tile_[0].extent) : 0);
@@ -171,8 +196,9 @@ Tiling::Tiling(const Job &job, bool non_temporal) : job_(job), full_tile_(choose
     tile_count_ *= job.nest.back().extent;
   if (job.conversion.to.packed())
     grain_ = packed_grain();
-  // Visiting tiles in the source's order is up to twice as fast. But groups of tiles need the destination's.
-  if (grain_ == 1)
+  // From memory, visiting tiles in the source's order is up to twice as fast. In the cache, the destination's order
+  // gives each thread a part of its own to write, and groups of tiles need that order too.
+  if (grain_ == 1 && non_temporal)
     std::ranges::sort(cuts_, {}, [&](const Cut &cut) { return std::abs(job.nest[cut.axis].src); });
 }
 

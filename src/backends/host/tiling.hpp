@@ -17,6 +17,10 @@ struct Tile {
 // The axes of a nest along which the source moves, those with the shortest stride first.
 SmallVector<size_t, 8> source_order(const Nest &nest);
 
+// Whether the nest is a transpose that narrows its elements, and has runs in the source that are long enough to convert
+// where they lie. It then moves the narrow elements, which is less work.
+bool converts_before_transposing(const Conversion &conversion, const Nest &nest);
+
 // The tiles of one job, numbered from 0. An indexed job has the tiles of one slice, repeated for each slice.
 class Tiling {
 public:

@@ -7,14 +7,16 @@
 //     b0 b1 b2 b3  ->  a2 c2 a3 c3  ->  a1 b1 c1 d1
 //     c0 c1 c2 c3      b0 d0 b1 d1      a2 b2 c2 d2
 //     d0 d1 d2 d3      b2 d2 b3 d3      a3 b3 c3 d3
-template <class T, class D, class RowAt>
-HWY_INLINE void transpose_squares(D d, const std::byte *from, const Offset *columns, RowAt row_at) {
+//
+// `column_at(i)` is where vector i is read, and `row_at(i)` where it is written.
+template <class T, class D, class ColumnAt, class RowAt>
+HWY_INLINE void transpose_squares(D d, ColumnAt column_at, RowAt row_at) {
   constexpr size_t side = block_bytes / sizeof(T), second = hn::MaxLanes(d) / sizeof(T) - side;
   const hn::Repartition<T, D> cells;
   std::array<hn::Vec<decltype(cells)>, side> square, next;
   HWY_UNROLL(16)
   for (size_t i = 0; i < side; i++)
-    square[i] = hn::BitCast(cells, load_blocks(d, from + columns[i].from, from + columns[second + i].from));
+    square[i] = hn::BitCast(cells, load_blocks(d, column_at(i), column_at(second + i)));
   HWY_UNROLL(4)
   for (size_t bit = 1; bit < side; bit *= 2) {
     HWY_UNROLL(8)
@@ -31,10 +33,14 @@ HWY_INLINE void transpose_squares(D d, const std::byte *from, const Offset *colu
     store(hn::BitCast(d, square[i]), row_at(i));
 }
 
+HWY_INLINE auto listed(const std::byte *from, const Offset *columns) {
+  return [=](size_t i) { return from + columns[i].from; };
+}
+
 // Calls `body` with a zero of the cells' type, and the tag of the widest vector that a row fills.
-template <class Body> HWY_INLINE void with_squares(int64_t cell_bytes, const Offsets &columns, Body body) {
+template <class Body> HWY_INLINE void with_squares(int64_t cell_bytes, size_t column_count, Body body) {
   const auto with_cell = [&](auto cell) HWY_ATTR {
-    return columns.size() * sizeof cell >= widest_bytes ? body(cell, Widest()) : body(cell, OneBlock());
+    return column_count * sizeof cell >= widest_bytes ? body(cell, Widest()) : body(cell, OneBlock());
   };
   return cell_bytes == 1   ? with_cell(uint8_t{})
          : cell_bytes == 2 ? with_cell(uint16_t{})
@@ -52,15 +58,36 @@ HWY_NOINLINE void transpose_with(std::byte *to, const std::byte *from, const Tra
     const size_t column = std::min(j, column_count - width);
     for (size_t i = 0; i < row_count; i += height) {
       const size_t row = std::min(i, row_count - height);
-      transpose_squares<T>(D(), from + row * sizeof(T), columns + column,
+      transpose_squares<T>(D(), listed(from + row * sizeof(T), columns + column),
                            [=](size_t k) { return to + rows[row + k].to + column * sizeof(T); });
     }
   }
 }
 
 inline void transpose_cells(std::byte *to, const std::byte *from, const Transpose &transpose) {
-  with_squares(transpose.cell_bytes, transpose.columns,
+  with_squares(transpose.cell_bytes, transpose.columns.size(),
                [&]<class T, class D>(T, D) HWY_ATTR { transpose_with<T, D>(to, from, transpose); });
+}
+
+template <class T, class D>
+HWY_NOINLINE void transpose_matrix_with(std::byte *to, const std::byte *from, const MatrixTranspose &transpose) {
+  constexpr int64_t height = block_bytes / sizeof(T), width = hn::MaxLanes(D()) / sizeof(T), bytes = sizeof(T);
+  const Loop rows = transpose.rows, columns = transpose.columns;
+  for (int64_t j = 0; j < columns.extent; j += width) {
+    const int64_t column = std::min(j, columns.extent - width);
+    for (int64_t i = 0; i < rows.extent; i += height) {
+      const int64_t row = std::min(i, rows.extent - height);
+      const std::byte *const source = from + column * columns.from + row * bytes;
+      std::byte *const corner = to + row * rows.to + column * bytes;
+      transpose_squares<T>(
+          D(), [=](int64_t k) { return source + k * columns.from; }, [=](int64_t k) { return corner + k * rows.to; });
+    }
+  }
+}
+
+inline void transpose_matrix(std::byte *to, const std::byte *from, const MatrixTranspose &transpose) {
+  with_squares(transpose.cell_bytes, transpose.columns.extent,
+               [&]<class T, class D>(T, D) HWY_ATTR { transpose_matrix_with<T, D>(to, from, transpose); });
 }
 
 // Writes a transposed band from its buffer to the destination, a few cache lines at a time. Whole lines get
@@ -142,7 +169,7 @@ HWY_NOINLINE void transpose_through_buffers(std::byte *to, const std::byte *from
       for (const Offset *strip = first; strip != last;) {
         for (const Offset *const end = strip + std::min(strips_per_round, last - strip); strip != end; strip++) {
           std::byte *const corner = buffer + strip->to + column * sizeof(T);
-          transpose_squares<T>(D(), from + strip->from, columns + column,
+          transpose_squares<T>(D(), listed(from + strip->from, columns + column),
                                [=](size_t k) { return corner + k * row_bytes; });
         }
         previous.write(lines, prefetcher);
@@ -173,7 +200,7 @@ HWY_NOINLINE void transpose_into_lines(std::byte *to, const std::byte *from, con
     for (size_t column = 0; column < column_count; column += line) {
       alignas(cache_line) std::array<std::byte, height * cache_line> transposed;
       for (size_t j = 0; j < line; j += width)
-        transpose_squares<T>(Widest(), source, columns + column + j,
+        transpose_squares<T>(Widest(), listed(source, columns + column + j),
                              [&](size_t k) { return transposed.data() + k * cache_line + j * sizeof(T); });
       for (size_t k = 0; k < height; k++) {
         prefetcher.prefetch_line();
@@ -187,7 +214,7 @@ HWY_NOINLINE void transpose_into_lines(std::byte *to, const std::byte *from, con
 
 inline void transpose_bands(std::byte *to, const std::byte *from, const Bands &bands, std::byte *scratch,
                             Prefetcher &prefetcher) {
-  with_squares(bands.cell_bytes, bands.columns, [&]<class T, class D>(T, D) HWY_ATTR {
+  with_squares(bands.cell_bytes, bands.columns.size(), [&]<class T, class D>(T, D) HWY_ATTR {
     if (bands.row_step != 0 && bytes_to_line(to) == 0)
       return transpose_into_lines<T>(to, from, bands, prefetcher);
     transpose_through_buffers<T, D>(to, from, bands, scratch, prefetcher);

@@ -1,6 +1,7 @@
 host_tests = executable(
   'host-tests',
-  files('pass_chain_test.cpp', 'run_test.cpp', 'shared_bytes_test.cpp', 'threads_test.cpp', 'tiled_job_test.cpp',
+  files('caches_test.cpp', 'small_slices_test.cpp',
+  'pass_chain_test.cpp', 'run_test.cpp', 'shared_bytes_test.cpp', 'threads_test.cpp', 'tiled_job_test.cpp',
         'trial.cpp'),
   dependencies: [internals_dep, catch2],
   link_args: ['-Wl,--wrap=_Znwm', '-Wl,--wrap=_Znam'],

@@ -75,6 +75,17 @@ TEST_CASE("images are exact when they are transposed, converted and normalised a
       }
 }
 
+TEST_CASE("transposes that narrow are exact, with factors along either axis") {
+  Random random = seeded(8);
+  for (const Type from : {Type::float64, Type::float32, Type::bfloat16})
+    for (const Type to : {Type::float16, Type::int8, Type::float8_e4m3fn})
+      for (const auto [columns, rows] : {std::pair<int64_t, int64_t>{16, 64}, {150, 128}, {521, 1700}}) {
+        require_exact({between_types(from, to), {{columns, 1, rows}, {rows, columns, 1}}}, random);
+        require_exact({between_types(from, to), {{columns, 1, rows, 1, 0}, {rows, columns + 3, 1, 0, 1}}, true, true},
+                      random);
+      }
+}
+
 TEST_CASE("everyday layouts get their own kernels") {
   const Conversion copy = between_types(Type::float16, Type::float16),
                    image = between_types(Type::uint8, Type::float16);
@@ -92,20 +103,26 @@ TEST_CASE("everyday layouts get their own kernels") {
 }
 
 TEST_CASE("the example in tiled_job.hpp is planned as it says") {
-  const Job job{.conversion = between_types(Type::float32, Type::float16), .nest = {{1000, 1, 600}, {600, 1000, 1}}};
+  Job job{.conversion = between_types(Type::float16, Type::float32), .nest = {{1000, 1, 600}, {600, 1000, 1}}};
   const Tiling tiling(job, false);
   CHECK(tiling.tile_count() == 24);
   CHECK(tiling.shape_count() == 4);
   const Nest full = tiling.shape(0), last = tiling.shape(tiling.tile(23).value().shape);
   CHECK(std::array{full[0].extent, full[1].extent, last[0].extent, last[1].extent} ==
-        std::array<int64_t, 4>{128, 208, 104, 184});
+        std::array<int64_t, 4>{128, 224, 104, 152});
 
   const TilePlan plan(job, full, supported_simd().back().make_pass_chain(job.conversion, false), false, false);
   CHECK(plan.load.value().transposes());
-  CHECK(plan.buffer_elements == int64_t{208} * 144);
+  CHECK(plan.buffer_elements == int64_t{224} * 160);
   REQUIRE(plan.runs.size() == 2);
   CHECK(plan.runs[0].extent == 128);
   CHECK_FALSE(plan.store);
+
+  job.conversion = between_types(Type::float32, Type::float16);
+  const TilePlan back(job, Tiling(job, false).shape(0), supported_simd().back().make_pass_chain(job.conversion, false),
+                      false, false);
+  CHECK_FALSE(back.load);
+  CHECK(back.store.value().transposes());
 }
 
 TEST_CASE("tiles that may run on different threads share no byte") {
