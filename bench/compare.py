@@ -145,11 +145,18 @@ def main() -> int:
         show(*table.lines(workload, rows[-1], columns, options.verbose))
     folders = judge_folders(rows, options.shrink > 1)
     show(*(f"{folder:<{table.NAME_WIDTH}} {table.describe(verdict)}" for folder, verdict in folders.items()))
-    outcomes = [verdict["met"] for row in [*rows, {"verdicts": folders.values()}] for verdict in row.get("verdicts", [])]
+    outcomes = [
+        verdict["met"] for row in [*rows, {"verdicts": folders.values()}] for verdict in row.get("verdicts", [])
+    ]
     show("", f"{outcomes.count(True)} targets met, {outcomes.count(False)} missed, {outcomes.count(None)} not judged.")
     if options.json:
         setting = {"arguments": shlex.join(sys.argv[1:]), "threads": listed["threads"], "versions": versions}
-        print(json.dumps(setting | {"shrink": options.shrink, "missing": missing, "folders": folders, "workloads": rows}, indent=1))
+        print(
+            json.dumps(
+                setting | {"shrink": options.shrink, "missing": missing, "folders": folders, "workloads": rows},
+                indent=1,
+            )
+        )
     return int(any(row["status"] == "failed" or row.get("broken") for row in rows))
 
 

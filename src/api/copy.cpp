@@ -78,7 +78,8 @@ struct BatchCopy {
         checked_job = jobs.size();
         request.add(to, from, i);
         // Factors must be checked against each destination, and a GPU must be asked about each address.
-        const bool stands_for_others = jobs.size() > checked_job && !options.scale && !options.bias && !to.located && !from.located;
+        const bool stands_for_others =
+            jobs.size() > checked_job && !options.scale && !options.bias && !to.located && !from.located;
         checked = stands_for_others ? std::optional(i) : std::nullopt;
       } catch (const Error &error) {
         throw Error(error.code, text("pair {} of the batch: {}", i, error.what()), error.native);

@@ -32,8 +32,9 @@ struct Flat {
 
 std::vector<Contender> host_limits(Machine &machine, int64_t bytes) {
   auto flat = std::make_shared<Flat>(machine, "cpu", "cpu", bytes);
-  std::vector<Contender> limits{{"memcpy", [flat] { flat->copy(0, flat->bytes); }},
-                                {"flat dlf_copy", [flat] { check(dlf_copy(flat->to.get(), flat->from.get(), nullptr, nullptr)); }}};
+  std::vector<Contender> limits{
+      {"memcpy", [flat] { flat->copy(0, flat->bytes); }},
+      {"flat dlf_copy", [flat] { check(dlf_copy(flat->to.get(), flat->from.get(), nullptr, nullptr)); }}};
   // Waking threads takes microseconds, which one thread needs for less than this.
   constexpr int64_t worth_threads = 64 << 10;
   if (bytes >= worth_threads)

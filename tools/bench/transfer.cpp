@@ -69,8 +69,9 @@ Transfer::Plan Transfer::prepare() const {
   dlf_options fixed = options;
   fixed.stream = nullptr;
   dlf_plan *plan = nullptr;
-  check(is_batch() ? dlf_plan_copy_batch(to_views_.size(), to_views_.data(), from_views_.data(), &fixed, &plan)
-                   : dlf_plan_copy_indexed(to_views_.front(), to_index_, from_views_.front(), from_index_, &fixed, &plan));
+  check(is_batch()
+            ? dlf_plan_copy_batch(to_views_.size(), to_views_.data(), from_views_.data(), &fixed, &plan)
+            : dlf_plan_copy_indexed(to_views_.front(), to_index_, from_views_.front(), from_index_, &fixed, &plan));
   return {plan, dlf_plan_release};
 }
 

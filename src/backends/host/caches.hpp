@@ -5,8 +5,9 @@
 
 namespace dlf::host {
 
-// A last-level cache counts as no smaller than this, so a smaller job need not ask. Nor does it count as larger than the
-// second bound: one of hundreds of megabytes is shared among dozens of cores, and often with other virtual machines.
+// A last-level cache counts as no smaller than this, so a smaller job need not ask. Nor does it count as larger than
+// the second bound: one of hundreds of megabytes is shared among dozens of cores, and often with other virtual
+// machines.
 inline constexpr int64_t least_last_level = 2 << 20, most_last_level = 64 << 20;
 
 // The defaults are for a kernel that does not say.

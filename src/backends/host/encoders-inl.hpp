@@ -35,7 +35,9 @@ template <class Code, class Get> HWY_INLINE auto packed(Get get) {
     return to_bytes<Code>(to_halfway(get(0), get(1)), to_halfway(get(2), get(3)));
 }
 
-template <class V> HWY_INLINE bool any_nan(V one, V other) { return !hn::AllFalse(Floats(), hn::IsEitherNaN(one, other)); }
+template <class V> HWY_INLINE bool any_nan(V one, V other) {
+  return !hn::AllFalse(Floats(), hn::IsEitherNaN(one, other));
+}
 
 struct Float32Encoder {
   using Result = float;
@@ -110,7 +112,8 @@ template <class Code> struct SmallFloatEncoder {
         nan(static_cast<Code>(rules::nan_code(rule.to))),
         unsigned_code(rule.to.specials == Specials::unsigned_zero ? 0 : -1) {
     const bool clamps = rule.saturate || rule.to.specials == Specials::none;
-    overflow = float32_exponent(-rule.to.bias) + ((static_cast<int>(rules::largest_code(rule.to)) + !clamps) << dropped);
+    overflow =
+        float32_exponent(-rule.to.bias) + ((static_cast<int>(rules::largest_code(rule.to)) + !clamps) << dropped);
   }
 
   // The code without its sign. Adding a float whose last place is the result's rounds the value, and leaves its
@@ -137,7 +140,8 @@ template <class Code> struct SmallFloatEncoder {
     if (hn::AllFalse(Floats(), hn::Or(hn::IsEitherNaN(values[0], values[1]), hn::IsEitherNaN(values[2], values[3]))))
         [[likely]]
       return number;
-    const auto nans = packed<Code>([&](int k) HWY_ATTR { return bits_of(hn::VecFromMask(Floats(), hn::IsNaN(values[k]))); });
+    const auto nans =
+        packed<Code>([&](int k) HWY_ATTR { return bits_of(hn::VecFromMask(Floats(), hn::IsNaN(values[k]))); });
     return hn::IfThenElse(hn::IsNegative(nans), hn::Set(d, nan), number);
   }
 

@@ -110,7 +110,8 @@ inline Pass fused_pass([[maybe_unused]] const Conversion &conversion, [[maybe_un
   case Type::uint8: // between integers, a value wraps
     return scaled || !is_integer(format_of(conversion.to.type)) ? fused_pass_from<uint8_t>(conversion) : nullptr;
   case Type::float64: // on the way to a narrower type than float32, it would round twice
-    return conversion.to.type == Type::float32 && !conversion.saturate ? convert_fused<double, Float32Encoder> : nullptr;
+    return conversion.to.type == Type::float32 && !conversion.saturate ? convert_fused<double, Float32Encoder>
+                                                                       : nullptr;
   default:
     break;
   }
@@ -131,7 +132,8 @@ constexpr int range_start(int bits, int range) { return bits == 8 ? std::array{0
 template <class V> HWY_INLINE V as_if_normal(V codes, int shift, int rebias) {
   const Lanes<int16_t> d;
   const auto sign_and_magnitude = hn::Set(d, static_cast<int16_t>(0x8000 | 0x7f << shift));
-  return hn::Add(hn::And(hn::ShiftLeftSame(codes, shift), sign_and_magnitude), hn::Set(d, static_cast<int16_t>(rebias)));
+  return hn::Add(hn::And(hn::ShiftLeftSame(codes, shift), sign_and_magnitude),
+                 hn::Set(d, static_cast<int16_t>(rebias)));
 }
 
 // `general` converts the table's codes, so the table gives the very same bits.

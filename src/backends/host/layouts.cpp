@@ -230,9 +230,11 @@ void fence() { hwy::FlushStream(); }
 
 } // namespace
 
-extern const LayoutKernels layout_kernels{
-    copy_cells, fill_rows, transpose_cells, transpose_matrix, shuffle_blocks, store_runs_non_temporal, transpose_bands, fence,
-    unpack,     pack};
+extern const LayoutKernels layout_kernels{copy_cells,      fill_rows,
+                                          transpose_cells, transpose_matrix,
+                                          shuffle_blocks,  store_runs_non_temporal,
+                                          transpose_bands, fence,
+                                          unpack,          pack};
 
 } // namespace dlf::host::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

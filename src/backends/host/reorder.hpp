@@ -32,7 +32,9 @@ public:
     return std::holds_alternative<NonTemporalRuns>(inner_) || std::holds_alternative<Bands>(inner_);
   }
   // Whether it transposes with ordinary stores.
-  bool transposes() const { return std::holds_alternative<Transpose>(inner_) || std::holds_alternative<MatrixTranspose>(inner_); }
+  bool transposes() const {
+    return std::holds_alternative<Transpose>(inner_) || std::holds_alternative<MatrixTranspose>(inner_);
+  }
   // As dlf_explain prints it. There "tiles" stands for a transpose, as it does on the GPU.
   std::string_view name() const;
 

@@ -11,8 +11,8 @@ namespace {
 
 // A longer cell is a run of cache lines, which a tile's prefetcher serves better.
 constexpr int64_t max_cell_bytes = cache_line - 1;
-// If a slice's cells lie closer together than its neighbours, it may have this many. They are visited in separate passes
-// over a block of entries, so the block must be short enough for its lines to stay in the first-level cache.
+// If a slice's cells lie closer together than its neighbours, it may have this many. They are visited in separate
+// passes over a block of entries, so the block must be short enough for its lines to stay in the first-level cache.
 constexpr int64_t few_cells = 16, short_block = 128;
 // Otherwise only the block's entries must stay there.
 constexpr int64_t long_block = 1024;

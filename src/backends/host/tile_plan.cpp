@@ -160,7 +160,8 @@ void plan_factors(TilePlan &plan, const Nest &tile, const Strides &buffer, int64
 // a transpose would write rows that compete for the cache.
 bool plan_direct_copy(TilePlan &plan, const Nest &tile, const Strides &buffer, int64_t bytes, bool non_temporal) {
   const Strides dst = strides_of(tile, &Axis::dst);
-  const Reorder &store = plan.store.emplace(loops_of(tile, dst, strides_of(tile, &Axis::src), bytes), bytes, non_temporal);
+  const Reorder &store =
+      plan.store.emplace(loops_of(tile, dst, strides_of(tile, &Axis::src), bytes), bytes, non_temporal);
   if (store.is_non_temporal())
     return true;
   if (non_temporal && run_length(tile, dst, 1) * bytes >= min_non_temporal_bytes)

@@ -29,9 +29,12 @@ Sizes kibibytes_of(std::initializer_list<std::array<const char *, 3>> listed) {
 }
 
 TEST_CASE("the sizes of the caches are the kernel's, within bounds") {
-  CHECK(kibibytes_of({{"1", "Data", "48K"}, {"1", "Instruction", "32K"}, {"2", "Unified", "1024K"}, {"3", "Unified", "16384K"}}) ==
-        Sizes{48, 1024, 16384});
-  CHECK(kibibytes_of({{"1", "Data", "48K"}, {"2", "Unified", "2048K"}, {"3", "Unified", "266240K"}}) == Sizes{48, 2048, 65536});
+  CHECK(
+      kibibytes_of(
+          {{"1", "Data", "48K"}, {"1", "Instruction", "32K"}, {"2", "Unified", "1024K"}, {"3", "Unified", "16384K"}}) ==
+      Sizes{48, 1024, 16384});
+  CHECK(kibibytes_of({{"1", "Data", "48K"}, {"2", "Unified", "2048K"}, {"3", "Unified", "266240K"}}) ==
+        Sizes{48, 2048, 65536});
   CHECK(kibibytes_of({{"1", "Data", "64K"}, {"2", "Unified", "256K"}}) == Sizes{64, 256, 2048});
   CHECK(kibibytes_of({}) == Sizes{32, 512, 32768});
 }
