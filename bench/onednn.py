@@ -34,7 +34,7 @@ class Library:
         if status != 0:
             raise (NotImplementedError if status == UNIMPLEMENTED else RuntimeError)(f"dnnl_{function} gave {status}")
         kind = function.removeprefix("reorder_").partition("_create")[0]
-        weakref.finalize(handle, getattr(self.dnnl, f"dnnl_{kind}_destroy"), c_void_p(handle.value)).atexit = False
+        weakref.finalize(handle, getattr(self.dnnl, f"dnnl_{kind}_destroy"), c_void_p(handle.value))
         return handle
 
     def describe(self, array: Any) -> c_void_p:

@@ -53,7 +53,10 @@ def read_photographs(paths: list[Path], side: int = 224) -> np.ndarray:
     pixels = np.empty((len(paths), side, side, 3), np.uint8)
     for square, path in zip(pixels, paths, strict=True):
         with Image.open(path) as image:
-            square[...] = np.asarray(ImageOps.fit(ImageOps.exif_transpose(image).convert("RGB"), (side, side)))
+            upright = ImageOps.exif_transpose(image)
+            if upright.mode.startswith("I;16"):  # convert() would clip it to 8 bits
+                upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
+            square[...] = np.asarray(ImageOps.fit(upright.convert("RGB"), (side, side)))
     return pixels
 
 

@@ -83,7 +83,7 @@ func TestManyGoroutinesShareContextsAndLeakNothing(t *testing.T) {
 	var group sync.WaitGroup
 	work := func(id int32) {
 		for turn := range int32(5) {
-			there := must(slice([]int32{id, turn, 3, 4}, 2, 2).Move(gpu, &Options{Scale: scale}))
+			there := must(slice([]int32{id, turn, 3, 4}, 2, 2).Move(gpu, &Options{Scale: scale, DType: Int32}))
 			back, event, err := there.CloneAsync(pinned, &Options{Axes: []int{1, 0}, Stream: streamOf(gpu)})
 			ok(err)
 			if id%2 == 0 { // the rest is left to the collector

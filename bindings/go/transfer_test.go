@@ -73,7 +73,7 @@ func TestTensorsOfNoneOrManyAxesCopy(t *testing.T) {
 func TestAMoveCopiesOnlyIfItMustAndClosesItsSource(t *testing.T) {
 	source, cpu := slice(matrix, 2, 3), open(t, "cpu")
 	address := must(source.Data())
-	fails(t, errorOf(source.Move(cpu, &Options{Axes: []int{0, 0}})), ErrInvalidArgument, "axes")
+	fails(t, errorOf(source.Move(cpu, &Options{Axes: []int{0, 0}})), ErrInvalidArgument, "Options.Axes")
 	same := must(source.Move(cpu, nil))
 	equal(t, must(same.Data()), address)
 	fails(t, errorOf(source.Data()), ErrClosed, "closed")
@@ -188,7 +188,7 @@ func TestABatchReadsItsSourcesFirstAndRefusesDestinationsThatCollide(t *testing.
 
 func TestScaledIntegersNeedAType(t *testing.T) {
 	halve := &Options{Scale: slice([]float32{0.5})}
-	fails(t, errorOf(slice([]uint8{200}).Move(open(t, "cpu"), halve)), ErrInvalidArgument, "dtype")
+	fails(t, errorOf(slice([]uint8{200}).Move(open(t, "cpu"), halve)), ErrInvalidArgument, "Options.DType")
 }
 
 func TestAMessageNamesTheFieldOfTheOptions(t *testing.T) {

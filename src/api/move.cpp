@@ -74,6 +74,10 @@ bool stays(View src, const dlf_context &to, const Options &options) {
   request.locate(src, src);
   if (to.label.device_type != kDLCPU && src.place.owner != &to.device->home())
     return false;
+  // The copy would refuse a context that has nothing to do with this memory.
+  if (const Device *run_on = transfer.plan.run_on;
+      run_on && run_on != &host_device() && !run_on->shares_memory_with(*src.place.owner))
+    return false;
   request.add_streams(src, src);
   transfer.run(transfer.streams.ordering(options.run), nullptr);
   return true;

@@ -16,6 +16,7 @@
 #include <cstdlib>
 #include <list>
 #include <mutex>
+#include <set>
 
 namespace dlf {
 namespace {
@@ -82,6 +83,7 @@ public:
 private:
   using Lock = std::unique_lock<std::mutex>;
 
+  void stop_before_drivers_of(const Plan &plan);
   void start_thread();
   void summon_thread();
   void finish(Tasks &task, Lock &lock);
@@ -90,6 +92,7 @@ private:
   std::mutex mutex_;
   std::condition_variable has_work_, has_finished_;
   Tasks blocked_, ready_;
+  std::set<std::string> devices_; // by name
   int unfinished_ = 0, threads_ = 0, idle_threads_ = 0;
   bool polling_ = false, exiting_ = false;
   Clock::time_point last_change_; // of the blocked tasks
@@ -110,17 +113,27 @@ void Background::submit(Tasks &task) {
   has_finished_.wait(lock, [&] { return unfinished_ < most_unfinished || exiting_; });
   if (exiting_)
     fail(Code::unavailable, "the process is exiting, so nothing can start in the background");
-  if (threads_ == 0) {
-    // Drivers that have started by now are torn down only after this has run.
-    if (std::atexit([] { background.value.stop(); }) != 0)
-      throw std::bad_alloc();
+  stop_before_drivers_of(*task.front().plan);
+  if (threads_ == 0)
     start_thread();
-  }
   Tasks &list = task.front().fences.empty() ? ready_ : blocked_;
   list.splice(list.end(), task);
   unfinished_++;
   last_change_ = Clock::now();
   summon_thread();
+}
+
+// Exit handlers run in reverse, so `stop` is registered again for each device, whose driver may have started since.
+void Background::stop_before_drivers_of(const Plan &plan) {
+  for (size_t layout = 0; layout < plan.jobs.layout_count(); layout++)
+    for (const Side side : {&Axis::dst, &Axis::src}) {
+      const std::string &name = place_of(plan.jobs.layout(layout), side).owner->info().name;
+      if (devices_.contains(name))
+        continue;
+      if (std::atexit([] { background.value.stop(); }) != 0)
+        throw std::bad_alloc();
+      devices_.insert(name);
+    }
 }
 
 void Background::start_thread() {
@@ -214,7 +227,8 @@ bool Background::wait(const Outcome &outcome, int64_t timeout_ns) {
 // Transfers that are running end before their drivers are torn down, and the others never start.
 void Background::stop() {
   Lock lock(mutex_);
-  exiting_ = true;
+  if (std::exchange(exiting_, true))
+    return;
   has_work_.notify_all();
   has_finished_.wait_for(lock, longest_wait_at_exit, [&] { return unfinished_ == 0; });
 }

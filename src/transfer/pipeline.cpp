@@ -4,6 +4,8 @@
 #include "core/error.hpp"
 #include "transfer/schedule.hpp"
 
+#include <pthread.h>
+
 #include <atomic>
 
 namespace dlf {
@@ -12,6 +14,10 @@ namespace {
 // The transfers under way that could use workers. Each has its caller's thread and an equal share of the workers, so
 // none waits for another, and the slots in use grow by only one thread's for each caller.
 std::atomic<int> concurrent_transfers;
+
+[[gnu::constructor]] void forget_parents_transfers_after_fork() {
+  pthread_atfork(nullptr, nullptr, [] { concurrent_transfers = 0; });
+}
 
 // Hands out a transfer's chunks to its threads. They work in rounds, and a round ends when the transfer's fair share of
 // the workers changes.

@@ -7,6 +7,7 @@
 #include "plan/shared_bytes.hpp"
 #include "transfer/chain.hpp"
 
+#include <map>
 #include <numeric>
 
 namespace dlf {
@@ -52,6 +53,9 @@ Place room_for_source(Plan &plan, const Job &job) {
 void resolve_overlaps(Plan &plan) {
   Batch &jobs = plan.jobs;
   const std::vector<Overlap> overlaps = find_overlaps(jobs);
+  // Jobs of one layout that read the same source share its snapshot, unless that is smaller than an entry here.
+  constexpr int64_t least_shared_snapshot = 128;
+  std::map<std::tuple<uint32_t, uintptr_t, int64_t>, Place> snapshots;
   for (size_t i = 0, count = jobs.size(); i < count; i++) {
     const Overlap overlap = may_alias(jobs.layout(jobs.layout_of(i))) ? Overlap::other_destination
                             : overlaps.empty()                        ? Overlap::nothing
@@ -61,7 +65,15 @@ void resolve_overlaps(Plan &plan) {
     Job job = jobs[i];
     job.in_place = overlap == Overlap::own_destination ? in_place_order(job) : InPlace::no;
     if (job.in_place == InPlace::no) {
-      jobs.add(snapshot(job, &Axis::src, room_for_source(plan, job)), jobs.pair_of(i));
+      const std::tuple source{jobs.layout_of(i), job.src.base, job.src.offset_bits};
+      if (const auto taken = snapshots.find(source); taken != snapshots.end()) {
+        snapshot(job, &Axis::src, taken->second);
+      } else {
+        const Place room = room_for_source(plan, job);
+        if (job.count() >= least_shared_snapshot)
+          snapshots.emplace(source, room);
+        jobs.add(snapshot(job, &Axis::src, room), jobs.pair_of(i));
+      }
       normalise(job);
     }
     jobs.replace(i, job);

@@ -40,6 +40,7 @@ std::array<dlf_context *, names.size()> contexts;
 std::array<dlf_tensor *, names.size()> kept;
 std::array<std::atomic<int>, names.size()> laps;
 dlf_event *never_waited_for;
+constexpr dlf_options in_background{.struct_size = sizeof(dlf_options), .flags = DLF_BACKGROUND};
 
 void copy_for_ever(size_t which) {
   std::vector<uint32_t> sent, back(count);
@@ -58,6 +59,13 @@ void await_laps() {
   for (const std::atomic<int> &done : laps)
     for (const int before = done; done < before + 2;)
       std::this_thread::yield();
+}
+
+// It stands for the exit handler of a driver that starts after the first transfer in the background.
+void as_a_driver_stops() {
+  dlf_event *done = nullptr;
+  static const dlf_error *const volatile refusal = api.dlf_copy(kept[0], kept[0], &in_background, &done);
+  require(refusal != nullptr, "a driver stops while transfers may still run in the background");
 }
 
 // It is registered before the library is loaded, and so runs after the destructors of all its statics.
@@ -86,8 +94,13 @@ int main(int argc, char **argv) {
   require(dlclose(library) == 0, "the library does not close");
   await_laps();
 
+  static dlf_tensor *first = nullptr;
+  dlf_event *first_done = nullptr;
+  must(api.dlf_clone(&first, kept[0], contexts[0], &in_background, &first_done));
+  api.dlf_event_release(first_done);
+  require(std::atexit(as_a_driver_stops) == 0, "no handler can be registered");
+
   // More than can have finished by the exit. All read the same tensor, and the exit must end those that have started.
-  const dlf_options in_background{.struct_size = sizeof in_background, .flags = DLF_BACKGROUND};
   static std::array<dlf_tensor *, 90> unfinished;
   for (size_t i = 0; i < unfinished.size(); i++) {
     dlf_event *done = nullptr;

@@ -4,6 +4,7 @@
 
 #include <catch2/catch_test_macros.hpp>
 
+#include <algorithm>
 #include <fstream>
 #include <numeric>
 
@@ -53,6 +54,29 @@ TEST_CASE("a batch of a million pairs works in 64 MiB", "[transfer][host]") {
   for (size_t i = 0; i < values.size(); i++)
     wrong += values[i] != static_cast<int32_t>(i | 4);
   CHECK(wrong == 0);
+}
+
+TEST_CASE("pairs that read one overwritten source share a copy of it", "[transfer][host]") {
+  if (!in_fresh_process({"DLFERRY_NUM_THREADS=2"}))
+    return;
+  constexpr size_t readers = 16;
+  int64_t count = mib;
+  // Block 0 is read into the later ones, and is replaced by block 1.
+  std::vector<int32_t> values((readers + 2) * count, 1);
+  std::fill_n(values.begin(), count, 7);
+  std::vector<dlf_tensor> blocks;
+  for (size_t i = 0; i < readers + 2; i++)
+    blocks.push_back(on_host(&values[i * count], dtype("int32"), &count));
+  std::vector<const dlf_tensor *> dst{blocks.data()}, src{&blocks[1]};
+  for (size_t i = 2; i < blocks.size(); i++) {
+    dst.push_back(&blocks[i]);
+    src.push_back(blocks.data());
+  }
+  const int64_t before = peak_resident_bytes();
+  must(dlf_copy_batch(dst.size(), dst.data(), src.data(), nullptr, nullptr));
+  CHECK(peak_resident_bytes() - before <= 24 * mib); // of 64
+  CHECK(std::count(values.begin(), values.begin() + 2 * count, 1) == 2 * count);
+  CHECK(std::count(values.begin() + 2 * count, values.end(), 7) == int64_t{readers} * count);
 }
 
 TEST_CASE("shifting or scaling a tensor in place takes no copy of it", "[transfer][host]") {

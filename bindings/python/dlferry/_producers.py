@@ -26,6 +26,10 @@ class Producer(NamedTuple):
     complex_refusals: tuple[Refusal, ...] = ()  # these run only for complex tensors
     # In elements. A tensor that has no storage is exported as NULL plus this offset.
     storage_offset: Callable[[Any], int] | None = None
+    # Where a tensor can be given other memory while it is exported: the owner of its present memory, which we keep, and
+    # that memory's address, which each run of a plan checks.
+    storage: Callable[[Any], object] | None = None
+    address: Callable[[Any], int] | None = None
     # The device types on which `data` points to a structure of the library's own, and not to the runtime's buffer.
     private_handles: tuple[int, ...] = ()
     immutable: bool = False
@@ -88,6 +92,8 @@ def torch_tensor() -> Producer:
             Refusal(torch.Tensor.is_conj, BufferError, "is a lazy conjugate; call resolve_conj() first"),
         ),
         storage_offset=torch.Tensor.storage_offset,
+        storage=torch.Tensor.untyped_storage,
+        address=torch.Tensor.data_ptr,
         # The public function does no more than call this one, and doubles its time.
         after_write=torch._C._increment_version if version_of(torch) >= (2, 5) else increment_versions,
         current_stream=current_stream,
@@ -121,6 +127,11 @@ def cupy_array() -> Producer:
     return Producer(current_stream=current_stream)
 
 
+def pil_image() -> Producer:
+    reason = "holds indexes into a palette; pass its convert('RGB') for colours, or numpy.asarray of it for the indexes"
+    return Producer(refusals=(Refusal(lambda x: x.mode in ("P", "PA"), InvalidArgumentError, reason),))
+
+
 def sycl_array() -> Producer:
     return Producer(wait=lambda x: x.sycl_queue.wait())
 
@@ -145,6 +156,7 @@ PRODUCERS: dict[str, Callable[[], Producer]] = {
     "jaxlib.ArrayImpl": lambda: Producer(immutable=True, takes_minus_one=False),
     "tensorflow.EagerTensor": lambda: Producer(immutable=True, takes_stream=False),
     "pyarrow.Array": lambda: Producer(immutable=True),
+    "PIL.Image": pil_image,
     "dpctl.usm_ndarray": sycl_array,
     "dpnp.usm_ndarray": sycl_array,
     "dpnp.dpnp_array": sycl_array,

@@ -151,7 +151,8 @@ nb::object read(nb::handle_t<Array> object, nb::handle dst, nb::handle origin, b
   request.hold(object);
   const dlf_tensor *to = request.destination(dst, "dst");
   const dlf_options &options = request.options(to->dl_tensor.ndim);
-  check(without_gil([&] { return dlf_cuda_array_read(to, array.get(), corner.data(), &options, request.done()); }));
+  request.check(
+      without_gil([&] { return dlf_cuda_array_read(to, array.get(), corner.data(), &options, request.done()); }));
   nb::object event = request.finish();
   self.follow(event);
   return background ? event : nb::borrow(dst);

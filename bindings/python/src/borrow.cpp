@@ -122,9 +122,9 @@ void require_storage(nb::handle object, const Producer &producer, const DLTensor
 } // namespace
 
 Borrowed borrow(nb::handle object, const Producer &producer, std::optional<Stream> stream, Name name) {
+  apply(producer.refusals, object, name);
   if (!producer.has_dlpack && !nb::hasattr(object, constants().dlpack))
     return from_interfaces(object, name);
-  apply(producer.refusals, object, name);
   TensorPtr tensor = through_dlpack(object, producer, stream, name);
   const DLTensor &view = tensor->dl_tensor;
   if (view.dtype.code == kDLComplex)

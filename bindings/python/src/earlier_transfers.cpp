@@ -20,7 +20,8 @@ void follow(Event &earlier, DLDeviceType label, Stream given) {
 
 // A Tensor knows its last write, which also brings that write's failure here. Every other transfer in flight is found
 // by its addresses, since any library may have a view of that memory.
-void follow_earlier_transfers(const Operands &operands, Streams given, const Streams &chosen, DLDevice device) {
+void follow_earlier_transfers(const Operands &operands, Streams given, const Streams &chosen, DLDevice device,
+                              bool blocks) {
   const Stream first = chosen.stream.value_or(Stream{}), second = chosen.source_stream.value_or(Stream{});
   const Stream fallback = first.is_legacy() && !given.source_stream && second.is_side_stream() ? second : first;
   const std::vector<EventRef> unordered = Event::running([&](const Event &event) {
@@ -49,7 +50,11 @@ void follow_earlier_transfers(const Operands &operands, Streams given, const Str
         last = nullptr;
       if (last && !(last == followed && view.device.device_type == followed_label && operand.role == followed_role)) {
         std::tie(followed, followed_label, followed_role) = std::tuple(last, view.device.device_type, operand.role);
-        follow(*followed, followed_label, stream);
+        // A call that will wait for that write anyway may as well hear of its failure.
+        if (blocks && !named && followed->stream().is_legacy())
+          followed->precede(std::nullopt);
+        else
+          follow(*followed, followed_label, stream);
       }
     }
 

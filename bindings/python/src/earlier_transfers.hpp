@@ -12,6 +12,7 @@ struct Streams {
 };
 
 // `given` are the caller's streams, and `chosen` those that the transfer runs with on `device`.
-void follow_earlier_transfers(const Operands &operands, Streams given, const Streams &chosen, DLDevice device);
+void follow_earlier_transfers(const Operands &operands, Streams given, const Streams &chosen, DLDevice device,
+                              bool blocks);
 
 } // namespace dlf::python

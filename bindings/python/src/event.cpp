@@ -19,6 +19,22 @@ Event::Event(dlf_event *event, Stream stream, DLDevice device, bool is_backgroun
     : event_(event, dlf_event_release), stream_(stream), device_(device), operands_(std::move(operands)),
       held_(std::move(held)), is_background_(is_background) {}
 
+Event::~Event() {
+  if (running_ || !pending_ || has_reported_failure_ || Py_IsInitialized() == 0)
+    return;
+  const nb::gil_scoped_acquire gil;
+  const nb::error_scope current;
+  try {
+    // That is all that a forked child hears of its parent's transfers.
+    if (dlf_error *error = dlf_event_wait(event_.get(), -1, nullptr); dlf_error_code(error) == DLF_ERROR_UNAVAILABLE)
+      dlf_error_release(error);
+    else
+      check(error);
+  } catch (nb::python_error &error) {
+    error.discard_as_unraisable("a dlferry transfer that nothing waited for");
+  }
+}
+
 void Event::track(const EventRef &event) {
   for (const Operand &operand : event->operands_->all)
     if (operand.role == Role::destination && operand.shared)
@@ -27,9 +43,10 @@ void Event::track(const EventRef &event) {
   // A staged transfer has finished already, and its tensors need not wait for the next call.
   dlf_error *error = event->poll(0);
   // That is how the event of a captured transfer answers.
-  if (dlf_error_code(error) == DLF_ERROR_UNSUPPORTED && !event->is_background_)
-    event->pending_ = false;
+  const bool may_be_captured = dlf_error_code(error) == DLF_ERROR_UNSUPPORTED;
   dlf_error_release(error);
+  if (may_be_captured && (!event->is_background_ || is_capturing(event->stream_)))
+    event->pending_ = false;
 }
 
 void Event::collect(size_t patience) {

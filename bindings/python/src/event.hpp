@@ -16,6 +16,10 @@ public:
   // `device` is the one whose stream that is. The last two are held until the work has ended.
   Event(dlf_event *event, Stream stream, DLDevice device, bool is_background, std::shared_ptr<Operands> operands,
         std::vector<std::shared_ptr<void>> held);
+  // A failure that nothing has raised goes to sys.unraisablehook.
+  ~Event();
+  Event(const Event &) = delete;
+  Event &operator=(const Event &) = delete;
   // Keeps the event alive while its work runs, whether or not the caller does.
   static void track(const EventRef &event);
   // Frees the operands of transfers that have ended, giving up after `patience` that have not.

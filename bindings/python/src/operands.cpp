@@ -5,10 +5,46 @@
 
 namespace dlf::python {
 
+namespace {
+
+// Takes the shortest stride that leaves gaps.
+void find_gaps(ByteRange &bytes, const DLTensor &view, uint64_t element_bytes) {
+  if (!view.strides || view.dtype.bits < 8)
+    return;
+  const auto stride_of = [&](int32_t axis) {
+    const auto stride = static_cast<uint64_t>(view.strides[axis]) * element_bytes;
+    return view.shape[axis] == 1 ? 0 : std::min(stride, -stride);
+  };
+  for (int32_t candidate = 0; candidate < view.ndim; candidate++) {
+    const uint64_t period = stride_of(candidate);
+    uint64_t width = element_bytes;
+    for (int32_t axis = 0; period != 0 && axis < view.ndim; axis++)
+      width += stride_of(axis) % period == 0 ? 0 : stride_of(axis) * (view.shape[axis] - 1);
+    if (width < period && (bytes.period == 0 || period < bytes.period)) {
+      bytes.period = period;
+      bytes.width = width;
+    }
+  }
+}
+
+// Whether each lies in the other's gaps.
+bool interleave(ByteRange one, ByteRange other) {
+  if (one.period == 0 || one.period != other.period)
+    return false;
+  if (one.begin > other.begin)
+    std::swap(one, other);
+  const uint64_t distance = (other.begin - one.begin) % one.period;
+  return distance >= one.width && distance + other.width <= one.period;
+}
+
+} // namespace
+
 // The library may not have checked the tensor yet. Unsigned products wrap, as CuPy's negative strides need.
 ByteRange bytes_of(const DLTensor &view) {
   if (!view.data || (view.ndim > 0 && !view.shape))
     return {};
+  if (const DLDeviceType type = view.device.device_type; type == kDLOpenCL || type == kDLVulkan || type == kDLWebGPU)
+    return {reinterpret_cast<uintptr_t>(view.data), reinterpret_cast<uintptr_t>(view.data) + 1};
   const uint64_t element_bytes = uint64_t{(view.dtype.bits + 7U) / 8} * view.dtype.lanes;
   const uintptr_t first = reinterpret_cast<uintptr_t>(view.data) + view.byte_offset;
   ByteRange bytes{first, first + element_bytes};
@@ -22,6 +58,7 @@ ByteRange bytes_of(const DLTensor &view) {
     (static_cast<int64_t>(reach) < 0 ? bytes.begin : bytes.end) += reach;
     dense_stride *= extent;
   }
+  find_gaps(bytes, view, element_bytes);
   return bytes;
 }
 
@@ -75,12 +112,15 @@ bool Operands::meets(std::vector<ByteRange> &merged, bool are_destinations, Byte
     std::ranges::sort(ranges, {}, &ByteRange::begin);
     for (const ByteRange &range : ranges)
       if (!merged.empty() && range.begin <= merged.back().end)
-        merged.back().end = std::max(merged.back().end, range.end);
+        merged.back() = {merged.back().begin, std::max(merged.back().end, range.end)};
       else
         merged.push_back(range);
   }
-  const auto next = std::ranges::upper_bound(merged, bytes.begin, {}, &ByteRange::end);
-  return !bytes.empty() && next != merged.end() && next->begin < bytes.end;
+  for (auto next = std::ranges::upper_bound(merged, bytes.begin, {}, &ByteRange::end);
+       !bytes.empty() && next != merged.end() && next->begin < bytes.end; ++next)
+    if (!interleave(*next, bytes))
+      return true;
+  return false;
 }
 
 } // namespace dlf::python

@@ -7,9 +7,12 @@
 
 namespace dlf::python {
 
-// From a tensor's lowest byte to the one after its highest, gaps included.
+// From a tensor's lowest byte to the one after its highest, gaps included. A plugin's buffer counts as one byte, at its
+// handle.
 struct ByteRange {
   uintptr_t begin = 0, end = 0;
+  // Unless they are 0, the tensor has only the first `width` bytes of each `period`, as some columns of a matrix do.
+  uint64_t period = 0, width = 0;
 
   bool empty() const { return begin == end; }
 };
@@ -51,7 +54,9 @@ private:
 
 // It may be destroyed without the GIL.
 struct Operands {
-  Descriptors descriptors; // which outlive `all`
+  // These two outlive `all`.
+  Descriptors descriptors;
+  std::vector<std::shared_ptr<void>> storages; // see `storage` in _producers.py
   std::vector<Operand> all;
 
   // Whether these bytes meet the range of a destination, or of any other operand. The GIL guards them.

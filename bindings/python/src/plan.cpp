@@ -63,7 +63,7 @@ nb::object run(const Plan &self, bool non_blocking, bool background, const nb::k
   Request request(keywords, mode_of(non_blocking, background));
   request.repeat(self.prepared);
   const dlf_options &options = request.options(0);
-  check(without_gil([&] { return dlf_plan_run(self.plan.get(), &options, request.done()); }));
+  request.check(without_gil([&] { return dlf_plan_run(self.plan.get(), &options, request.done()); }));
   return request.finish();
 }
 

@@ -33,6 +33,8 @@ ProducerRef look_up(nb::handle type) {
                     .complex_refusals = refusals("complex_refusals"),
                     .private_handles = integers_of(row.attr("private_handles"), "private_handles"),
                     .storage_offset = function("storage_offset"),
+                    .storage = function("storage"),
+                    .address = function("address"),
                     .after_write = function("after_write"),
                     .current_stream = function("current_stream"),
                     .is_pinned = function("is_pinned"),

@@ -11,7 +11,7 @@ struct Producer {
   };
   std::vector<Refusal> refusals, complex_refusals;
   std::vector<int64_t> private_handles;
-  nb::object storage_offset, after_write, current_stream, is_pinned, wait;
+  nb::object storage_offset, storage, address, after_write, current_stream, is_pinned, wait;
   bool immutable, takes_stream, takes_minus_one, takes_max_version, has_array_struct;
 
   // Only the type's own: a subclass may export itself differently. It lives as long as the process.

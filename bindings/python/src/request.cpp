@@ -100,6 +100,10 @@ const dlf_tensor *Request::take(nb::handle object, Role role, Name name) {
     Borrowed borrowed = borrow(object, *producer, given, name);
     operand.borrowed = producer->has_array_struct ? operands_.descriptors.replace(std::move(borrowed.tensor), object)
                                                   : std::move(borrowed.tensor);
+    if (mode_ != Mode::blocking && producer->storage.is_valid())
+      operands_.storages.push_back(keep(ask(producer->storage, object)));
+    if (mode_ == Mode::prepare && producer->address.is_valid())
+      addresses_.emplace_back(Callback{producer->address, nb::borrow(object)}, ask(producer->address, object));
     if (involve(object, producer, operand.tensor(), role))
       ordering = producer;
     has_stream = ordering || borrowed.stream;
@@ -134,10 +138,15 @@ void Request::remember(Prepared::Argument argument, bool is_waited_for) {
 }
 
 Request::Prepared Request::prepared() {
-  return {std::make_shared<Operands>(std::move(operands_)), std::move(remembered_), std::move(after_writes_)};
+  return {std::make_shared<Operands>(std::move(operands_)), std::move(remembered_), std::move(after_writes_),
+          std::move(addresses_)};
 }
 
 void Request::repeat(const Prepared &prepared) {
+  for (const auto &[asked, address] : prepared.addresses)
+    if (!ask(asked.function, asked.argument).equal(address))
+      invalid("a tensor of the plan has been given other memory, as by half(), set_() or share_memory_(); prepare it "
+              "again");
   for (const Prepared::Argument &argument : prepared.ordered)
     argument.role == Role::source ? source(argument.object, "src")
                                   : take(argument.object, argument.role, {"a tensor of the plan"});
@@ -148,7 +157,7 @@ void Request::repeat(const Prepared &prepared) {
 void Request::destination(dlf_context *context) {
   dlf_context_info info{.struct_size = sizeof(info)};
   auto ask = [&] { return dlf_context_get_info(context, &info); };
-  check(is_cpu(context) ? ask() : without_gil(ask));
+  python::check(is_cpu(context) ? ask() : without_gil(ask));
   library_streams_.add_device(info.device);
   if (given_.stream)
     given_.stream->offer_to(info.device.device_type);
@@ -220,7 +229,8 @@ dlf_options &Request::options(int32_t ndim) {
     wait(tensor);
   for (const LibraryStreams::Followed &other : chosen_.others)
     wait_for(other);
-  follow_earlier_transfers(repeated_ ? *repeated_ : operands_, given_, chosen_.streams, library_streams_.device());
+  follow_earlier_transfers(repeated_ ? *repeated_ : operands_, given_, chosen_.streams, library_streams_.device(),
+                           mode_ == Mode::blocking);
   return options_;
 }
 
@@ -228,7 +238,11 @@ MemoryRef Request::share_source() {
   Operand &source = operands_.all.front();
   if (!source.shared) {
     source.shared = share(std::move(source.borrowed));
-    source.shared->origin = origin_.is_valid() ? keep(origin_) : nullptr;
+    if (origin_.is_valid()) {
+      source.shared->origin = keep(origin_);
+      if (const ProducerRef producer = producer_of(origin_); producer->storage.is_valid())
+        source.shared->kept.push_back(keep(ask(producer->storage, origin_)));
+    }
   }
   return source.shared;
 }
@@ -236,6 +250,28 @@ MemoryRef Request::share_source() {
 void Request::hold(nb::handle object) {
   if (done())
     held_.push_back(keep(object));
+}
+
+void Request::tell_of_writes() const {
+  for (const auto &[after_write, tensors] : after_writes_)
+    ask(after_write, tensors);
+}
+
+void Request::check(dlf_error *error) {
+  if (!error)
+    return;
+  // A refusal has written nothing, unless it is of an index that was read only while the work ran.
+  const auto is_read_late = [](const Operand &operand) {
+    return operand.role == Role::input && operand.tensor()->dl_tensor.device.device_type != kDLCPU;
+  };
+  const int32_t code = dlf_error_code(error);
+  const bool may_have_written = code == DLF_ERROR_INVALID_ARGUMENT
+                                    ? std::ranges::any_of((repeated_ ? *repeated_ : operands_).all, is_read_late)
+                                    : code != DLF_ERROR_UNSUPPORTED;
+  std::unique_ptr<dlf_error, decltype(&dlf_error_release)> owner(error, dlf_error_release);
+  if (may_have_written)
+    tell_of_writes();
+  python::check(owner.release());
 }
 
 nb::object Request::finish() {
@@ -247,8 +283,7 @@ nb::object Request::finish() {
                                     std::move(operands), std::move(held_));
     Event::track(event);
   }
-  for (const auto &[after_write, tensors] : after_writes_)
-    ask(after_write, tensors);
+  tell_of_writes();
   if (!event)
     return nb::none();
   // Later work of the tensors' libraries must see a non-blocking transfer finished.

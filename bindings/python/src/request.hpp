@@ -32,6 +32,8 @@ public:
     // The tensors that a run takes again, to find the work that it must follow. One stands for all that are alike.
     std::vector<Argument> ordered;
     std::vector<Callback> after_writes;
+    // Each function gave that address when the plan was made.
+    std::vector<std::pair<Callback, nb::object>> addresses;
   };
 
   // `keywords` are the options that every transfer takes.
@@ -68,6 +70,8 @@ public:
   // The source of a call that has no other tensor but its factors, for a result to share.
   MemoryRef share_source();
   void result(MemoryRef memory) { operands_.all.push_back({Role::destination, std::move(memory)}); }
+  // Raises the failure of the library's call, if it has one.
+  void check(dlf_error *error);
   // After the library's call has succeeded: the transfer's Event, or None if it was blocking.
   nb::object finish();
   // In place of that, once the library has made a plan.
@@ -80,6 +84,7 @@ private:
   // Notes what the library of `object` needs. Says whether the tensor is ordered by that library's current stream.
   bool involve(nb::handle object, const ProducerRef &producer, const dlf_tensor *tensor, Role role);
   const dlf_tensor *factor(nb::handle object, const char *name);
+  void tell_of_writes() const;
   void remember(Prepared::Argument argument, bool is_waited_for);
 
   dlf_options options_{.struct_size = sizeof(dlf_options)};
@@ -96,6 +101,7 @@ private:
   LibraryStreams library_streams_;
   std::vector<Callback> waits_, after_writes_;
   std::vector<Prepared::Argument> remembered_;
+  decltype(Prepared::addresses) addresses_;
 
   LibraryStreams::Choice chosen_;
   dlf_event *done_ = nullptr;

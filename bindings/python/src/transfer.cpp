@@ -46,7 +46,7 @@ nb::object copy(nb::handle dst, nb::handle src, bool non_blocking, bool backgrou
   auto call = [&] { return dlf_copy(to, from, &options, request.done()); };
   bool may_wait = options.stream || (options.flags & (DLF_SOURCE_STREAM | DLF_BACKGROUND)) != 0 || options.run_on ||
                   options.scale || options.bias;
-  check(!may_wait && is_brief(from->dl_tensor) && is_brief(to->dl_tensor) ? call() : without_gil(call));
+  request.check(!may_wait && is_brief(from->dl_tensor) && is_brief(to->dl_tensor) ? call() : without_gil(call));
   return request.finish();
 }
 
@@ -55,7 +55,7 @@ nb::object copy_batch(nb::handle dsts, nb::handle srcs, bool non_blocking, bool 
   Request request(keywords, mode_of(non_blocking, background));
   const Batch batch(request, dsts, srcs);
   const dlf_options &options = request.options(batch.ndim());
-  check(without_gil(
+  request.check(without_gil(
       [&] { return dlf_copy_batch(batch.to.size(), batch.to.data(), batch.from.data(), &options, request.done()); }));
   return request.finish();
 }
@@ -68,7 +68,8 @@ nb::object copy_indexed(nb::handle dst, nb::handle src, nb::handle dst_index, nb
   const dlf_tensor *to_index = request.index(dst_index, "dst_index");
   const dlf_tensor *from_index = request.index(src_index, "src_index");
   const dlf_options &options = request.options(from->dl_tensor.ndim);
-  check(without_gil([&] { return dlf_copy_indexed(to, to_index, from, from_index, &options, request.done()); }));
+  request.check(
+      without_gil([&] { return dlf_copy_indexed(to, to_index, from, from_index, &options, request.done()); }));
   return request.finish();
 }
 

@@ -69,6 +69,12 @@ def pytorch(cuda, has_table):
         def storage_offset(self):
             return 0
 
+        def untyped_storage(self):
+            return self.tensor
+
+        def data_ptr(self):
+            return self.tensor.address
+
         def is_pinned(self):
             return self.pinned
 

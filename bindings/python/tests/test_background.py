@@ -1,5 +1,8 @@
 """Transfers that return at once, whatever their route."""
 
+import gc
+import sys
+import time
 import weakref
 
 import dlferry
@@ -95,3 +98,46 @@ def test_calls_that_cannot_run_in_the_background_refuse_it():
     ):
         with pytest.raises(TypeError, match="'background'"):
             call(background=True)
+
+
+def test_a_bad_index_whose_event_was_dropped_is_raised_by_a_read_or_else_reported(cuda, monkeypatch):
+    src, index, dst = (dlferry.to(np.int32(values), "cuda") for values in ([1, 2, 3], [1, 7], [0, 0]))
+    reported = []
+    monkeypatch.setattr(sys, "unraisablehook", lambda failure: reported.append(str(failure.exc_value)))
+    dlferry.copy_indexed(dst, src, src_index=index, non_blocking=True)
+    with pytest.raises(dlferry.InvalidArgumentError, match="out of range"):
+        dlferry.to(dst, "cpu")
+    del dst
+    gc.collect()
+    assert reported == []
+
+    dlferry.copy_indexed(np.int32([0, 0]), src, src_index=index, background=True)
+    deadline = time.monotonic() + 60
+    while not reported and time.monotonic() < deadline:
+        gc.collect()
+    assert ["out of range" in message for message in reported] == [True]
+
+
+def test_a_move_that_need_not_copy_still_refuses_a_context_that_can_take_no_part(cuda):
+    with pytest.raises(dlferry.InvalidArgumentError, match="run_on"):
+        dlferry.to(np.ones(2), "cpu", run_on="cuda")
+
+
+def test_a_blocked_transfer_holds_up_none_into_other_columns(streams, gate):
+    matrix, sevens = np.zeros((3, 4, 24), np.int32), dlferry.to(np.full((3, 4, 8), 7, np.int32), "cuda")
+    gate.hold(streams[0])
+    blocked = dlferry.copy(matrix[..., 8:16], sevens, stream=streams[0], background=True)
+    for columns in matrix[..., :8], matrix[..., 16:]:
+        assert dlferry.copy(columns, sevens, stream=streams[1], background=True).wait()
+    assert not blocked.done
+    gate.open()
+    assert (np.asarray(dlferry.to(matrix[..., 12:20], "cpu")) == 7).all()
+
+
+def test_a_direct_transfer_in_the_background_is_captured(cuda, streams):
+    dst, src = filled(0), filled(1)
+    with cuda.capture(streams[0]) as replay:
+        dlferry.copy(dst, src, stream=streams[0], background=True)
+    assert holds(dst, 0)
+    replay()
+    assert holds(dst, 1)

@@ -65,7 +65,7 @@ def test_a_transfer_is_ordered_with_the_sycl_queue_of_dpctl_and_of_pytorch():
         class Tensor:
             __module__ = "torch"
             requires_grad, is_cpu, device = False, False, "xpu:0"
-            is_neg = is_conj = storage_offset = lambda self: 0
+            is_neg = is_conj = storage_offset = untyped_storage = data_ptr = lambda self: 0
             def __init__(self, array):
                 self.array = array
             def __dlpack__(self, **options):

@@ -175,3 +175,41 @@ def test_tvms_private_handles_are_refused(device_type):
     x.device_type = device_type
     with pytest.raises(UnsupportedError, match="descriptor of its own"):
         dlferry.to(x, "cpu")
+
+
+def test_a_result_keeps_the_memory_that_its_pytorch_tensor_has_left():
+    torch = pytest.importorskip("torch")
+    model = torch.nn.Linear(1024, 1024).requires_grad_(False)
+    shared = dlferry.to(model.weight.fill_(1), "cpu")
+    model.half()
+    _reusing_what_was_freed = torch.zeros(1024, 1024)
+    assert (np.asarray(shared) == 1).all()
+
+
+@pytest.mark.parametrize("move", ["half", "share_memory"])
+def test_a_plan_refuses_a_pytorch_tensor_that_has_been_given_other_memory(move):
+    torch = pytest.importorskip("torch")
+    model = torch.nn.Linear(1024, 1024).requires_grad_(False)
+    plan = dlferry.prepare(model.weight, np.ones((1024, 1024), np.float32))
+    plan.run()
+    getattr(model, move)()
+    with pytest.raises(InvalidArgumentError, match="other memory"):
+        plan.run()
+
+
+def test_a_copy_that_fails_after_writing_counts_in_pytorchs_version(cuda):
+    torch = pytest.importorskip("torch")
+    x, rows = torch.zeros(2), dlferry.to(np.float32([7, 7]), "cuda")
+    with pytest.raises(InvalidArgumentError, match="out of range"):
+        dlferry.copy_indexed(x, rows, src_index=[0, 9])
+    assert x._version == 0
+    with pytest.raises(InvalidArgumentError, match="out of range"):
+        dlferry.copy_indexed(x, rows, src_index=dlferry.to(np.int32([0, 9]), "cuda"))
+    assert (x.tolist(), x._version) == ([7, 0], 1)
+
+
+def test_an_image_with_a_palette_is_refused():
+    image = pytest.importorskip("PIL.Image").new("RGB", (2, 2), (204, 102, 51)).convert("P")
+    with pytest.raises(InvalidArgumentError, match="palette"):
+        dlferry.to(image, "cpu")
+    assert np.asarray(dlferry.to(image.convert("RGB"), "cpu"))[0, 0].tolist() == [204, 102, 51]

@@ -141,7 +141,7 @@ fn threads_share_contexts_and_sources_and_hand_tensors_on() -> Result<()> {
     let src = counting(&pinned, &[2, 3])?;
     let work = |factor: f32| -> Result<()> {
         let scale = [factor];
-        let options = Options::new().axes(&[1, 0]).scale(&scale).stream(gpu.stream());
+        let options = Options::new().dtype(DType::F32).axes(&[1, 0]).scale(&scale).stream(gpu.stream());
         for _ in 0..10 {
             let event = dlferry::scope(|scope| scope.copy_to(&src, &gpu.clone(), &options))?;
             let values = thread::spawn(|| event.finish()?.to_vec::<f32>()).join().unwrap()?;
