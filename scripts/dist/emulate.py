@@ -8,7 +8,8 @@ import native
 from project import JOBS, ROOT, TOOLS, run
 
 BUILD = ROOT / "build-aarch64-tests"
-TESTS = {"host": "tests/backends/host/host-tests", "demo on the stand-in": "examples/demo"}
+TESTS = ["host", "host kernels", "demo on the stand-in"]
+PROGRAMS = ["tests/backends/host/host-tests", "examples/demo", "tests/standin/libcuda.so.1"]
 # Debian's Catch2 was compiled against a later glibc than our sysroot's, which lacks these two.
 LATER_GLIBC = """
 #include <stdlib.h>
@@ -41,7 +42,7 @@ def main() -> int:
         emulator.write_text(f"[binaries]\nexe_wrapper = {['qemu-aarch64', '-L', str(target / 'sysroot')]!r}\n")
     search = f"-Dpkg_config_path={fetch_catch2(environments)},{TOOLS}/lib/pkgconfig"
     native.set_up_aarch64(BUILD, environments, "--cross-file", emulator, "-Dtests=enabled", search)
-    run("ninja", "-C", BUILD, JOBS, *TESTS.values(), "tests/standin/libcuda.so.1")
+    run("ninja", "-C", BUILD, JOBS, *PROGRAMS)
     command = ["meson", "test", "-C", str(BUILD), "--no-rebuild", "--print-errorlogs", "--timeout-multiplier=0", *TESTS]
     return subprocess.run(command).returncode
 

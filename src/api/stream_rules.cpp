@@ -23,6 +23,7 @@ Stream stream_of(Device *context, void *handle) {
 StreamRules::Operand StreamRules::operand_of(const View &view) {
   Device *context = view.place.owner == &host_device() ? nullptr : view.place.owner;
   const bool is_on_host = on_host(view.place.memory);
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): a view's name is a literal
   return {context, is_on_host, context && !(is_on_host && view.label.device_type == kDLCPU), view.name.data()};
 }
 

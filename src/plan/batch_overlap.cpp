@@ -151,9 +151,8 @@ private:
   bool for_each_part(Group group, int64_t period, int depth) {
     for (size_t first = 0, last = 0; first < group.size(); first = last) {
       uint64_t reach = 0;
-      do
+      for (; last == first || (last < group.size() && group[last].key < reach); last++)
         reach = std::max(reach, group[last].key + width(group[last], period));
-      while (++last < group.size() && group[last].key < reach);
       if (last - first == group.size())
         return false;
       if (last - first > 1)

@@ -91,6 +91,7 @@ int64_t Schedule::capacity_for(const Job &job, int64_t bytes) const {
   int64_t capacity = std::min(job.count(), most_measured);
   while (bytes > chunk_bytes && capacity > 1) {
     const double share = static_cast<double>(chunk_bytes) / static_cast<double>(bytes);
+    // NOLINTNEXTLINE(bugprone-incorrect-roundings): it is positive, and lround would need libm
     const auto smaller = static_cast<int64_t>(static_cast<double>(capacity) * std::min(share, 0.875) + 0.5);
     capacity = std::clamp<int64_t>(smaller, 1, capacity - 1);
     bytes = slot_bytes_of(job, capacity, chain);

@@ -116,6 +116,7 @@ TEST_CASE("many pairs that all interleave are neither refused nor staged", "[tra
     return part_of(buffer, number, {2}, {columns ? 4 * count : 8 * count - 1 - 2 * number});
   };
   std::vector<Transfer> pairs;
+  pairs.reserve(count);
   for (int64_t i = 0; i < (columns ? count : count / 8); i++)
     pairs.push_back({part(2 * i), part(2 * i + 1)});
   const BatchLists lists(pairs);

@@ -64,9 +64,9 @@ TEST_CASE("pairs that read one overwritten source share a copy of it", "[transfe
   // Block 0 is read into the later ones, and is replaced by block 1.
   std::vector<int32_t> values((readers + 2) * count, 1);
   std::fill_n(values.begin(), count, 7);
-  std::vector<dlf_tensor> blocks;
-  for (size_t i = 0; i < readers + 2; i++)
-    blocks.push_back(on_host(&values[i * count], dtype("int32"), &count));
+  std::vector<dlf_tensor> blocks(readers + 2);
+  for (size_t i = 0; i < blocks.size(); i++)
+    blocks[i] = on_host(&values[i * count], dtype("int32"), &count);
   std::vector<const dlf_tensor *> dst{blocks.data()}, src{&blocks[1]};
   for (size_t i = 2; i < blocks.size(); i++) {
     dst.push_back(&blocks[i]);
