@@ -44,7 +44,16 @@ SMALL = ["--shrink=16384", "--repeats=1"]
 SAMPLE_BESIDE_PEERS = 6
 ALLOCATORS = {"expandable segments": "expandable_segments:True", "cudaMallocAsync": "backend:cudaMallocAsync"}
 # The longest tests start first, so that the many short ones fill the time beside them. The host's need no GPU.
-TEST_ORDER = {"transfer": -3, "convert": -2, "huge": -2, "python": -1, "load_model": -1, "command": -1, "host": 1, "host kernels": 1}
+TEST_ORDER = {
+    "transfer": -3,
+    "convert": -2,
+    "huge": -2,
+    "python": -1,
+    "load_model": -1,
+    "command": -1,
+    "host": 1,
+    "host kernels": 1,
+}
 # The test cases that reach the most kernels, and the workloads that reach the tuned ones.
 SANITIZED_CASES = re.compile(
     r"suite/transfer/(random |large random |a batch (may|of) )"

@@ -57,6 +57,11 @@ func inMemory(bytes []byte) (string, error) {
 	if errno != 0 {
 		return "", os.NewSyscallError("memfd_create", errno)
 	}
-	file := "/proc/self/fd/" + strconv.Itoa(int(descriptor))
+	// A debugger opens the path too, and would take "self" for itself.
+	process, err := os.Readlink("/proc/self")
+	if err != nil {
+		return "", err
+	}
+	file := "/proc/" + process + "/fd/" + strconv.Itoa(int(descriptor))
 	return file, os.WriteFile(file, bytes, 0)
 }

@@ -61,13 +61,9 @@ func openUCX() error {
 		return err
 	}
 	folder, _ := filepath.Split(os.Getenv("DLFERRY_LIBRARY"))
-	where := "beside DLFERRY_LIBRARY"
-	if folder == "" {
-		where = "on the loader's path"
-	}
 	if err := ucx.bind(folder + ucxSoname); err != nil {
-		return failure(ErrUnavailable, "cannot use %q %s: %v; install a dlferry that was built with UCX", folder+ucxSoname,
-			where, err)
+		const advice = "it needs UCX 1.16 or later on the loader's path, and a dlferry from source must be built with UCX"
+		return failure(ErrUnavailable, "cannot use %q: %v; "+advice, folder+ucxSoname, err)
 	}
 	return nil
 }

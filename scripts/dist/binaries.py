@@ -25,6 +25,14 @@ def carry_sodium(binary: Path) -> None:
             run("patchelf", "--replace-needed", needed, SODIUM, binary)
 
 
+def keep_relative_rpaths(binary: Path) -> None:
+    """A conda compiler adds its own folder."""
+    entries = run("patchelf", "--print-rpath", binary).strip().split(":")
+    relative = [entry for entry in entries if entry.startswith("$ORIGIN")]
+    if any(entry not in relative for entry in filter(None, entries)):
+        run("patchelf", "--force-rpath", "--set-rpath", ":".join(relative), binary)
+
+
 def blank_paths(binary: Path, environments: Path) -> None:
     """Overwrites this machine's folders with as many slashes.
 
@@ -35,6 +43,9 @@ def blank_paths(binary: Path, environments: Path) -> None:
     named = [TOOLS, environments, environments / "runtimes", ROOT]
     for folder in sorted(map(os.fsencode, {*named, *map(Path.resolve, named)}), key=len, reverse=True):
         content = content.replace(folder + b"/", b"/" * (len(folder) + 1))
+        # A new RPATH overwrites only the start of the old one.
+        for start in range(1, folder.rindex(b"/")):
+            content = content.replace(b"\0" + folder[start:] + b"/", b"\0" + b"/" * (len(folder) + 1 - start))
     binary.write_bytes(content)
 
 
@@ -43,6 +54,7 @@ def finish(folder: Path, environments: Path, strip: str | Path = "strip") -> Non
     for binary in binaries_in(folder):
         # First, since strip can damage a file whose segments patchelf has moved.
         run(strip, binary)
+        keep_relative_rpaths(binary)
         carry_sodium(binary)
     for binary in binaries_in(folder):
         blank_paths(binary, environments)

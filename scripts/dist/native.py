@@ -65,7 +65,7 @@ def make_deb(prefix: Path, scratch: Path) -> None:
         "Maintainer": "The dlferry project",
         "Installed-Size": sum(os.lstat(file).st_size for file in root.rglob("*")) // 1024,
         "Depends": "libc6 (>= 2.28)",
-        "Suggests": "libucx0, libvulkan1, ocl-icd-libopencl1",
+        "Suggests": "libucx0 (>= 1.16), libvulkan1, ocl-icd-libopencl1",
         "Section": "libs",
         "Priority": "optional",
         "Description": f"{SUMMARY}\n The libraries, headers and plugins, and the dlferry command.",

@@ -161,8 +161,10 @@ private:
   bool run_hop(Device &runner, const Chain &chain, const Chain::Hop &hop) {
     const Place &written = hop.jobs[0].dst;
     const Chain::Slot *slot = written.buffer ? &chain.slots[written.buffer - 1] : nullptr;
-    // The processor reads a pageable slot again at once.
-    const bool bypass_cache = schedule_.outgrows_cache && !(slot && slot->memory == Memory::pageable);
+    // The processor reads a pageable slot again at once, but a transpose writes it fastest past the cache all the same.
+    const Axis &fastest = hop.jobs[0].nest[0];
+    const bool fills_cache = slot && slot->memory == Memory::pageable && fastest.src == fastest.dst;
+    const bool bypass_cache = schedule_.outgrows_cache && !fills_cache;
     bool queued = false;
     with_queue(runner, [&](Queue &queue) {
       if (slot && slot->fill)

@@ -53,14 +53,15 @@ def test_every_file_has_its_checksum():
 @pytest.mark.parametrize("package", PACKAGES)
 def test_a_package_is_stripped_names_no_folder_of_this_machine_and_has_the_notices(package, tmp_path):
     files = {file: file.read_bytes() for file in unpacked(package, tmp_path).rglob("*") if file.is_file()}
-    for folder in ROOT, ENVIRONMENTS, sys.prefix:
+    for folder in ROOT, ENVIRONMENTS, sys.prefix, "/dlferry/env", "/dlferry/runtimes":
         assert [file for file, content in files.items() if os.fsencode(f"{folder}/") in content] == []
 
     binaries = [file for file, content in files.items() if content.startswith(b"\x7fELF")]
     assert "libdlferry.so.0" in [file.name for file in binaries]
     described = output_of("readelf", "--wide", "--section-headers", "--dynamic", *binaries)
     assert not re.search(r"\.symtab|\.debug_info", described)
-    assert all(path.startswith("$ORIGIN") for path in re.findall(r"\(R(?:UN)?PATH\).*\[(.*)\]", described))
+    searched = ":".join(re.findall(r"\(R(?:UN)?PATH\).*\[(.*)\]", described)).split(":")
+    assert [path for path in searched if not path.startswith("$ORIGIN")] == []
 
     (notices,) = tmp_path.rglob("THIRD-PARTY-NOTICES.txt")
     for words in "libhwy", "Apache License", "Frank Denis", "GCC RUNTIME LIBRARY EXCEPTION":

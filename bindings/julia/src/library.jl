@@ -49,6 +49,9 @@ function unusable(library::Library, reason::String)
     place = path == library.soname ? "$path on the loader's search path" : "$(repr(path)), $origin,"
     advice = "Install dlferry $OLDEST_VERSION or later, then put the folder of $(library.soname) on LD_LIBRARY_PATH " *
              "or set DLFERRY_LIBRARY to the path of the $(CORE.soname) there"
+    if library === UCX
+        advice = "It needs UCX 1.16 or later on the loader's path, and a dlferry from source must be built with UCX"
+    end
     throw(Error(:unavailable, "$place $reason. $advice", 0))
 end
 
@@ -121,7 +124,8 @@ code_of(error::Ptr{Cvoid}) =
     native_code = @dlf dlf_error_native_code(error::Ptr{Cvoid})::Int32
     @dlf dlf_error_release(error::Ptr{Cvoid})::Cvoid
     # The library names the fields of dlf_options, which are keywords here.
-    return Error(code, replace(message, "options.axes" => "perm", "options." => ""), native_code)
+    keyword = r"options\.(dtype|scale|bias|run_on|stream|source_stream)" => s"\1"
+    return Error(code, replace(message, "options.axes" => "perm", keyword), native_code)
 end
 
 "The version of the library that is loaded."

@@ -53,7 +53,9 @@ void check(dlf_error *error) {
     return;
   std::unique_ptr<dlf_error, decltype(&dlf_error_release)> owner(error, dlf_error_release);
   // The library says "options.run_on" for what is the keyword run_on here.
-  const nb::str message(nb::str(dlf_error_message(error)).attr("replace")("options.", ""));
+  nb::str message(dlf_error_message(error));
+  for (const std::string name : {"dtype", "axes", "scale", "bias", "run_on", "stream", "source_stream"})
+    message = nb::str(message.attr("replace")(("options." + name).c_str(), name.c_str()));
   fail(dlf_error_code(error), message, dlf_error_native_code(error));
 }
 

@@ -12,8 +12,8 @@ void *found(void *result) {
     return result;
   std::string message = "dlferry.ucx cannot load its library: ";
   message += dlerror(); // NOLINT(concurrency-mt-unsafe): glibc keeps it for each thread
-  message += ". It needs UCX (`conda install -c conda-forge ucx`) on the loader's path, and a dlferry that was built "
-             "with it: give pip -Csetup-args=-Ducx=enabled, or Meson -Ducx=enabled.";
+  message += ". It needs UCX 1.16 or later (`conda install -c conda-forge ucx`) on the loader's path. A dlferry from "
+             "source must also be built with it: give pip -Csetup-args=-Ducx=enabled, or Meson -Ducx=enabled.";
   throw nb::import_error(message.c_str());
 }
 

@@ -154,3 +154,5 @@ def test_a_late_failure_is_raised_wherever_the_result_is_used(standin):
 def test_a_message_names_the_keyword():
     with pytest.raises(InvalidArgumentError, match=r"^axes has 1 entries, but src has 2 axes$"):
         dlferry.copy(np.zeros((2, 2)), np.zeros((2, 2)), axes=(0,))
+    with pytest.raises(dlferry.Error, match=r"/nowhere/options\.so"):
+        dlferry.load_plugin("/nowhere/options.so")

@@ -81,6 +81,9 @@ macro_rules! call {
 }
 pub(crate) use call;
 
+/// The fields of `dlf_options` that the library's messages name.
+const OPTION_NAMES: [&str; 7] = ["dtype", "axes", "scale", "bias", "run_on", "stream", "source_stream"];
+
 /// The library, for code that holds something that it made.
 pub(crate) fn loaded() -> &'static sys::Library {
     sys::library().expect("the library that made a handle stays open")
@@ -107,7 +110,8 @@ pub(crate) unsafe fn check(error: *mut sys::dlf_error) -> Result<()> {
             _ => ErrorKind::Internal,
         };
         let message = from_c((library.dlf_error_message)(error)).unwrap_or_default();
-        let message = message.replace("options.", "Options::").into();
+        let respell = |text: String, name| text.replace(&format!("options.{name}"), &format!("Options::{name}"));
+        let message = OPTION_NAMES.into_iter().fold(message, respell).into();
         let native_code = (library.dlf_error_native_code)(error);
         (library.dlf_error_release)(error);
         Err(Error { kind, native_code, message })

@@ -104,7 +104,12 @@ pub fn copy<'a>(dst: &Tensor, src: impl Into<View<'a>>, options: &Options<'_>) -
     let storage = View::from(&Borrowed::new(dst)?).as_raw().dl_tensor.data;
     let mut read = [&src].into_iter().chain(&options.scale).chain(&options.bias);
     // candle would wait for ever for the lock that the source holds.
-    if read.any(|view| view.count() > 0 && view.as_raw().dl_tensor.data == storage) {
+    if read.clone().any(|view| view.count() == 0) {
+        // An empty view does not say whose storage it borrows.
+        let is_empty_too = dst.elem_count() == 0 && src.count() == 0;
+        return if is_empty_too { Ok(()) } else { Err(invalid!("the source or a factor is empty, but dst is not")) };
+    }
+    if read.any(|view| view.as_raw().dl_tensor.data == storage) {
         return Err(invalid!("the source or a factor borrows the destination's storage; use candle::copy_to instead"));
     }
     let write = Write { src, options, outcome: RefCell::new(Ok(())) };

@@ -46,9 +46,9 @@ constexpr RunLengths for_cached_transposes{512, 512};
 constexpr RunLengths for_narrowing{2048, 512}, for_cached_narrowing{4096, 128};
 
 // `element_bytes` is the size of the wider of the job's two types.
-RunLengths run_lengths_for(const Job &job, const Nest &nest, int64_t element_bytes, bool non_temporal) {
+RunLengths run_lengths_for(const Job &job, const Nest &nest, int64_t element_bytes, bool from_memory) {
   if (converts_before_transposing(job.conversion, nest)) {
-    const auto [source, destination] = non_temporal ? for_narrowing : for_cached_narrowing;
+    const auto [source, destination] = from_memory ? for_narrowing : for_cached_narrowing;
     return {source, destination * element_bytes / job.conversion.to.bytes()};
   }
   // If both sides are contiguous along the first axis, all of that axis moves as one cell.
@@ -63,7 +63,7 @@ RunLengths run_lengths_for(const Job &job, const Nest &nest, int64_t element_byt
   const int64_t source_divisor = element_bytes <= 2 ? 2 : 1, destination_divisor = element_bytes == 1 ? 2 : 1;
   if (!job.is_copy() || order.size() <= next || std::abs(nest[order[next]].src) != cell || !has_fast_cells)
     return {for_slow_kernels.source / source_divisor, for_slow_kernels.destination / destination_divisor};
-  if (!non_temporal && !shares_first_axis)
+  if (!from_memory && !shares_first_axis)
     return {for_cached_transposes.source / source_divisor, for_cached_transposes.destination / destination_divisor};
   const int64_t row_bits = nest[order[next]].dst * job.conversion.to.bits;
   if (row_bits % (8 * cache_line) != 0)
@@ -105,7 +105,7 @@ void grow(Nest &tile, const Nest &nest, const SmallVector<size_t, 8> &order, int
 }
 
 // Returns the job's axes, without that of slices, with the extents of a full tile.
-Nest choose_tile(const Job &job, bool non_temporal) {
+Nest choose_tile(const Job &job, bool from_memory) {
   Nest nest = job.nest;
   nest.truncate(nest.size() - job.indexed());
   const int64_t from = unpacked_bytes(job.conversion.from.bits), to = unpacked_bytes(job.conversion.to.bits);
@@ -119,7 +119,7 @@ Nest choose_tile(const Job &job, bool non_temporal) {
     axis.extent = 1;
   }
   const int64_t dst_unit = std::max<int64_t>(cache_line / to, 8);
-  const auto [src_run, dst_run] = run_lengths_for(job, nest, element_bytes, non_temporal);
+  const auto [src_run, dst_run] = run_lengths_for(job, nest, element_bytes, from_memory);
   // First along the source, unless each row of the destination repeats one element, and so reads next to nothing.
   if (nest[0].src != 0 || nest[0].extent * to < dst_run)
     grow(tile, nest, source_order(nest), std::max(src_run / element_bytes, 2 * cache_line / from), cache_line / from);
@@ -188,7 +188,13 @@ bool converts_before_transposing(const Conversion &conversion, const Nest &nest)
   return order.size() == nest.size() && run >= min_run;
 }
 
-Tiling::Tiling(const Job &job, bool non_temporal) : job_(job), full_tile_(choose_tile(job, non_temporal)) {
+bool reads_from_memory(const Job &job, bool non_temporal) {
+  const auto [begin, end] = extent_of(job, &Axis::src);
+  return non_temporal || ((end - begin) / 8 > least_last_level && (end - begin) / 8 > caches().last_level);
+}
+
+Tiling::Tiling(const Job &job, bool non_temporal)
+    : job_(job), full_tile_(choose_tile(job, reads_from_memory(job, non_temporal))) {
   for (size_t axis = 0; axis < full_tile_.size(); axis++)
     if (full_tile_[axis].extent < job.nest[axis].extent)
       add_cut(axis, axis == 0 && non_temporal ? first_shortfall_of(job, full_tile_[0].extent) : 0);
@@ -198,7 +204,7 @@ Tiling::Tiling(const Job &job, bool non_temporal) : job_(job), full_tile_(choose
     grain_ = packed_grain();
   // From memory, visiting tiles in the source's order is up to twice as fast. In the cache, the destination's order
   // gives each thread a part of its own to write, and groups of tiles need that order too.
-  if (grain_ == 1 && non_temporal)
+  if (grain_ == 1 && reads_from_memory(job, non_temporal))
     std::ranges::sort(cuts_, {}, [&](const Cut &cut) { return std::abs(job.nest[cut.axis].src); });
 }
 

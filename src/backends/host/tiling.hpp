@@ -21,6 +21,9 @@ SmallVector<size_t, 8> source_order(const Nest &nest);
 // where they lie. It then moves the narrow elements, which is less work.
 bool converts_before_transposing(const Conversion &conversion, const Nest &nest);
 
+// Whether the source is unlikely to be in the cache: the job is too large for it, or reads a part of a tensor that is.
+bool reads_from_memory(const Job &job, bool non_temporal);
+
 // The tiles of one job, numbered from 0. An indexed job has the tiles of one slice, repeated for each slice.
 class Tiling {
 public:

@@ -193,7 +193,7 @@ TEST_CASE("a thread that cannot start only means fewer threads") {
 
 // ThreadSanitizer cannot follow threads that start after such a fork, and AddressSanitizer's allocator may stay locked.
 #if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
-TEST_CASE("a child forked while other threads share work has workers of its own") {
+TEST_CASE("a child forked while other threads share work has workers of its own", "[threads-after-fork]") {
   const std::jthread busy([](const std::stop_token &stop) {
     while (!stop.stop_requested())
       share(3, [] {});
@@ -205,7 +205,7 @@ TEST_CASE("a child forked while other threads share work has workers of its own"
             }) == 0);
 }
 
-TEST_CASE("the process can exit while workers are busy") {
+TEST_CASE("the process can exit while workers are busy", "[threads-after-fork]") {
   static_cast<void>(std::fflush(nullptr));
   CHECK(in_child([]() -> int {
           static std::latch inside(3);

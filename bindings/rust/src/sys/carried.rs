@@ -3,7 +3,7 @@
 use crate::{Error, ErrorKind, Result};
 use libloading::os::unix::{Library, RTLD_NOW};
 use std::collections::BTreeMap;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::fd::{AsRawFd, FromRawFd};
 use std::path::PathBuf;
@@ -31,7 +31,9 @@ pub(super) fn path(soname: &str) -> Result<Option<PathBuf>> {
         })?;
         files.insert(soname, file);
     }
-    Ok(Some(format!("/proc/self/fd/{}", files[soname].as_raw_fd()).into()))
+    // A debugger opens the path too, and would take "self" for itself.
+    let process = fs::canonicalize("/proc/self").unwrap_or_else(|_| "/proc/self".into());
+    Ok(Some(process.join(format!("fd/{}", files[soname].as_raw_fd()))))
 }
 
 fn in_memory(bytes: &[u8]) -> io::Result<File> {

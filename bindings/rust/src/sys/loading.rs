@@ -22,7 +22,8 @@ pub fn library() -> Result<&'static Library> {
 /// The optional library for [`ucx`](crate::ucx), opened on first use: beside `DLFERRY_LIBRARY` if that is set, else
 /// the copy that the crate carries, else by its soname.
 pub fn ucx_library() -> Result<&'static UcxLibrary> {
-    const REMEDY: &str = "install UCX and dlferry's optional libdlferry-ucx, 0.2 or a later 0.x, beside libdlferry";
+    const REMEDY: &str =
+        "libdlferry-ucx needs UCX 1.16 or later on the loader's path, and a dlferry from source must be built with UCX";
     static LIBRARY: OnceLock<UcxLibrary> = OnceLock::new();
     once(&LIBRARY, || {
         // First, so that the loader gives it our copy of libdlferry.

@@ -65,6 +65,8 @@ fn what_cannot_be_done_is_an_error_and_changes_nothing() -> Result {
     let (cpu, plain) = (&Device::Cpu, &Options::new());
     let tensor = Tensor::new(&[[1_f32, 2.], [3., 4.]], cpu)?;
     assert_invalid(candle::copy(&tensor, &Borrowed::new(&tensor.t()?)?, plain), "the destination's storage");
+    candle::copy(&tensor.narrow(0, 0, 0)?, &Borrowed::new(&tensor.narrow(0, 1, 0)?)?, plain)?;
+    assert_invalid(candle::copy(&tensor, &Borrowed::new(&tensor.narrow(0, 1, 0)?)?, plain), "empty");
     let square = View::new(&[0_f32; 4], &[2, 2])?;
     let scaled_by_itself = candle::copy(&tensor, &square, &Options::new().scale(&Borrowed::new(&tensor)?));
     assert_invalid(scaled_by_itself, "the destination's storage");
