@@ -102,14 +102,14 @@ impl<'a> From<&'a Borrowed<'_>> for View<'a> {
 pub fn copy<'a>(dst: &Tensor, src: impl Into<View<'a>>, options: &Options<'_>) -> Result<()> {
     let src = src.into();
     let storage = View::from(&Borrowed::new(dst)?).as_raw().dl_tensor.data;
-    let mut read = [&src].into_iter().chain(&options.scale).chain(&options.bias);
+    let read = || [&src].into_iter().chain(&options.scale).chain(&options.bias);
     // candle would wait for ever for the lock that the source holds.
-    if read.clone().any(|view| view.count() == 0) {
+    if read().any(|view| view.count() == 0) {
         // An empty view does not say whose storage it borrows.
         let is_empty_too = dst.elem_count() == 0 && src.count() == 0;
         return if is_empty_too { Ok(()) } else { Err(invalid!("the source or a factor is empty, but dst is not")) };
     }
-    if read.any(|view| view.as_raw().dl_tensor.data == storage) {
+    if read().any(|view| view.as_raw().dl_tensor.data == storage) {
         return Err(invalid!("the source or a factor borrows the destination's storage; use candle::copy_to instead"));
     }
     let write = Write { src, options, outcome: RefCell::new(Ok(())) };
@@ -121,7 +121,8 @@ pub fn copy<'a>(dst: &Tensor, src: impl Into<View<'a>>, options: &Options<'_>) -
 /// result, and the transfer writes straight into that.
 pub fn copy_to<'a>(src: impl Into<View<'a>>, device: &Device, options: &Options<'_>) -> Result<Tensor> {
     let src = src.into();
-    let dtype = with_types!(candle_type_of, (options.dtype.unwrap_or(src.dtype())))?;
+    let wanted = options.dtype.unwrap_or(src.dtype());
+    let dtype = with_types!(candle_type_of, wanted)?;
     if options.dtype.is_none() && dtype.is_int() && (options.scale.is_some() || options.bias.is_some()) {
         return Err(invalid!(
             "scaling {} would lose the fractions; name the result's type with Options::dtype",
