@@ -85,7 +85,9 @@ impl<'a> Borrowed<'a> {
         match &*self.storage {
             Storage::Cpu(storage) => with_types!(view_of, View, CpuStorage, storage, (self.layout)),
             #[cfg(feature = "candle-cuda")]
-            Storage::Cuda(storage) => with_types!(view_of, View, CudaStorageSlice, (&storage.slice), (self.layout)),
+            Storage::Cuda(CudaStorage { slice, .. }) => {
+                with_types!(view_of, View, CudaStorageSlice, slice, (self.layout))
+            }
             _ => Err(unreachable_device()),
         }
     }
@@ -178,6 +180,7 @@ impl InplaceOp1 for Write<'_> {
 
     #[cfg(feature = "candle-cuda")]
     fn cuda_fwd(&self, storage: &mut CudaStorage, layout: &Layout) -> candle_core::Result<()> {
-        self.run(with_types!(view_of, ViewMut, CudaStorageSlice, (&mut storage.slice), layout))
+        let slice = &mut storage.slice;
+        self.run(with_types!(view_of, ViewMut, CudaStorageSlice, slice, layout))
     }
 }
