@@ -94,9 +94,12 @@ DLF_API dlf_error *dlf_cuda_array_get_desc(dlf_cuda_array *array, dlf_cuda_array
  * - UNORM and SNORM: an integer tensor holds the stored codes, and a float tensor is scaled.
  * - Three channels fit an array of four. Reading drops alpha, and writing stores what a texture reads as 1, which for
  *   integers of 8 and 16 bits is the largest code.
- * - BC1 to BC7: uint8 [depth, block rows, block columns, 8 or 16] holds blocks, with `origin` on the block grid.
- *   Reading into a float tensor gives the decoded texels.
- * - Packed formats move their stored words. Planar and mipmapped arrays go part by part.
+ * - BC1 to BC7: uint8 [depth, block rows, block columns, 8 or 16] holds blocks, with `origin` on the block grid. Any
+ *   other tensor holds texels, which are encoded and decoded as in texture.h.
+ * - Video formats: with `options.color`, the tensor is RGB as in video.h. Without it, packed formats move their stored
+ *   words, and planar ones go part by part.
+ * - Writing a whole mipmapped array fills level 0 from the tensor, and each other level with a box filter (since 0.2).
+ *   Reading one goes part by part.
  *
  * Both are staged: they wait for their streams, cannot be captured, and have finished on return, even with `done`,
  * unless they run in the background. */

@@ -22,6 +22,7 @@ typedef struct dlf_context dlf_context;
 typedef struct dlf_event dlf_event;
 typedef struct dlf_plan dlf_plan;
 typedef struct dlf_error dlf_error;
+typedef struct dlf_color dlf_color; /* video.h */
 
 /* The version of the library that is loaded: major << 16 | minor << 8 | patch. */
 DLF_API uint32_t dlf_version(void);
@@ -119,6 +120,7 @@ DLF_API void dlf_tensor_release(dlf_tensor *tensor);
 #define DLF_ROUND 2u                 /* floats become integers by rounding to nearest even, not by truncating */
 #define DLF_SOURCE_STREAM 4u         /* `source_stream` counts, even if NULL */
 #define DLF_BACKGROUND 8u            /* any route returns at once: see "Background transfers". Since 0.2 */
+#define DLF_SCALE_UP 16u             /* `scale_out` is rounded up, so that no value saturates. Since 0.2 */
 #define DLF_STREAM_NONE ((void *)-1) /* the tensors are ready: wait for no stream */
 #define DLF_STREAM_ANY ((void *)-2)  /* for dlf_tensor_record_stream; every other call refuses it */
 
@@ -140,14 +142,43 @@ typedef struct dlf_options {
    * each CUDA tensor's context, or the default stream of a plugin's device. */
   void *stream;
   void *source_stream; /* orders the source in the same way, with DLF_SOURCE_STREAM */
-  /* result = source * scale + bias, in float32 with one rounding. Both are float32 tensors, on the host or on the GPU
-   * that runs the transfer, which broadcast against the result by NumPy's rule. */
+  /* result = source * scale + bias, in float32 with one rounding. Both are tensors of any real type, on the host or on
+   * the GPU that runs the transfer. Without `block`, they broadcast against the result by NumPy's rule. */
   const dlf_tensor *scale;
   const dlf_tensor *bias;
+
+  /* ---- The rest is since 0.2 ---- */
+
+  /* These make a copy, or every pair of a batch, an indexed one: see dlf_copy_indexed. */
+  const dlf_tensor *dst_index;
+  const dlf_tensor *src_index;
+  int32_t axis; /* the axis that indexes pick along; a negative one counts from the last */
+
+  /* Block scaling. `block` divides the quantised tensor into blocks: it has an extent for each axis of that tensor, or
+   * -1 for a whole axis. Blocks at the edges may be smaller, and lanes lengthen the last axis. Scales have one element
+   * for each block. They lie in the quantised tensor's own axes, whatever `axes` says, and share its index.
+   *
+   * With `scale_out`, the destination is the quantised tensor: each block's scale is derived from its largest
+   * magnitude and written there, and the values are divided by it, rounded to nearest even and saturated. Otherwise the
+   * source is, and `scale` and `bias` have one element for each block. docs/quantization.md gives the rules. */
+  int32_t block_count; /* the number of axes if there is a `block`, and else 0 */
+  const int64_t *block;
+  const dlf_tensor *scale_out;
+  /* A second level, as NVFP4 has: one element, by which every block's scale is multiplied. To quantise, either give it,
+   * or have it derived from the whole source and written to `tensor_scale_out`, which is float32. */
+  const dlf_tensor *tensor_scale;
+  const dlf_tensor *tensor_scale_out;
+
+  /* For a batch: NULL, or an entry for each pair, which may be NULL. An entry may set `axes`, `axis`, `block`, the five
+   * tensors of factors, DLF_SATURATE, DLF_ROUND and DLF_SCALE_UP. What it sets replaces the batch's for that pair. */
+  const struct dlf_options *const *pairs;
+
+  const dlf_color *color; /* for the calls of video.h, and for whole video arrays */
 } dlf_options;
 
-/* Copies `src` into `dst`, converting its type. The shapes must be equal once `axes` is applied; strides are free. Only
- * the destination's own elements change. If the two overlap, the result is as if the source had been read first.
+/* Copies `src` into `dst`, converting its type. The shapes must be equal once `axes` is applied; strides are free. Lanes
+ * are one more axis, or if the other tensor has no such axis, they lengthen the last one. Only the destination's own
+ * elements change. If the two overlap, the result is as if the source had been read first.
  *
  * With `done` NULL a transfer has finished on return. Otherwise `*done` tracks it, and the caller releases that event.
  * A direct transfer (between a CUDA GPU's device or managed memory and that GPU or pinned memory, without overlap) is
@@ -159,9 +190,10 @@ DLF_API dlf_error *dlf_copy(const dlf_tensor *dst, const dlf_tensor *src, const 
  * written, and two destinations that have an element's bits in common are refused. */
 DLF_API dlf_error *dlf_copy_batch(size_t count, const dlf_tensor *const *dst, const dlf_tensor *const *src,
                                   const dlf_options *options, dlf_event **done);
-/* dst[dst_index[i]] = src[src_index[i]], along the first axis. An index is int32 or int64 with one axis; NULL names
- * all of its side's slices, in order, and both sides must name equally many. `axes` must keep axis 0 in place. Tensors
- * that overlap are refused, whatever the indexes.
+/* dst[dst_index[i]] = src[src_index[i]], along `options.axis`. An index is int32 or int64 with one axis; NULL names
+ * all of its side's slices, in order, and both sides must name equally many. `axes` must keep the indexed axis in place.
+ * The two may be one pool, or overlap otherwise: the result is as if the source had been read first. That is direct
+ * only if the indexes are labelled cpu, and no slice is both read and written.
  *
  * Indexes labelled cpu are checked during the call, and where they repeat a destination, the last entry wins. Others
  * are read when the work runs. There, -1 is padding, which skips its pair. Any other entry that is out of range skips
