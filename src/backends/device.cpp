@@ -1,6 +1,7 @@
 #include "backends/device.hpp"
 
 #include "core/error.hpp"
+#include "plan/transform.hpp"
 
 #include <chrono>
 #include <thread>
@@ -21,6 +22,12 @@ bool Fence::poll(int64_t timeout_ns, FunctionRef<bool()> passed) {
   }
   return true;
 }
+
+void Queue::transform(std::span<const Transform> /*transforms*/) {
+  fail(Code::internal, "this device runs no transform");
+}
+
+void Queue::transform_chunk(const Transform &chunk) { transform({&chunk, 1}); }
 
 Detached Device::detach(Job & /*job*/, Side /*side*/) const {
   fail(Code::internal, "{} has no memory that is not addressable", info_.name);

@@ -13,6 +13,9 @@
 
 namespace dlf {
 
+struct Operand;
+struct Transform;
+
 // The size of the buffers between two hops, which devices keep for reuse. In a prototype on an H100, downloads halved
 // in speed at 1 MiB.
 inline constexpr int64_t slot_bytes = 4 << 20;
@@ -83,6 +86,9 @@ public:
   // The same for one chunk of a pipeline, whose other chunks have the other threads. With `bypass_cache`, nobody will
   // read the destination while it is still in the processor's cache.
   virtual void run_chunk(std::span<const Job> jobs, bool /*bypass_cache*/) { run(jobs); }
+  // The same two for transforms, all of whose operands the device reaches.
+  virtual void transform(std::span<const Transform> transforms);
+  virtual void transform_chunk(const Transform &chunk);
   // Fills a slot with a 32-bit word, for a device that asks for that in `detach`.
   virtual void fill(const Place & /*slot*/, uint32_t /*word*/, int64_t /*bytes*/) {}
   // A cleared flag, if the device reads indexes.
@@ -163,6 +169,8 @@ public:
   virtual bool may_map(const Job & /*job*/, Side /*side*/) const { return false; }
   // Whether the job's two different handles may name the same memory, as a buffer and its sub-buffer do.
   virtual bool may_alias(const Job & /*job*/) { return false; }
+  // Whether it can run the transform with this operand where it lies.
+  virtual bool reaches(const Transform & /*transform*/, const Operand & /*operand*/) const { return false; }
   // How it would run a hop, for a person: "tiles kernel".
   virtual std::string describe(const Job &job) const = 0;
 
