@@ -5,6 +5,7 @@
 environments=${XDG_CACHE_HOME:-$HOME/.cache}/dlferry
 environment=$environments/env
 languages=$environments/languages
+peer_wheels=$environments/peers/wheels
 # Where the plugins' runtimes are, once enter_runtimes has installed them.
 runtimes=
 
@@ -69,12 +70,17 @@ need_environment() {
     { echo "This needs micromamba (https://mamba.readthedocs.io), mamba or conda." >&2 && exit 1; }
 }
 
-# The benchmark's peers that the tools' environment lacks. OpenCV is its makers' wheel, which is a tenth of conda-forge's.
+# The peers of the benchmark and the tests that the tools' environment lacks. OpenCV is its makers' wheel, which is a
+# tenth of conda-forge's. Wheels go in Python's user folder, since Meson gives each test a PYTHONPATH of its own.
 enter_peers() {
-  local opencv=$environments/peers/opencv
+  local folder wheels=('opencv-python-headless==5.1.*' torchao==0.18.0 ispc-texcomp==1.0.1 texture2ddecoder==1.0.6)
   make_environment "$environments/peers" scripts/environments/peers.yml || return 0
-  [[ -d $opencv ]] || python3 -m pip install --quiet --no-deps --target "$opencv" 'opencv-python-headless==5.1.*' >&2
-  export DLFERRY_ONEDNN=$environments/peers/lib/libdnnl.so.3 PYTHONPATH=$opencv${PYTHONPATH:+:$PYTHONPATH}
+  export DLFERRY_ONEDNN=$environments/peers/lib/libdnnl.so.3 PYTHONUSERBASE=$peer_wheels
+  folder=$(python3 -c 'import site; print(site.getusersitepackages())')
+  cmp -s - "$folder/installed.txt" <<<"${wheels[*]}" && return
+  rm -rf "$peer_wheels"
+  python3 -m pip install --quiet --no-deps --no-compile --target "$folder" "${wheels[@]}" >&2
+  echo "${wheels[*]}" >"$folder/installed.txt"
 }
 
 # $1 is the command of ./dev that the tools are for.
@@ -99,5 +105,6 @@ enter_environment() {
   export PKG_CONFIG_PATH=$environment/lib/pkgconfig:$environment/share/pkgconfig
   # Paths below the checkout are hashed as relative ones, so that every checkout shares one compiler cache.
   export CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1
+  [[ $1 != run ]] || export PYTHONUSERBASE=$peer_wheels
   [[ $1 != test && $1 != compare ]] || enter_peers
 }

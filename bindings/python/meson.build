@@ -27,10 +27,11 @@ nanobind_runtime = static_library('nanobind', nanobind_dir / 'src/nb_combined.cp
                                   gnu_symbol_visibility: 'hidden', pic: true, override_options: ['warning_level=0'])
 
 python_sources = files('src/array.cpp', 'src/array_format.cpp', 'src/borrow.cpp', 'src/call.cpp', 'src/context.cpp',
-                       'src/earlier_transfers.cpp', 'src/event.cpp', 'src/exit.cpp', 'src/export.cpp',
-                       'src/interfaces.cpp', 'src/library_streams.cpp', 'src/module.cpp', 'src/names.cpp',
-                       'src/numbers.cpp', 'src/operands.cpp', 'src/pickling.cpp', 'src/plan.cpp', 'src/plugin.cpp',
-                       'src/producer.cpp', 'src/request.cpp', 'src/stream.cpp', 'src/tensor.cpp', 'src/transfer.cpp',
+                       'src/conversion.cpp', 'src/earlier_transfers.cpp', 'src/event.cpp', 'src/exit.cpp',
+                       'src/export.cpp', 'src/interfaces.cpp', 'src/library_streams.cpp', 'src/module.cpp',
+                       'src/names.cpp', 'src/numbers.cpp', 'src/operands.cpp', 'src/pickling.cpp', 'src/plan.cpp',
+                       'src/plugin.cpp', 'src/producer.cpp', 'src/quantize.cpp', 'src/request.cpp', 'src/stream.cpp',
+                       'src/tensor.cpp', 'src/texture.cpp', 'src/transfer.cpp', 'src/video.cpp', 'src/views.cpp',
                        'src/ucx.cpp', 'src/ucx_library.cpp')
 # The folder to put on PYTHONPATH to import the package from the build tree.
 python_package_dir = meson.current_build_dir()

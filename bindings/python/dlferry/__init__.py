@@ -20,9 +20,12 @@ from ._native import (
     Plugin,
     Stream,
     Tensor,
+    compress,
+    compress_into,
     copy,
     copy_batch,
     copy_indexed,
+    decompress_into,
     dtype_from_cudnn,
     dtype_to_cudnn,
     empty,
@@ -30,8 +33,11 @@ from ._native import (
     load_plugin,
     plugins,
     prepare,
+    quantize,
+    rgb_to_yuv,
     to,
     to_array,
+    yuv_to_rgb,
 )
 from ._native import __version__ as __version__
 
@@ -53,9 +59,12 @@ __all__ = [
     "TimedOutError",
     "UnavailableError",
     "UnsupportedError",
+    "compress",
+    "compress_into",
     "copy",
     "copy_batch",
     "copy_indexed",
+    "decompress_into",
     "dtype_from_cudnn",
     "dtype_to_cudnn",
     "empty",
@@ -63,8 +72,11 @@ __all__ = [
     "load_plugin",
     "plugins",
     "prepare",
+    "quantize",
+    "rgb_to_yuv",
     "to",
     "to_array",
+    "yuv_to_rgb",
 ]
 
 # Reprs, tracebacks and pickles then name a class where users find it.

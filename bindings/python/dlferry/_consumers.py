@@ -1,6 +1,7 @@
 """How a Tensor enters the functions of other libraries that do not ask for DLPack, such as each one's `asarray`."""
 
 import re
+import sys
 from types import SimpleNamespace
 from typing import Any
 
@@ -25,7 +26,25 @@ def typestr_of(tensor: Tensor) -> str | None:
 
 def interface_of(tensor: Tensor, typestr: str) -> dict[str, Any]:
     read_only = tensor._lend()
-    return {"version": 3, "shape": tensor.shape, "typestr": typestr, "data": (tensor.address, read_only)}
+    strides = None if is_dense(tensor) else tuple(stride * int(typestr[2:]) for stride in tensor.strides)
+    data = (tensor.address, read_only)
+    return {"version": 3, "shape": tensor.shape, "strides": strides, "typestr": typestr, "data": data}
+
+
+def is_dense(tensor: Tensor) -> bool:
+    elements = 1
+    for extent, stride in zip(reversed(tensor.shape), reversed(tensor.strides), strict=True):
+        if extent != 1 and stride != elements:
+            return 0 in tensor.shape
+        elements *= extent
+    return True
+
+
+def check_takes_negative_strides() -> None:
+    """PyTorch ends the process when it is given one, and DLPack does not say who asks, so this looks at the caller."""
+    caller = sys._getframe().f_back
+    if caller and caller.f_globals.get("__name__") == "torch.utils.dlpack":
+        raise BufferError("PyTorch takes no negative strides; pass dlferry.to(tensor, tensor.device), which is dense")
 
 
 def numpy_dtype_of(tensor: Tensor) -> Any:
@@ -77,4 +96,4 @@ def cuda_array_interface(tensor: Tensor) -> dict[str, Any]:
     if memory_of(tensor) not in ("cuda", "cuda_managed") or not typestr:
         raise AttributeError(f"{tensor.dtype} on {tensor.device} has no __cuda_array_interface__; use from_dlpack")
     # Not every consumer reads the stream, so the last write has been waited for.
-    return interface_of(tensor, typestr) | {"strides": None, "stream": None}
+    return interface_of(tensor, typestr) | {"stream": None}

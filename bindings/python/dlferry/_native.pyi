@@ -1,10 +1,12 @@
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from os import PathLike
+from types import EllipsisType
 from typing import (
     Any,
     Literal,
     Protocol,
     Self,
+    SupportsComplex,
     SupportsFloat,
     SupportsIndex,
     TypeAlias,
@@ -51,6 +53,8 @@ class _CuPyStream(Protocol):
 
 _Stream: TypeAlias = SupportsIndex | _StreamProtocol | _TorchStream | _CuPyStream
 _Numbers: TypeAlias = SupportsFloat | Sequence[_Numbers]
+_Source: TypeAlias = _TensorLike | SupportsFloat | SupportsComplex | complex
+_Key: TypeAlias = SupportsIndex | slice | EllipsisType | None
 _Index: TypeAlias = _TensorLike | Sequence[SupportsIndex]
 
 _Format: TypeAlias = ArrayFormat | str | SupportsIndex
@@ -60,19 +64,49 @@ class _Conversion(TypedDict, total=False):
     axes: Iterable[SupportsIndex] | None
     saturate: bool
     round: bool
-    run_on: _Device | None
 
 class _Factors(TypedDict, total=False):
     scale: _TensorLike | _Numbers | None
     bias: _TensorLike | _Numbers | None
 
+class _Blocks(TypedDict, total=False):
+    block: Iterable[SupportsIndex | None] | None
+    scale_rounding: Literal["floor", "up"]
+
+class _BlockScales(_Blocks, total=False):
+    scale_out: _TensorLike | None
+    tensor_scale: _TensorLike | _Numbers | None
+    tensor_scale_out: _TensorLike | None
+
+class _Axis(TypedDict, total=False):
+    axis: SupportsIndex
+
+class _SourceIndex(_Axis, total=False):
+    src_index: _Index | None
+
+class _Indexes(_SourceIndex, total=False):
+    dst_index: _Index | None
+
+class _RunOn(TypedDict, total=False):
+    run_on: _Device | None
+
 class _Streams(TypedDict, total=False):
     stream: _Stream | None
     source_stream: _Stream | None
 
-class _Unscaled(_Conversion, _Streams): ...
-class _Planned(_Conversion, _Factors): ...
-class _Options(_Conversion, _Factors, _Streams): ...
+class _Color(TypedDict, total=False):
+    color: Literal["bt601", "bt709", "bt2020"] | None
+    range: Literal["limited", "full"]
+    chroma: Literal["bilinear", "nearest"]
+    siting: Literal["left", "center", "top_left"]
+    bits: SupportsIndex | None
+
+class _Unscaled(_Conversion, _RunOn, _Streams): ...
+class _Pair(_Conversion, _Factors, _BlockScales, _Axis): ...
+class _Planned(_Pair, _Indexes, _RunOn): ...
+class _Options(_Planned, _Streams): ...
+class _Quantizing(_Unscaled, _Blocks, _SourceIndex): ...
+class _Colored(_Unscaled, _Factors, _Color): ...
 
 @final
 class Context:
@@ -148,6 +182,22 @@ class Tensor:
     def dtype(self) -> str: ...
     @property
     def device(self) -> str: ...
+    @property
+    def ndim(self) -> int: ...
+    @property
+    def strides(self) -> tuple[int, ...]: ...
+    @property
+    def nbytes(self) -> int: ...
+    @property
+    def T(self) -> Tensor: ...
+    def __len__(self) -> int: ...
+    def __bool__(self) -> bool: ...
+    def __iter__(self) -> Iterator[Tensor]: ...
+    def __getitem__(self, key: _Key | tuple[_Key, ...], /) -> Tensor: ...
+    def __setitem__(self, key: _Key | tuple[_Key, ...], value: _Source, /) -> None: ...
+    def reshape(self, *shape: SupportsIndex | Iterable[SupportsIndex]) -> Tensor: ...
+    def transpose(self, *axes: SupportsIndex | Iterable[SupportsIndex] | None) -> Tensor: ...
+    def view(self, dtype: _DType) -> Tensor: ...
     @property
     def address(self) -> int: ...
     @property
@@ -241,7 +291,7 @@ class Array:
         origin: Iterable[SupportsIndex] = (),
         *,
         background: Literal[True],
-        **options: Unpack[_Unscaled],
+        **options: Unpack[_Colored],
     ) -> Event: ...
     @overload
     def write(
@@ -250,7 +300,7 @@ class Array:
         origin: Iterable[SupportsIndex] = (),
         *,
         background: bool = False,
-        **options: Unpack[_Unscaled],
+        **options: Unpack[_Colored],
     ) -> Event | None: ...
     @overload
     def read(
@@ -259,7 +309,7 @@ class Array:
         origin: Iterable[SupportsIndex] = (),
         *,
         background: Literal[True],
-        **options: Unpack[_Unscaled],
+        **options: Unpack[_Colored],
     ) -> Event: ...
     @overload
     def read(
@@ -268,7 +318,7 @@ class Array:
         origin: Iterable[SupportsIndex] = (),
         *,
         background: Literal[False] = False,
-        **options: Unpack[_Unscaled],
+        **options: Unpack[_Colored],
     ) -> _T: ...
     def texture(
         self,
@@ -289,11 +339,12 @@ def to_array(
     device: _Device = "cuda",
     *,
     format: _Format | None = None,
+    levels: SupportsIndex = 0,
     normalized: bool = False,
     layered: bool = False,
     cubemap: bool = False,
     surface: bool = False,
-    **options: Unpack[_Unscaled],
+    **options: Unpack[_Colored],
 ) -> Array: ...
 def empty(shape: SupportsIndex | Iterable[SupportsIndex], dtype: _DType, device: _Device = "cpu") -> Tensor: ...
 def to(
@@ -309,7 +360,7 @@ def to(
 @overload
 def copy(
     dst: _TensorLike,
-    src: _TensorLike,
+    src: _Source,
     *,
     non_blocking: Literal[True],
     background: bool = False,
@@ -318,7 +369,7 @@ def copy(
 @overload
 def copy(
     dst: _TensorLike,
-    src: _TensorLike,
+    src: _Source,
     *,
     non_blocking: bool = False,
     background: Literal[True],
@@ -327,7 +378,7 @@ def copy(
 @overload
 def copy(
     dst: _TensorLike,
-    src: _TensorLike,
+    src: _Source,
     *,
     non_blocking: bool = False,
     background: bool = False,
@@ -336,8 +387,9 @@ def copy(
 @overload
 def copy_batch(
     dsts: Iterable[_TensorLike],
-    srcs: Iterable[_TensorLike],
+    srcs: Iterable[_Source],
     *,
+    pairs: Iterable[_Pair | None] | None = None,
     non_blocking: Literal[True],
     background: bool = False,
     **options: Unpack[_Options],
@@ -345,8 +397,9 @@ def copy_batch(
 @overload
 def copy_batch(
     dsts: Iterable[_TensorLike],
-    srcs: Iterable[_TensorLike],
+    srcs: Iterable[_Source],
     *,
+    pairs: Iterable[_Pair | None] | None = None,
     non_blocking: bool = False,
     background: Literal[True],
     **options: Unpack[_Options],
@@ -354,8 +407,9 @@ def copy_batch(
 @overload
 def copy_batch(
     dsts: Iterable[_TensorLike],
-    srcs: Iterable[_TensorLike],
+    srcs: Iterable[_Source],
     *,
+    pairs: Iterable[_Pair | None] | None = None,
     non_blocking: bool = False,
     background: bool = False,
     **options: Unpack[_Options],
@@ -363,10 +417,8 @@ def copy_batch(
 @overload
 def copy_indexed(
     dst: _TensorLike,
-    src: _TensorLike,
+    src: _Source,
     *,
-    dst_index: _Index | None = None,
-    src_index: _Index | None = None,
     non_blocking: Literal[True],
     background: bool = False,
     **options: Unpack[_Options],
@@ -374,10 +426,8 @@ def copy_indexed(
 @overload
 def copy_indexed(
     dst: _TensorLike,
-    src: _TensorLike,
+    src: _Source,
     *,
-    dst_index: _Index | None = None,
-    src_index: _Index | None = None,
     non_blocking: bool = False,
     background: Literal[True],
     **options: Unpack[_Options],
@@ -385,26 +435,94 @@ def copy_indexed(
 @overload
 def copy_indexed(
     dst: _TensorLike,
-    src: _TensorLike,
+    src: _Source,
     *,
-    dst_index: _Index | None = None,
-    src_index: _Index | None = None,
     non_blocking: bool = False,
     background: bool = False,
     **options: Unpack[_Options],
 ) -> Event | None: ...
+@overload
+def prepare(dst: _TensorLike, src: _Source, **options: Unpack[_Planned]) -> Plan: ...
 @overload
 def prepare(
-    dst: _TensorLike,
-    src: _TensorLike,
+    dst: Sequence[_TensorLike],
+    src: Sequence[_Source],
     *,
-    dst_index: _Index | None = None,
-    src_index: _Index | None = None,
+    pairs: Iterable[_Pair | None] | None = None,
     **options: Unpack[_Planned],
 ) -> Plan: ...
+def explain(dst: _TensorLike, src: _Source, **options: Unpack[_Options]) -> str: ...
 @overload
-def prepare(dst: Sequence[_TensorLike], src: Sequence[_TensorLike], **options: Unpack[_Planned]) -> Plan: ...
-def explain(dst: _TensorLike, src: _TensorLike, **options: Unpack[_Options]) -> str: ...
+def quantize(
+    x: _TensorLike,
+    device: _Device,
+    *,
+    dtype: _DType,
+    scale_dtype: _DType = "float32",
+    tensor_scale: Literal[True],
+    non_blocking: bool = False,
+    background: bool = False,
+    **options: Unpack[_Quantizing],
+) -> tuple[Tensor, Tensor, Tensor]: ...
+@overload
+def quantize(
+    x: _TensorLike,
+    device: _Device,
+    *,
+    dtype: _DType,
+    scale_dtype: _DType = "float32",
+    tensor_scale: _TensorLike | _Numbers | None = None,
+    non_blocking: bool = False,
+    background: bool = False,
+    **options: Unpack[_Quantizing],
+) -> tuple[Tensor, Tensor]: ...
+def yuv_to_rgb(
+    dst: _TensorLike,
+    y: _TensorLike,
+    u: _TensorLike,
+    v: _TensorLike,
+    *,
+    non_blocking: bool = False,
+    background: bool = False,
+    **options: Unpack[_Colored],
+) -> Event | None: ...
+def rgb_to_yuv(
+    y: _TensorLike,
+    u: _TensorLike,
+    v: _TensorLike,
+    src: _TensorLike,
+    *,
+    non_blocking: bool = False,
+    background: bool = False,
+    **options: Unpack[_Colored],
+) -> Event | None: ...
+def compress(
+    texels: _TensorLike,
+    format: _Format,
+    device: _Device | None = None,
+    *,
+    non_blocking: bool = False,
+    background: bool = False,
+    **options: Unpack[_Unscaled],
+) -> Tensor: ...
+def compress_into(
+    blocks: _TensorLike,
+    texels: _TensorLike,
+    format: _Format,
+    *,
+    non_blocking: bool = False,
+    background: bool = False,
+    **options: Unpack[_Unscaled],
+) -> Event | None: ...
+def decompress_into(
+    texels: _TensorLike,
+    blocks: _TensorLike,
+    format: _Format,
+    *,
+    non_blocking: bool = False,
+    background: bool = False,
+    **options: Unpack[_Unscaled],
+) -> Event | None: ...
 def load_plugin(path: str | bytes | PathLike[str] | PathLike[bytes]) -> Plugin: ...
 def plugins() -> list[Plugin]: ...
 def dtype_from_cudnn(cudnn_type: int) -> str: ...

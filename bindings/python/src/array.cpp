@@ -2,13 +2,12 @@
 
 #include "array_format.hpp"
 #include "request.hpp"
+#include "video.hpp"
 
 #include <nanobind/stl/shared_ptr.h>
 
 #include <algorithm>
 #include <array>
-#include <ranges>
-#include <span>
 
 namespace dlf::python {
 namespace {
@@ -132,10 +131,12 @@ nb::object write(nb::handle_t<Array> object, nb::handle src, nb::handle origin, 
   const auto &self = nb::cast<const Array &>(object);
   ArrayRef array = self.retain();
   std::array<uint64_t, 3> corner = origin_of(origin);
+  const std::optional<dlf_color> color = take_color(keywords);
   Request request(keywords, mode_of(false, background));
   request.hold(object);
   const dlf_tensor *from = request.source(src, "src");
-  const dlf_options &options = request.options(from->dl_tensor.ndim);
+  dlf_options &options = request.options(from->dl_tensor.ndim);
+  options.color = color ? &*color : nullptr;
   check(without_gil([&] { return dlf_cuda_array_write(array.get(), corner.data(), from, &options, request.done()); }));
   nb::object event = request.finish();
   self.follow(event);
@@ -147,10 +148,12 @@ nb::object read(nb::handle_t<Array> object, nb::handle dst, nb::handle origin, b
   const auto &self = nb::cast<const Array &>(object);
   ArrayRef array = self.retain();
   std::array<uint64_t, 3> corner = origin_of(origin);
+  const std::optional<dlf_color> color = take_color(keywords);
   Request request(keywords, mode_of(false, background));
   request.hold(object);
   const dlf_tensor *to = request.destination(dst, "dst");
-  const dlf_options &options = request.options(to->dl_tensor.ndim);
+  dlf_options &options = request.options(to->dl_tensor.ndim);
+  options.color = color ? &*color : nullptr;
   request.check(
       without_gil([&] { return dlf_cuda_array_read(to, array.get(), corner.data(), &options, request.done()); }));
   nb::object event = request.finish();
@@ -160,13 +163,9 @@ nb::object read(nb::handle_t<Array> object, nb::handle dst, nb::handle origin, b
 
 // [depth, height, width, channels], with 0 for an axis that is absent. The number of axes says which is which.
 std::array<uint64_t, 4> extents_of(const DLTensor &view, const dlf_options &options, bool has_layers) {
-  std::vector<int64_t> shape(view.shape, view.shape + view.ndim);
+  std::vector<int64_t> shape = shape_after_axes(view, options);
   if (std::ranges::any_of(shape, [](int64_t extent) { return extent <= 0; }))
     invalid("x is empty, and an array cannot be");
-  // Axes that are no permutation are left for the write to refuse.
-  std::span axes(options.axes, options.axis_count);
-  if (axes.size() == shape.size() && std::ranges::is_permutation(axes, std::views::iota(0, view.ndim)))
-    std::ranges::transform(axes, shape.begin(), [&](int32_t axis) { return view.shape[axis]; });
   if (view.dtype.lanes > 1 || shape.size() < (has_layers ? 4U : 3U))
     shape.push_back(view.dtype.lanes);
   if (shape.size() < 2 || shape.size() > 4)
@@ -178,13 +177,15 @@ std::array<uint64_t, 4> extents_of(const DLTensor &view, const dlf_options &opti
   return extents;
 }
 
-Array to_array(nb::handle x, nb::handle device, nb::handle format, bool normalized, bool layered, bool cubemap,
-               bool surface, const nb::kwargs &keywords) {
+Array to_array(nb::handle x, nb::handle device, nb::handle format, nb::handle levels, bool normalized, bool layered,
+               bool cubemap, bool surface, const nb::kwargs &keywords) {
   if (normalized && !format.is_none())
     invalid("normalized chooses a format, and so does format; give one of them");
+  const std::optional<dlf_color> color = take_color(keywords);
   Request request(keywords);
   const dlf_tensor *from = request.source(x, "x");
-  const dlf_options &options = request.options(from->dl_tensor.ndim);
+  dlf_options &options = request.options(from->dl_tensor.ndim);
+  options.color = color ? &*color : nullptr;
   auto [depth, height, width, values] = extents_of(from->dl_tensor, options, layered || cubemap);
   if (uint8_t code = from->dl_tensor.dtype.code; normalized && code != kDLInt && code != kDLUInt)
     invalid("normalized takes the 8-bit or 16-bit integer codes in x; to scale floats into codes, name their format, "
@@ -192,28 +193,21 @@ Array to_array(nb::handle x, nb::handle device, nb::handle format, bool normaliz
   auto channels = static_cast<uint32_t>(std::min<uint64_t>(values, UINT32_MAX));
   ArrayFormat chosen =
       format.is_none() ? ArrayFormat::storing(from->dl_tensor.dtype, channels, normalized) : ArrayFormat::of(format);
-  uint32_t edge = chosen.info.block_edge, own_channels = channels == 3 ? 4 : channels;
+  const DLDataType dtype = from->dl_tensor.dtype;
+  const bool holds_blocks = dtype.code == kDLUInt && dtype.bits == 8 && values == chosen.info.values;
+  uint32_t edge = holds_blocks ? chosen.info.block_edge : 1, own_channels = channels == 3 ? 4 : channels;
   Array array = create(device, {sizeof(dlf_cuda_array_desc), chosen.number, width * edge, height * edge, depth,
-                                chosen.info.channels ? 0 : own_channels, flags_of(layered, cubemap, surface)});
+                                chosen.info.channels ? 0 : own_channels, flags_of(layered, cubemap, surface),
+                                count_of(levels, "levels")});
   ArrayRef made = array.retain();
   check(without_gil([&] { return dlf_cuda_array_write(made.get(), nullptr, from, &options, nullptr); }));
   return array;
 }
 
-uint32_t mode_named(nb::handle mode, std::span<const char *const> names, const char *argument) {
-  nb::list known;
-  for (const char *name : names) {
-    if (mode.equal(nb::str(name)))
-      return known.size();
-    known.append(name);
-  }
-  invalid("{} is {!r:.80}; it must be one of {}", argument, mode, known);
-}
-
 uint64_t texture(const Array &self, nb::handle filter, nb::handle address, bool normalized_coordinates,
                  bool read_as_integer, nb::handle flags) {
   ArrayRef array = self.retain();
-  dlf_cuda_texture_desc desc{sizeof(desc), count_of(flags, "flags"), mode_named(filter, filter_modes, "filter")};
+  dlf_cuda_texture_desc desc{sizeof(desc), count_of(flags, "flags"), choice_of(filter, "filter", filter_modes)};
   desc.cu_flags |=
       (normalized_coordinates ? normalized_coordinates_flag : 0) | (read_as_integer ? read_as_integer_flag : 0);
   nb::list modes = address.is_none()                  ? nb::list()
@@ -223,7 +217,7 @@ uint64_t texture(const Array &self, nb::handle filter, nb::handle address, bool 
     invalid("address has {} modes; it has one for each of x, y and z", modes.size());
   const bool is_normalized = (desc.cu_flags & normalized_coordinates_flag) != 0 || self.desc.levels > 0;
   for (size_t i = 0; i < modes.size(); ++i) {
-    desc.address_modes[i] = mode_named(modes[i], address_modes, "address");
+    desc.address_modes[i] = choice_of(modes[i], "address", address_modes);
     // The GPU would clamp instead, and the library cannot tell this mode, which is 0, from none.
     if (desc.address_modes[i] == 0 && !is_normalized)
       invalid("address is 'wrap', which needs normalized_coordinates=True");
@@ -267,11 +261,14 @@ void bind_array(nb::module_ &module) {
            "array.")
       .def("write", write, "src"_a.none(), "origin"_a = nb::tuple(), nb::kw_only(), "background"_a = false, "options"_a,
            "Copies a tensor [depth, height, width, channels], without the axes that the array lacks, into the box at "
-           "`origin`, which is (x, y, z). It takes the options of copy() but scale and bias, and has finished on "
-           "return. With `background` it returns an Event, which the array's other methods wait for.")
+           "`origin`, which is (x, y, z). Texels are encoded for a compressed format, and fill every level of a whole "
+           "mipmapped array. It takes the options of copy(), and has finished on return. With `color` and the other "
+           "options "
+           "of rgb_to_yuv(), a video array takes RGB; only then do scale and bias apply. With `background` it returns "
+           "an Event, which the array's other methods wait for.")
       .def("read", read, "dst"_a.none(), "origin"_a = nb::tuple(), nb::kw_only(), "background"_a = false, "options"_a,
            "Copies the box at `origin` into `dst`, and returns `dst`, or with `background` an Event. A float tensor "
-           "gets scaled or decoded texels.")
+           "gets scaled or decoded texels. With `color`, a video array is read as RGB, as by yuv_to_rgb().")
       .def("texture", texture, nb::kw_only(), "filter"_a = "point", "address"_a = nb::none(),
            "normalized_coordinates"_a = false, "read_as_integer"_a = false, "flags"_a = 0,
            "A CUtexObject, which lives as long as the array. `address` is one mode, or one for each of x, y and z; by "
@@ -285,12 +282,14 @@ void bind_array(nb::module_ &module) {
         return nb::str("<dlferry.Array: {} {}>").format(ArrayFormat(self.desc.format).info.name, stored_shape(self));
       });
 
-  module.def("to_array", to_array, "x"_a.none(), "device"_a = "cuda", nb::kw_only(), "format"_a = nb::none(),
-             "normalized"_a = false, "layered"_a = false, "cubemap"_a = false, "surface"_a = false, "options"_a,
-             "A new Array that holds `x`, with the options of Array.write().\n\n"
-             "After `axes`, `x` is [width], [height, width], [height, width, channels] or [depth, height, width, "
-             "channels]; with `layered` or `cubemap`, three axes are [depth, height, width]. Without `format` the "
-             "array stores the type of `x`, as UNORM or SNORM codes if `normalized`.");
+  module.def(
+      "to_array", to_array, "x"_a.none(), "device"_a = "cuda", nb::kw_only(), "format"_a = nb::none(), "levels"_a = 0,
+      "normalized"_a = false, "layered"_a = false, "cubemap"_a = false, "surface"_a = false, "options"_a,
+      "A new Array that holds `x`, with the options of Array.write().\n\n"
+      "After `axes`, `x` is [width], [height, width], [height, width, channels] or [depth, height, width, "
+      "channels]; with `layered` or `cubemap`, three axes are [depth, height, width]. Without `format` the "
+      "array stores the type of `x`, as UNORM or SNORM codes if `normalized`. A compressed format takes texels or its "
+      "own blocks. `levels` makes that many mipmap levels, and fills them with a box filter.");
 }
 
 } // namespace dlf::python

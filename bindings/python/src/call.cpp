@@ -1,5 +1,6 @@
 #include "call.hpp"
 
+#include <array>
 #include <cstring>
 #include <memory>
 
@@ -39,6 +40,29 @@ bool is_boolean(nb::handle value) {
   return kind.is_none() ? nb::str(dtype).attr("endswith")("bool").is(Py_True) : kind.equal(nb::str("b"));
 }
 
+// The library's names for what are keywords here. One that starts another comes after it.
+constexpr auto respellings = std::to_array<std::pair<const char *, const char *>>({
+    {"options.color.matrix", "color"},
+    {"options.color.", ""},
+    {"options.color", "color"},
+    {"options.dtype", "dtype"},
+    {"options.axes", "axes"},
+    {"options.axis", "axis"},
+    {"options.scale", "scale"},
+    {"options.bias", "bias"},
+    {"options.block", "block"},
+    {"options.tensor_scale", "tensor_scale"},
+    {"options.dst_index", "dst_index"},
+    {"options.src_index", "src_index"},
+    {"options.pairs", "pairs"},
+    {"options.run_on", "run_on"},
+    {"options.stream", "stream"},
+    {"options.source_stream", "source_stream"},
+    {"DLF_SCALE_UP", "scale_rounding='up'"},
+    {"DLF_SATURATE", "saturate"},
+    {"DLF_ROUND", "round"},
+});
+
 } // namespace
 
 void fail(int32_t code, const nb::str &message, int32_t native_code) {
@@ -52,10 +76,9 @@ void check(dlf_error *error) {
   if (!error)
     return;
   std::unique_ptr<dlf_error, decltype(&dlf_error_release)> owner(error, dlf_error_release);
-  // The library says "options.run_on" for what is the keyword run_on here.
   nb::str message(dlf_error_message(error));
-  for (const std::string name : {"dtype", "axes", "scale", "bias", "run_on", "stream", "source_stream"})
-    message = nb::str(message.attr("replace")(("options." + name).c_str(), name.c_str()));
+  for (const auto &[in_c, in_python] : respellings)
+    message = nb::str(message.attr("replace")(in_c, in_python));
   fail(dlf_error_code(error), message, dlf_error_native_code(error));
 }
 
@@ -112,6 +135,16 @@ std::vector<int64_t> integers_of(nb::handle values, const char *name, int64_t lo
   for (nb::handle value : in_order(values, name, "a sequence of integers"))
     integers.push_back(integer_of(value, item_name.c_str(), lowest, highest));
   return integers;
+}
+
+uint32_t choice_of(nb::handle value, const char *name, std::span<const char *const> choices) {
+  nb::list known;
+  for (const char *choice : choices) {
+    if (nb::isinstance<nb::str>(value) && value.equal(nb::str(choice)))
+      return known.size();
+    known.append(choice);
+  }
+  invalid("{} is {!r:.80}; it must be one of {}", name, value, known);
 }
 
 } // namespace dlf::python

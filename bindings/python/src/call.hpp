@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -56,5 +57,7 @@ int64_t integer_of(nb::handle value, const char *name, int64_t lowest = INT64_MI
 nb::handle in_order(nb::handle values, const char *name, const char *expected);
 std::vector<int64_t> integers_of(nb::handle values, const char *name, int64_t lowest = INT64_MIN,
                                  int64_t highest = INT64_MAX);
+// The position of a str among `choices`.
+uint32_t choice_of(nb::handle value, const char *name, std::span<const char *const> choices);
 
 } // namespace dlf::python

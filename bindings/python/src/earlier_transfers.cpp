@@ -48,7 +48,10 @@ void follow_earlier_transfers(const Operands &operands, Streams given, const Str
       EventRef &last = operand.shared->root().written;
       if (last && is_written && last->has_reported_failure())
         last = nullptr;
-      if (last && !(last == followed && view.device.device_type == followed_label && operand.role == followed_role)) {
+      const bool is_followed =
+          last == followed && view.device.device_type == followed_label && operand.role == followed_role;
+      // A view need not follow a write to another part of its root.
+      if (last && !is_followed && !(operand.shared->base && last->writes_elsewhere(bytes_of(view)))) {
         std::tie(followed, followed_label, followed_role) = std::tuple(last, view.device.device_type, operand.role);
         // A call that will wait for that write anyway may as well hear of its failure.
         if (blocks && !named && followed->stream().is_legacy())

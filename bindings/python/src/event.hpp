@@ -47,6 +47,8 @@ public:
   bool conflicts_with(ByteRange bytes, bool is_write) {
     return running_ && (operands_->writes(bytes) || (is_write && is_background_ && operands_->reads(bytes)));
   }
+  // Whether it is running, and leaves these bytes alone.
+  bool writes_elsewhere(ByteRange bytes) { return running_ && !operands_->writes(bytes); }
   bool is_background() const { return is_background_; }
   bool has_reported_failure() const { return has_reported_failure_; }
   // The one whose later work follows it.

@@ -2,6 +2,8 @@
 #include "context.hpp"
 #include "tensor.hpp"
 
+#include <algorithm>
+
 namespace dlf::python {
 namespace {
 
@@ -114,6 +116,9 @@ nb::object export_capsule(const Tensor &tensor, nb::handle stream, nb::handle ma
     dlf_options options{.struct_size = sizeof(options), .stream = consumer.value_or(Stream{}).handle()};
     memory = clone_to(memory->tensor.get(), context.get(), options);
   } else {
+    if (const DLTensor &view = memory->view();
+        std::any_of(view.strides, view.strides + view.ndim, [](int64_t stride) { return stride < 0; }))
+      nb::module_::import_("dlferry._consumers").attr("check_takes_negative_strides")();
     tensor.settle(consumer);
   }
   lend_to_any_stream(*memory);

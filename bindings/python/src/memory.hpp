@@ -7,7 +7,13 @@
 namespace dlf::python {
 
 struct ReleaseTensor {
-  void operator()(dlf_tensor *tensor) const { dlf_tensor_release(tensor); }
+  // A view is a changed copy of its root's struct, whose deleter is not the view's to run.
+  bool is_owner = true;
+
+  void operator()(dlf_tensor *tensor) const {
+    if (is_owner)
+      dlf_tensor_release(tensor);
+  }
 };
 using TensorPtr = std::unique_ptr<dlf_tensor, ReleaseTensor>;
 
@@ -15,7 +21,7 @@ class Event;
 
 // The last owner may be a consumer's deleter, so this is destroyed on any thread, with or without the GIL.
 struct Memory {
-  // Whatever must outlive the tensor: the streams given to record_stream, or the numbers of a list.
+  // Whatever must outlive the tensor: the streams given to record_stream, the numbers of a list, or a view's struct.
   std::vector<std::shared_ptr<void>> kept;
   // Set if `tensor` is only another view of this one, which is then no view itself.
   std::shared_ptr<Memory> base;
@@ -40,7 +46,7 @@ inline MemoryRef share(TensorPtr tensor, const MemoryRef &base = nullptr) {
 
 // Whether dropping this share frees memory of a device, which may wait for that device's work.
 inline bool release_may_wait(const MemoryRef &memory) {
-  return memory.use_count() == 1 && memory->root().view().device.device_type != kDLCPU;
+  return memory.use_count() == 1 && memory->base.use_count() <= 1 && memory->root().view().device.device_type != kDLCPU;
 }
 
 // A tensor that owns nothing.

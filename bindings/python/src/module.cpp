@@ -5,10 +5,13 @@
 #include "names.hpp"
 #include "plan.hpp"
 #include "plugin.hpp"
+#include "quantize.hpp"
 #include "stream.hpp"
 #include "tensor.hpp"
+#include "texture.hpp"
 #include "transfer.hpp"
 #include "ucx.hpp"
+#include "video.hpp"
 
 NB_MODULE(_native, module) {
   using namespace dlf::python;
@@ -24,9 +27,12 @@ NB_MODULE(_native, module) {
   bind_event(module);
   bind_tensor(module);
   bind_transfers(module);
+  bind_quantize(module);
   bind_plan(module);
   bind_stream(module);
   bind_array_format(module);
   bind_array(module);
+  bind_texture(module);
+  bind_video(module);
   bind_ucx(module);
 }

@@ -1,15 +1,20 @@
 #include "numbers.hpp"
 
+#include <complex>
+
 namespace dlf::python {
 namespace {
 
-template <class T> MemoryRef host_tensor(std::vector<T> values, std::vector<int64_t> shape, DLDataTypeCode code) {
+template <class T>
+MemoryRef host_tensor(std::vector<T> values, std::vector<int64_t> shape, DLDataTypeCode code,
+                      int64_t *strides = nullptr) {
   auto kept = std::make_shared<std::vector<T>>(std::move(values));
   MemoryRef memory = share(alias({.data = kept->data(),
                                   .device = {kDLCPU, 0},
                                   .ndim = static_cast<int32_t>(shape.size()),
                                   .dtype = {static_cast<uint8_t>(code), 8 * sizeof(T), 1},
-                                  .shape = shape.data()},
+                                  .shape = shape.data(),
+                                  .strides = strides},
                                  0));
   memory->kept.push_back(std::move(kept));
   return memory;
@@ -26,6 +31,11 @@ bool has_device_interface(nb::handle object) {
 }
 
 } // namespace
+
+bool is_number(nb::handle object) {
+  // The first test spares nearly every tensor the others.
+  return PySequence_Check(object.ptr()) == 0 && PyNumber_Check(object.ptr()) != 0 && !has_device_interface(object);
+}
 
 bool is_factor_tensor(nb::handle object) {
   if (nb::isinstance<nb::float_>(object) || nb::isinstance<nb::int_>(object) || is_nested(object))
@@ -59,7 +69,7 @@ MemoryRef floats_of(nb::handle numbers, const char *name) {
   std::vector<float> values;
   for (const nb::object &number : level) {
     if (PyNumber_Check(number.ptr()) == 0)
-      wrong_type(name, "a float32 tensor, a number, or evenly nested lists of numbers", number);
+      wrong_type(name, "a tensor, a number, or evenly nested lists of numbers", number);
     values.push_back(static_cast<float>(PyFloat_AsDouble(checked(PyNumber_Float(number.ptr())).ptr())));
   }
   return host_tensor(std::move(values), std::move(shape), kDLFloat);
@@ -69,6 +79,24 @@ MemoryRef indexes_of(nb::handle integers, const char *name) {
   std::vector<int64_t> values = integers_of(integers, name);
   std::vector<int64_t> shape{static_cast<int64_t>(values.size())};
   return host_tensor(std::move(values), std::move(shape), kDLInt);
+}
+
+MemoryRef repeated(nb::handle number, std::vector<int64_t> shape) {
+  std::vector<int64_t> strides(shape.size());
+  const auto tensor_of = [&](auto value, DLDataTypeCode code) {
+    return host_tensor(std::vector<decltype(value)>(1, value), std::move(shape), code, strides.data());
+  };
+  const nb::object plain = nb::hasattr(number, "item") ? number.attr("item")() : nb::borrow(number);
+  if (PyComplex_Check(plain.ptr()))
+    return tensor_of(std::complex(PyComplex_RealAsDouble(plain.ptr()), PyComplex_ImagAsDouble(plain.ptr())),
+                     kDLComplex);
+  if (!PyLong_Check(plain.ptr()))
+    return tensor_of(PyFloat_AsDouble(checked(PyNumber_Float(plain.ptr())).ptr()), kDLFloat);
+  if (int64_t value = 0; nb::try_cast(plain, value))
+    return tensor_of(value, kDLInt);
+  if (uint64_t value = 0; nb::try_cast(plain, value))
+    return tensor_of(value, kDLUInt);
+  invalid("the source is an integer of more than 64 bits; give it as a float");
 }
 
 } // namespace dlf::python

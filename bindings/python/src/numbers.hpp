@@ -1,9 +1,11 @@
-// Factors and indexes, which may be plain numbers as well as tensors.
+// Factors, indexes and sources, which may be plain numbers as well as tensors.
 #pragma once
 #include "memory.hpp"
 
 namespace dlf::python {
 
+// One of Python's or NumPy's, and no tensor without axes.
+bool is_number(nb::handle object);
 bool is_factor_tensor(nb::handle object);
 bool is_index_tensor(nb::handle object);
 
@@ -11,5 +13,7 @@ bool is_index_tensor(nb::handle object);
 MemoryRef floats_of(nb::handle numbers, const char *name);
 // An int64 tensor on the host, from a sequence.
 MemoryRef indexes_of(nb::handle integers, const char *name);
+// A tensor on the host whose every element is `number`, in a type that holds it exactly. Its strides are 0.
+MemoryRef repeated(nb::handle number, std::vector<int64_t> shape);
 
 } // namespace dlf::python

@@ -13,14 +13,6 @@ namespace {
 constexpr int format_version = 1;
 static_assert(std::endian::native == std::endian::little);
 
-// The library must have checked the shape.
-size_t byte_count(const DLTensor &view) {
-  size_t count = view.dtype.lanes;
-  for (int64_t extent : std::span(view.shape, view.ndim))
-    count *= extent;
-  return count / 8 * view.dtype.bits + (count % 8 * view.dtype.bits + 7) / 8;
-}
-
 TensorPtr on_host(const void *data, DLDataType dtype, std::span<int64_t> shape) {
   return alias({const_cast<void *>(data), {kDLCPU, 0}, static_cast<int32_t>(shape.size()), dtype, shape.data()}, 0);
 }
@@ -30,7 +22,7 @@ nb::object package() { return nb::module_::import_("dlferry._native"); }
 nb::tuple reduce(nb::handle_t<Tensor> self) {
   const auto &tensor = nb::cast<const Tensor &>(self);
   const DLTensor &view = tensor.memory->view();
-  const size_t size = byte_count(view);
+  const size_t size = byte_count(view, 0);
   nb::object data = checked(PyBytes_FromStringAndSize(nullptr, static_cast<Py_ssize_t>(size)));
   if (size > 0) {
     char *bytes = PyBytes_AsString(data.ptr());
@@ -51,7 +43,7 @@ void restore(Tensor *self, const nb::tuple &state) {
   const auto data = nb::borrow<nb::bytes>(state[4]);
   std::vector<int64_t> shape = integers_of(state[2], "the pickled shape");
   const TensorPtr stored = on_host(data.data(), dtype_of(state[1]), shape);
-  if (const size_t size = byte_count(stored->dl_tensor); size != data.size())
+  if (const size_t size = byte_count(stored->dl_tensor, 0); size != data.size())
     invalid("the pickled tensor is damaged: it has {} bytes, but its shape and type need {}", data.size(), size);
   const ContextRef context = context_of(state[3]);
   std::construct_at(self, clone_to(stored.get(), context.get(), {.struct_size = sizeof(dlf_options)}));

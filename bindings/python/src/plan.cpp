@@ -26,30 +26,24 @@ struct Plan {
 
 bool is_batch(nb::handle tensors) { return nb::isinstance<nb::list>(tensors) || nb::isinstance<nb::tuple>(tensors); }
 
-Plan prepare(nb::handle dst, nb::handle src, nb::handle dst_index, nb::handle src_index, const nb::kwargs &keywords) {
+Plan prepare(nb::handle dst, nb::handle src, nb::handle pairs, const nb::kwargs &keywords) {
   Request request(keywords, Mode::prepare);
-  const bool is_indexed = !dst_index.is_none() || !src_index.is_none();
   if (is_batch(dst) != is_batch(src))
     nb::raise_type_error("for a batch, dst and src must both be lists of tensors");
-  if (is_batch(dst) && is_indexed)
-    invalid("a batch takes no dst_index or src_index");
+  if (!is_batch(dst) && !pairs.is_none())
+    nb::raise_type_error("pairs is for a batch, whose dst and src are lists of tensors");
 
   dlf_plan *plan = nullptr;
   if (is_batch(dst)) {
-    const Batch batch(request, dst, src);
+    const Batch batch(request, dst, src, pairs);
     const dlf_options &options = request.describe(batch.ndim());
     check(without_gil(
         [&] { return dlf_plan_copy_batch(batch.to.size(), batch.to.data(), batch.from.data(), &options, &plan); }));
   } else {
     const dlf_tensor *to = request.destination(dst, "dst");
-    const dlf_tensor *from = request.source(src, "src");
-    const dlf_tensor *to_index = request.index(dst_index, "dst_index");
-    const dlf_tensor *from_index = request.index(src_index, "src_index");
+    const dlf_tensor *from = request.source_for(to, src, "src");
     const dlf_options &options = request.describe(from->dl_tensor.ndim);
-    check(without_gil([&] {
-      return is_indexed ? dlf_plan_copy_indexed(to, to_index, from, from_index, &options, &plan)
-                        : dlf_plan_copy(to, from, &options, &plan);
-    }));
+    check(without_gil([&] { return dlf_plan_copy(to, from, &options, &plan); }));
   }
   return {plan, request.prepared()};
 }
@@ -83,10 +77,10 @@ void bind_plan(nb::module_ &module) {
            "It takes `stream` and `source_stream` as copy() does.")
       .def("explain", explain, "Describes the route. The wording may change.");
 
-  module.def("prepare", prepare, "dst"_a.none(), "src"_a.none(), nb::kw_only(), "dst_index"_a = nb::none(),
-             "src_index"_a = nb::none(), "options"_a,
+  module.def("prepare", prepare, "dst"_a.none(), "src"_a.none(), nb::kw_only(), "pairs"_a = nb::none(), "options"_a,
              "Checks and plans a copy once, to run it many times. It moves nothing.\n\n"
-             "Two lists of tensors make a batch, and an index makes an indexed copy. It takes the options of copy(), "
+             "Two lists of tensors make a batch, which may have `pairs`, and an index makes an indexed copy. It takes "
+             "the options of copy(), "
              "except those that belong to a run: the streams, non_blocking and background.");
 }
 

@@ -3,6 +3,7 @@
 #include "borrow.hpp"
 #include "numbers.hpp"
 
+#include <dlferry/cuda.h>
 #include <nanobind/stl/shared_ptr.h>
 
 #include <algorithm>
@@ -30,21 +31,14 @@ std::optional<Stream> Request::stream_argument(nb::handle stream, const char *na
 
 void Request::read(const nb::kwargs &keywords) {
   for (auto [keyword, value] : keywords) {
-    std::string name = text_of(keyword, "a keyword");
-    bool given = !value.is_none();
-    if (name == "axes") {
-      if (given) {
-        std::vector<int64_t> axes = integers_of(value, "axes", INT32_MIN, INT32_MAX);
-        axes_.emplace(axes.begin(), axes.end());
-      }
-    } else if (name == "scale") {
-      scale_ = value;
-    } else if (name == "bias") {
-      bias_ = value;
-    } else if (name == "saturate") {
-      options_.flags |= nb::bool_(value) ? DLF_SATURATE : 0;
-    } else if (name == "round") {
-      options_.flags |= nb::bool_(value) ? DLF_ROUND : 0;
+    const std::string name = text_of(keyword, "a keyword");
+    if (conversion_.read(name, value))
+      continue;
+    const bool given = !value.is_none();
+    if (name == "dst_index") {
+      dst_index_ = given ? value : nb::handle();
+    } else if (name == "src_index") {
+      src_index_ = given ? value : nb::handle();
     } else if (name == "run_on") {
       run_on_ = given ? context_of(value) : nullptr;
     } else if (name == "stream") {
@@ -52,12 +46,32 @@ void Request::read(const nb::kwargs &keywords) {
     } else if (name == "source_stream") {
       given_.source_stream = stream_argument(value, "source_stream");
     } else {
-      nb::raise_type_error("unexpected keyword argument %s; the options are axes, scale, bias, saturate, round, "
-                           "run_on, stream and source_stream",
-                           nb::repr(keyword).c_str());
+      nb::raise_type_error("unexpected keyword argument %s; the options are %s, dst_index, src_index, run_on, stream "
+                           "and source_stream",
+                           nb::repr(keyword).c_str(), Conversion::keywords);
     }
   }
   options_.run_on = run_on_.get();
+}
+
+void Request::read_pairs(nb::handle pairs) {
+  if (pairs.is_none())
+    return;
+  // The library lets a pair neither clear a flag of its batch nor return to axis 0, so the pairs alone carry these.
+  const Conversion inherited{.flags = std::exchange(conversion_.flags, 0), .axis = std::exchange(conversion_.axis, 0)};
+  pairs_.emplace();
+  for (nb::handle keywords : in_order(pairs, "pairs", "a sequence with a dict or None for each pair")) {
+    const Name name{"pairs", std::ssize(*pairs_)};
+    Conversion &conversion = pairs_->emplace_back(inherited).conversion;
+    if (keywords.is_none())
+      continue;
+    if (!nb::isinstance<nb::dict>(keywords))
+      wrong_type(name.text().c_str(), "a dict of options, or None", keywords);
+    for (auto [keyword, value] : nb::borrow<nb::dict>(keywords))
+      if (!nb::isinstance<nb::str>(keyword) || !conversion.read(text_of(keyword, "a keyword"), value))
+        nb::raise_type_error("%s has the key %s; a pair's own options are %s", name.text().c_str(),
+                             nb::repr(keyword).c_str(), Conversion::keywords);
+  }
 }
 
 bool Request::involve(nb::handle object, const ProducerRef &producer, const dlf_tensor *tensor, Role role) {
@@ -169,8 +183,10 @@ const dlf_tensor *Request::destination(nb::handle object, const char *name, ptrd
 
 const dlf_tensor *Request::source(nb::handle object, const char *name, ptrdiff_t item) {
   const dlf_tensor *tensor = take(object, Role::source, {name, item});
+  if (Pair *pair = pair_at(item))
+    pair->ndim = tensor->dl_tensor.ndim;
   // To the library, no axes means no change.
-  if (axes_ && axes_->empty() && tensor->dl_tensor.ndim != 0)
+  if (conversion_.axes && conversion_.axes->empty() && tensor->dl_tensor.ndim != 0)
     invalid("axes is empty, but {} has {} axes", Name{name, item}.str(), tensor->dl_tensor.ndim);
   if (given_.stream)
     given_.stream->offer_to(tensor->dl_tensor.device.device_type);
@@ -180,38 +196,65 @@ const dlf_tensor *Request::source(nb::handle object, const char *name, ptrdiff_t
   return tensor;
 }
 
-const dlf_tensor *Request::index(nb::handle object, const char *name) {
-  if (object.is_none())
-    return nullptr;
-  if (is_index_tensor(object))
-    return take(object, Role::input, {name});
-  return operands_.all.emplace_back(Role::input, indexes_of(object, name)).tensor();
+const dlf_tensor *Request::source_for(const dlf_tensor *dst, nb::handle object, const char *name, ptrdiff_t item) {
+  if (!is_number(object))
+    return source(object, name, item);
+  take_indexes();
+  Pair *pair = pair_at(item);
+  if (options_.src_index || conversion_.axes || (pair && pair->conversion.axes))
+    invalid("{} is a number, which has no axes for {}", Name{name, item}.str(),
+            options_.src_index ? "src_index to pick along" : "axes to permute");
+  std::vector<int64_t> shape = shape_after_axes(dst->dl_tensor, {});
+  pick_slices(shape, options_.dst_index, (pair ? pair->conversion : conversion_).axis);
+  if (dst->dl_tensor.dtype.lanes > 1)
+    shape.push_back(dst->dl_tensor.dtype.lanes);
+  if (pair)
+    pair->ndim = static_cast<int32_t>(shape.size());
+  return operands_.all.emplace_back(Role::source, repeated(object, std::move(shape))).tensor();
 }
 
-const dlf_tensor *Request::factor(nb::handle object, const char *name) {
-  if (object.is_none())
-    return nullptr;
-  if (is_factor_tensor(object))
-    return take(object, Role::input, {name});
-  return operands_.all.emplace_back(Role::input, floats_of(object, name)).tensor();
+void Request::take_indexes() {
+  const auto take_index = [&](nb::handle object, const char *name) {
+    return is_index_tensor(object) ? take(object, Role::input, {name})
+                                   : operands_.all.emplace_back(Role::input, indexes_of(object, name)).tensor();
+  };
+  if (dst_index_.is_valid())
+    options_.dst_index = take_index(std::exchange(dst_index_, {}), "dst_index");
+  if (src_index_.is_valid())
+    options_.src_index = take_index(std::exchange(src_index_, {}), "src_index");
+}
+
+void Request::take_conversion(Conversion &conversion, int32_t ndim, dlf_options &options, ptrdiff_t pair) {
+  for (size_t i = 0; i < factors.size(); ++i) {
+    const nb::handle object = conversion.given_factors[i];
+    if (!object.is_valid())
+      continue;
+    const auto &[keyword, field, is_written] = factors[i];
+    const std::string name = pair < 0 ? keyword : Name{"pairs", pair}.text() + '.' + keyword;
+    if (is_written || is_factor_tensor(object))
+      options.*field = take(object, is_written ? Role::destination : Role::input, {name.c_str()});
+    else
+      options.*field = operands_.all.emplace_back(Role::input, floats_of(object, name.c_str())).tensor();
+  }
+  conversion.fill(options, ndim);
 }
 
 int32_t Request::axis_count() const {
-  if (axes_ && axes_->empty())
+  const auto &axes = conversion_.axes;
+  if (axes && axes->empty())
     invalid("axes is empty; leave it out for a tensor that has no axes");
-  return axes_ ? static_cast<int32_t>(axes_->size()) : 0;
+  return axes ? static_cast<int32_t>(axes->size()) : 0;
 }
 
 dlf_options &Request::describe(int32_t ndim) {
-  options_.scale = factor(scale_, "scale");
-  options_.bias = factor(bias_, "bias");
-  if (axes_ && axes_->empty() && ndim != 0)
-    invalid("axes is empty, but the source has {} axes", ndim);
-  if (axes_ && !axes_->empty()) {
-    for (int32_t &axis : *axes_)
-      axis += axis < 0 && axis >= -ndim ? ndim : 0;
-    options_.axis_count = static_cast<int32_t>(axes_->size());
-    options_.axes = axes_->data();
+  take_indexes();
+  take_conversion(conversion_, ndim, options_);
+  if (pairs_) {
+    for (Pair &pair : *pairs_) {
+      take_conversion(pair.conversion, pair.ndim, pair.options, std::ssize(pair_options_));
+      pair_options_.push_back(&pair.options);
+    }
+    options_.pairs = pair_options_.data();
   }
   if (library_streams_.empty() || mode_ == Mode::prepare)
     chosen_.streams = given_;
@@ -245,6 +288,20 @@ MemoryRef Request::share_source() {
     }
   }
   return source.shared;
+}
+
+MemoryRef Request::allocate(dlf_context *context, DLDataType dtype, std::span<const int64_t> shape) {
+  dlf_tensor *tensor = nullptr;
+  python::check(without_gil([&] {
+    int32_t partition = DLF_CUDA_PARTITION_NONE;
+    if (!options_.run_on)
+      dlf_error_release(dlf_cuda_context_get_sms(context, nullptr, &partition)); // it fails for other devices
+    if (partition != DLF_CUDA_PARTITION_NONE)
+      options_.run_on = context;
+    return dlf_tensor_alloc_on_stream(context, &dtype, static_cast<int32_t>(shape.size()), shape.data(),
+                                      options_.stream, &tensor);
+  }));
+  return operands_.all.emplace_back(Role::destination, share(TensorPtr(tensor))).shared;
 }
 
 void Request::hold(nb::handle object) {
@@ -293,6 +350,12 @@ nb::object Request::finish() {
     for (const LibraryStreams::Followed &other : chosen_.others)
       event->precede(other.stream);
   return nb::cast(event);
+}
+
+void pick_slices(std::vector<int64_t> &shape, const dlf_tensor *index, int32_t axis) {
+  const int64_t picked = axis < 0 ? axis + std::ssize(shape) : axis;
+  if (index && index->dl_tensor.ndim == 1 && picked >= 0 && picked < std::ssize(shape))
+    shape[picked] = index->dl_tensor.shape[0];
 }
 
 } // namespace dlf::python

@@ -2,6 +2,7 @@
 
 #include "context.hpp"
 #include "pickling.hpp"
+#include "views.hpp"
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/shared_ptr.h>
@@ -46,6 +47,17 @@ bool lend(const Tensor &self) {
   return (self.memory->tensor->flags & DLPACK_FLAG_BITMASK_READ_ONLY) != 0;
 }
 
+EventRef last_write(const Tensor &self) {
+  const EventRef &last = self.memory->root().written;
+  const ByteRange bytes = bytes_of(self.memory->view());
+  if (!last || last->conflicts_with(bytes, false))
+    return last;
+  // That one has ended, or is of another part of the memory.
+  const std::vector<EventRef> running =
+      Event::running([&](Event &other) { return other.conflicts_with(bytes, false); });
+  return running.empty() ? last : running.back();
+}
+
 nb::object consumers() { return nb::module_::import_("dlferry._consumers"); }
 
 } // namespace
@@ -61,9 +73,9 @@ Tensor::~Tensor() {
 void Tensor::settle(std::optional<Stream> stream) const {
   // A copy of the pointer, since another thread may write the tensor meanwhile.
   const EventRef last = memory->root().written;
-  if (last)
-    last->precede(stream);
   const ByteRange bytes = bytes_of(memory->view());
+  if (last && !last->writes_elsewhere(bytes))
+    last->precede(stream);
   for (const EventRef &event : Event::running([&](Event &other) {
          return &other != last.get() && !(stream && other.precedes(*stream)) && other.conflicts_with(bytes, false);
        }))
@@ -80,6 +92,24 @@ nb::tuple shape_of(const Tensor &self) {
   for (int64_t extent : std::span(self.memory->view().shape, self.memory->view().ndim))
     shape.append(extent);
   return nb::tuple(shape);
+}
+
+int64_t element_count(const DLTensor &view) {
+  // Unsigned, since the other extents of an empty tensor may be of any size.
+  uint64_t count = 1;
+  for (int64_t extent : std::span(view.shape, view.ndim))
+    count *= static_cast<uint64_t>(extent);
+  return static_cast<int64_t>(count);
+}
+
+int64_t element_bits(DLDataType dtype, uint64_t flags) {
+  const bool is_padded = dtype.bits < 8 && (flags & DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED) != 0;
+  return int64_t{is_padded ? 8 : dtype.bits} * dtype.lanes;
+}
+
+int64_t byte_count(const DLTensor &view, uint64_t flags) {
+  const int64_t count = element_count(view), bits = element_bits(view.dtype, flags);
+  return count / 8 * bits + (count % 8 * bits + 7) / 8;
 }
 
 MemoryRef move_to(const MemoryRef &source, dlf_context *to, const dlf_options &options) {
@@ -101,16 +131,16 @@ MemoryRef clone_to(const dlf_tensor *source, dlf_context *to, const dlf_options 
 
 void bind_tensor(nb::module_ &module) {
   nb::class_<Tensor> tensor(module, "Tensor", nb::is_final(), nb::is_weak_referenceable(),
-                            "A dense row-major tensor. Any library's from_dlpack takes it without a copy.");
+                            "A tensor, or a view of one. Any library's from_dlpack takes it without a copy.");
   bind_pickling(tensor);
+  bind_views(tensor);
   tensor.def_prop_ro("shape", shape_of)
       .def_prop_ro("dtype", [](const Tensor &self) { return name_of(self.memory->view().dtype); })
       .def_prop_ro("device", [](const Tensor &self) { return name_of(self.memory->view().device); })
       .def_prop_ro(
           "address", [](const Tensor &self) { return self.memory->address(); }, "Where the first element lies.")
-      .def_prop_ro(
-          "event", [](const Tensor &self) { return self.memory->root().written; },
-          "The Event of the last non-blocking or background transfer into this tensor, or None.")
+      .def_prop_ro("event", last_write,
+                   "The Event of the last non-blocking or background transfer into this tensor's memory, or None.")
       .def("record_stream", record_stream, "stream"_a,
            "Lets the tensor be dropped while work on `stream` still uses its address. from_dlpack needs no such call.")
       .def("__dlpack__", export_capsule, nb::kw_only(), "stream"_a = nb::none(), "max_version"_a = nb::none(),

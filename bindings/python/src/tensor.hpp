@@ -1,4 +1,4 @@
-// dlferry.Tensor: a dense row-major tensor, whose use is to be handed to another library.
+// dlferry.Tensor: a tensor or a view of one, which any library can take. Its strides are never NULL.
 #pragma once
 #include "event.hpp"
 #include "memory.hpp"
@@ -19,6 +19,10 @@ struct Tensor {
 // NULL for any other object.
 Tensor *as_tensor(nb::handle object);
 nb::tuple shape_of(const Tensor &self);
+// These three take a tensor that the library has checked, and its DLPack flags.
+int64_t element_count(const DLTensor &view);
+int64_t element_bits(DLDataType dtype, uint64_t flags);
+int64_t byte_count(const DLTensor &view, uint64_t flags);
 
 // Both have finished on return, unless `done` is given. The first shares `source` where it needs no change.
 MemoryRef move_to(const MemoryRef &source, dlf_context *to, const dlf_options &options);

@@ -70,7 +70,7 @@ def test_cudnn_numbers_go_both_ways():
         ({"axes": 1}, TypeError, "axes must be a sequence"),
         ({"axes": {1, 0}}, TypeError, "axes must be a sequence of integers, not set"),
         ({"scale": [1, 2]}, InvalidArgumentError, "scale"),
-        ({"scale": np.ones(3)}, InvalidArgumentError, "float32"),
+        ({"scale": np.ones(3, complex)}, dlferry.Error, "scale.*complex"),
         ({"bias": [[1], [1, 2]]}, InvalidArgumentError, "bias is ragged"),
         ({"bias": [1, [2]]}, TypeError, "bias must be"),
         ({"bias": "1"}, TypeError, "bias must be"),

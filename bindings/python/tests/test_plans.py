@@ -106,7 +106,7 @@ X = np.ones(3)
     [
         (lambda: dlferry.prepare(np.ones(4), X), InvalidArgumentError, "shape"),
         (lambda: dlferry.prepare([X], X), TypeError, "both be lists"),
-        (lambda: dlferry.prepare([X], [X], src_index=[0]), InvalidArgumentError, "takes no dst_index"),
+        (lambda: dlferry.prepare(X, X, pairs=[None]), TypeError, "pairs is for a batch"),
         (lambda: dlferry.prepare(X, X, stream=-1), TypeError, r"give it to run\(\)"),
         (lambda: dlferry.prepare(X, X, background=True), TypeError, "'background'"),
         (lambda: dlferry.prepare(X, X).run(saturate=False), TypeError, "'saturate'"),

@@ -49,6 +49,15 @@ def test_a_loaded_plugin_takes_tensors_of_any_layout_and_type():
     assert np.from_dlpack(flat, device="cpu").tolist() == expected.tolist()
 
 
+def test_a_view_keeps_a_plugins_handle_and_its_owner(mock):
+    # Both label their buffers alike.
+    for context in mock("first-npu"), mock("second-npu"):
+        tensor, expected = dlferry.to(VALUES, context), VALUES.copy()
+        tensor[1:][::-2, 2:] = expected[1:][::-2, 2:] = -1
+        assert values_of(tensor.T[1:]) == expected.T[1:].tolist()
+        assert values_of(tensor[2].view("int16")) == expected[2].view(np.int16).tolist()
+
+
 def test_a_file_that_does_not_load_says_why(tmp_path):
     odd = tmp_path / os.fsdecode(b"caf\xe9.so")
     odd.write_text("x" * 100)
