@@ -1,7 +1,6 @@
 #include "call.hpp"
 
 #include <array>
-#include <cstring>
 #include <memory>
 
 namespace dlf::python {
@@ -101,14 +100,19 @@ void release_reference(void *object) noexcept {
   nb::handle(static_cast<PyObject *>(object)).dec_ref();
 }
 
-std::string text_of(nb::handle text, const char *name) {
+std::string_view characters_of(nb::handle text) {
   Py_ssize_t size = 0;
   const char *bytes = PyUnicode_AsUTF8AndSize(text.ptr(), &size);
   if (!bytes)
     throw nb::python_error();
-  if (std::strlen(bytes) != static_cast<size_t>(size))
+  return {bytes, static_cast<size_t>(size)};
+}
+
+std::string text_of(nb::handle text, const char *name) {
+  const std::string_view characters = characters_of(text);
+  if (characters.find('\0') != std::string_view::npos)
     invalid("{} holds a NUL character: {!r:.80}", name, text);
-  return bytes;
+  return std::string(characters);
 }
 
 int64_t integer_of(nb::handle value, const char *name, int64_t lowest, int64_t highest) {

@@ -49,6 +49,8 @@ PyObject *intern(const char *text);
 void release_reference(void *object) noexcept;
 // A reference that is dropped in that way.
 inline std::shared_ptr<void> keep(nb::handle object) { return {object.inc_ref().ptr(), release_reference}; }
+// The UTF-8 of a str, which lives as long as that does.
+std::string_view characters_of(nb::handle text);
 // A str as a C string, which therefore must hold no NUL.
 std::string text_of(nb::handle text, const char *name);
 // Anything with __index__, from `lowest` to `highest`.

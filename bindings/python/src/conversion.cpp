@@ -49,7 +49,7 @@ bool Conversion::read(std::string_view keyword, nb::handle value) {
     if (factor->field == &dlf_options::tensor_scale && PyBool_Check(value.ptr()))
       invalid("tensor_scale is {}, which only quantize() takes; to have it derived here, give tensor_scale_out", value);
     if (is_given)
-      given_factors.at(factor - factors.begin()) = nb::borrow(value);
+      given_factors.at(factor - factors.begin()) = value;
   }
   return true;
 }

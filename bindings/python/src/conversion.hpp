@@ -3,6 +3,7 @@
 #pragma once
 #include "call.hpp"
 
+#include <algorithm>
 #include <array>
 #include <optional>
 #include <string_view>
@@ -25,17 +26,20 @@ struct Conversion {
   static constexpr const char *keywords =
       "axes, axis, saturate, round, scale, bias, block, scale_out, scale_rounding, tensor_scale, tensor_scale_out";
 
-  // Says whether the keyword is one of those. None changes nothing.
+  // Says whether the keyword is one of those. None changes nothing. `value` must outlive this object.
   bool read(std::string_view keyword, nb::handle value);
   // Sets every field but the factors, for a source with `ndim` axes, from which negative axes count back. `options`
   // then points into this object.
   void fill(dlf_options &options, int32_t ndim);
+  bool has_factors() const {
+    return std::ranges::any_of(given_factors, [](nb::handle factor) { return factor.is_valid(); });
+  }
 
   uint32_t flags = 0;
   int32_t axis = 0;
   std::optional<std::vector<int32_t>> axes;
   std::optional<std::vector<int64_t>> block;
-  std::array<nb::object, factors.size()> given_factors; // invalid where there is none
+  std::array<nb::handle, factors.size()> given_factors; // invalid where there is none
 };
 
 // The shape of `source` once `options.axes` is applied. Axes that are no permutation are left for the library to

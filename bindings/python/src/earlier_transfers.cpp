@@ -1,5 +1,6 @@
 #include "earlier_transfers.hpp"
 
+#include <algorithm>
 #include <tuple>
 
 namespace dlf::python {
@@ -22,6 +23,9 @@ void follow(Event &earlier, DLDeviceType label, Stream given) {
 // by its addresses, since any library may have a view of that memory.
 void follow_earlier_transfers(const Operands &operands, Streams given, const Streams &chosen, DLDevice device,
                               bool blocks) {
+  const auto was_written = [](const Operand &operand) { return operand.shared && operand.shared->root().written; };
+  if (!Event::any_in_flight() && std::ranges::none_of(operands.all, was_written))
+    return;
   const Stream first = chosen.stream.value_or(Stream{}), second = chosen.source_stream.value_or(Stream{});
   const Stream fallback = first.is_legacy() && !given.source_stream && second.is_side_stream() ? second : first;
   const std::vector<EventRef> unordered = Event::running([&](const Event &event) {
@@ -35,7 +39,7 @@ void follow_earlier_transfers(const Operands &operands, Streams given, const Str
   DLDeviceType followed_label{};
   Role followed_role{};
   for (const Operand &operand : operands.all) {
-    if (unordered.empty() && !(operand.shared && operand.shared->root().written))
+    if (unordered.empty() && !was_written(operand))
       continue;
     const std::optional<Stream> &named = given.of(operand.role);
     if (named && named->is_none())

@@ -24,6 +24,7 @@ public:
   static void track(const EventRef &event);
   // Frees the operands of transfers that have ended, giving up after `patience` that have not.
   static void collect(size_t patience = 2);
+  static bool any_in_flight() { return !in_flight().empty(); }
   // Those whose work may be running, and which `chosen` picks. That function must not call Python.
   template <class Predicate> static std::vector<EventRef> running(const Predicate &chosen) {
     std::vector<EventRef> found;

@@ -92,7 +92,7 @@ ContextRef open_for_export(DLDevice label) {
 
 } // namespace
 
-void lend_to_any_stream(Memory &memory) { check(dlf_tensor_record_stream(memory.root().tensor.get(), DLF_STREAM_ANY)); }
+void lend_to_any_stream(Memory &memory) { check(dlf_tensor_record_stream(memory.root().tensor, DLF_STREAM_ANY)); }
 
 nb::object export_capsule(const Tensor &tensor, nb::handle stream, nb::handle max_version, nb::handle dl_device,
                           std::optional<bool> copy) {
@@ -114,7 +114,7 @@ nb::object export_capsule(const Tensor &tensor, nb::handle stream, nb::handle ma
     ContextRef context = open_for_export(label);
     tensor.settle(std::nullopt);
     dlf_options options{.struct_size = sizeof(options), .stream = consumer.value_or(Stream{}).handle()};
-    memory = clone_to(memory->tensor.get(), context.get(), options);
+    memory = clone_to(memory->tensor, context.get(), options);
   } else {
     if (const DLTensor &view = memory->view();
         std::any_of(view.strides, view.strides + view.ndim, [](int64_t stride) { return stride < 0; }))

@@ -7,13 +7,7 @@
 namespace dlf::python {
 
 struct ReleaseTensor {
-  // A view is a changed copy of its root's struct, whose deleter is not the view's to run.
-  bool is_owner = true;
-
-  void operator()(dlf_tensor *tensor) const {
-    if (is_owner)
-      dlf_tensor_release(tensor);
-  }
+  void operator()(dlf_tensor *tensor) const { dlf_tensor_release(tensor); }
 };
 using TensorPtr = std::unique_ptr<dlf_tensor, ReleaseTensor>;
 
@@ -25,7 +19,9 @@ struct Memory {
   std::vector<std::shared_ptr<void>> kept;
   // Set if `tensor` is only another view of this one, which is then no view itself.
   std::shared_ptr<Memory> base;
-  TensorPtr tensor;
+  TensorPtr owned;
+  // That one, or for a view a changed copy of the root's struct, whose deleter is not the view's to run.
+  dlf_tensor *tensor = nullptr;
 
   // These two are set only in the root, so that all views share them. The GIL guards them.
   std::shared_ptr<Event> written; // the last non-blocking write
@@ -40,7 +36,8 @@ using MemoryRef = std::shared_ptr<Memory>;
 inline MemoryRef share(TensorPtr tensor, const MemoryRef &base = nullptr) {
   auto memory = std::make_shared<Memory>();
   memory->base = base && base->base ? base->base : base;
-  memory->tensor = std::move(tensor);
+  memory->tensor = tensor.get();
+  memory->owned = std::move(tensor);
   return memory;
 }
 

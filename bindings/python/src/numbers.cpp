@@ -1,20 +1,18 @@
 #include "numbers.hpp"
 
+#include <array>
 #include <complex>
 
 namespace dlf::python {
 namespace {
 
-template <class T>
-MemoryRef host_tensor(std::vector<T> values, std::vector<int64_t> shape, DLDataTypeCode code,
-                      int64_t *strides = nullptr) {
+template <class T> MemoryRef host_tensor(std::vector<T> values, std::vector<int64_t> shape, DLDataTypeCode code) {
   auto kept = std::make_shared<std::vector<T>>(std::move(values));
   MemoryRef memory = share(alias({.data = kept->data(),
                                   .device = {kDLCPU, 0},
                                   .ndim = static_cast<int32_t>(shape.size()),
                                   .dtype = {static_cast<uint8_t>(code), 8 * sizeof(T), 1},
-                                  .shape = shape.data(),
-                                  .strides = strides},
+                                  .shape = shape.data()},
                                  0));
   memory->kept.push_back(std::move(kept));
   return memory;
@@ -81,10 +79,9 @@ MemoryRef indexes_of(nb::handle integers, const char *name) {
   return host_tensor(std::move(values), std::move(shape), kDLInt);
 }
 
-MemoryRef repeated(nb::handle number, std::vector<int64_t> shape) {
-  std::vector<int64_t> strides(shape.size());
-  const auto tensor_of = [&](auto value, DLDataTypeCode code) {
-    return host_tensor(std::vector<decltype(value)>(1, value), std::move(shape), code, strides.data());
+MemoryRef scalar_of(nb::handle number) {
+  const auto tensor_of = [](auto value, DLDataTypeCode code) {
+    return host_tensor(std::vector<decltype(value)>(1, value), {}, code);
   };
   const nb::object plain = nb::hasattr(number, "item") ? number.attr("item")() : nb::borrow(number);
   if (PyComplex_Check(plain.ptr()))
@@ -97,6 +94,25 @@ MemoryRef repeated(nb::handle number, std::vector<int64_t> shape) {
   if (uint64_t value = 0; nb::try_cast(plain, value))
     return tensor_of(value, kDLUInt);
   invalid("the source is an integer of more than 64 bits; give it as a float");
+}
+
+MemoryRef scalar_of(nb::handle number, DLDataType dtype, uint32_t flags) {
+  auto bytes = std::make_shared<std::array<std::byte, 32>>(); // a lane has fewer than 256 bits
+  MemoryRef scalar =
+      share(alias({.data = bytes->data(), .device = {kDLCPU, 0}, .dtype = {dtype.code, dtype.bits, 1}}, 0));
+  scalar->kept.push_back(std::move(bytes));
+  const dlf_options options{.struct_size = sizeof(options), .flags = flags & (DLF_SATURATE | DLF_ROUND)};
+  check(dlf_copy(scalar->tensor, scalar_of(number)->tensor, &options, nullptr));
+  return scalar;
+}
+
+MemoryRef repeated(const MemoryRef &scalar, std::vector<int64_t> shape) {
+  std::vector<int64_t> strides(shape.size());
+  DLTensor view = scalar->view();
+  view.ndim = static_cast<int32_t>(shape.size());
+  view.shape = shape.data();
+  view.strides = strides.data();
+  return share(alias(view, 0), scalar);
 }
 
 } // namespace dlf::python

@@ -13,7 +13,11 @@ bool is_index_tensor(nb::handle object);
 MemoryRef floats_of(nb::handle numbers, const char *name);
 // An int64 tensor on the host, from a sequence.
 MemoryRef indexes_of(nb::handle integers, const char *name);
-// A tensor on the host whose every element is `number`, in a type that holds it exactly. Its strides are 0.
-MemoryRef repeated(nb::handle number, std::vector<int64_t> shape);
+// A tensor without axes on the host, in a type that holds the number exactly.
+MemoryRef scalar_of(nb::handle number);
+// The same, converted to one lane of `dtype` with the flags DLF_SATURATE and DLF_ROUND.
+MemoryRef scalar_of(nb::handle number, DLDataType dtype, uint32_t flags);
+// A view of that one element in any shape.
+MemoryRef repeated(const MemoryRef &scalar, std::vector<int64_t> shape);
 
 } // namespace dlf::python

@@ -26,7 +26,7 @@ struct Operand {
   MemoryRef shared;
   TensorPtr borrowed;
 
-  const dlf_tensor *tensor() const { return (shared ? shared->tensor : borrowed).get(); }
+  const dlf_tensor *tensor() const { return shared ? shared->tensor : borrowed.get(); }
 };
 
 // The descriptors of a large batch's NumPy arrays. Each export is an allocation of its own, and a hundred thousand of

@@ -62,7 +62,7 @@ nb::tuple quantize(nb::handle x, nb::handle device, nb::handle dtype, nb::handle
   const auto allocate = [&](DLDataType type, std::span<const int64_t> extents) {
     const MemoryRef memory = request.allocate(context.get(), type, extents);
     results.append(Tensor(memory));
-    return memory->tensor.get();
+    return memory->tensor;
   };
   const dlf_tensor *values = allocate(value_type, in_lanes(shape, value_type));
   options.scale_out = allocate(scale_type, scale_shape);

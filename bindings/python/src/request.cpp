@@ -10,11 +10,11 @@
 
 namespace dlf::python {
 
-Request::Request(const nb::kwargs &keywords, Mode mode) : mode_(mode) {
+Request::Request(const nb::kwargs &keywords, Mode mode) : mode_(mode), has_keywords_(!keywords.empty()) {
   Event::collect();
   operands_.all.reserve(2);
   options_.flags = mode == Mode::background ? DLF_BACKGROUND : 0;
-  if (!keywords.empty())
+  if (has_keywords_)
     read(keywords);
 }
 
@@ -31,7 +31,7 @@ std::optional<Stream> Request::stream_argument(nb::handle stream, const char *na
 
 void Request::read(const nb::kwargs &keywords) {
   for (auto [keyword, value] : keywords) {
-    const std::string name = text_of(keyword, "a keyword");
+    const std::string_view name = characters_of(keyword);
     if (conversion_.read(name, value))
       continue;
     const bool given = !value.is_none();
@@ -62,13 +62,14 @@ void Request::read_pairs(nb::handle pairs) {
   pairs_.emplace();
   for (nb::handle keywords : in_order(pairs, "pairs", "a sequence with a dict or None for each pair")) {
     const Name name{"pairs", std::ssize(*pairs_)};
-    Conversion &conversion = pairs_->emplace_back(inherited).conversion;
+    Pair &pair = pairs_->emplace_back(inherited);
     if (keywords.is_none())
       continue;
     if (!nb::isinstance<nb::dict>(keywords))
       wrong_type(name.text().c_str(), "a dict of options, or None", keywords);
-    for (auto [keyword, value] : nb::borrow<nb::dict>(keywords))
-      if (!nb::isinstance<nb::str>(keyword) || !conversion.read(text_of(keyword, "a keyword"), value))
+    pair.keywords = checked(PyDict_Copy(keywords.ptr()));
+    for (auto [keyword, value] : nb::borrow<nb::dict>(pair.keywords))
+      if (!nb::isinstance<nb::str>(keyword) || !pair.conversion.read(characters_of(keyword), value))
         nb::raise_type_error("%s has the key %s; a pair's own options are %s", name.text().c_str(),
                              nb::repr(keyword).c_str(), Conversion::keywords);
   }
@@ -201,16 +202,21 @@ const dlf_tensor *Request::source_for(const dlf_tensor *dst, nb::handle object, 
     return source(object, name, item);
   take_indexes();
   Pair *pair = pair_at(item);
-  if (options_.src_index || conversion_.axes || (pair && pair->conversion.axes))
+  const Conversion &own = pair ? pair->conversion : conversion_;
+  if (options_.src_index || conversion_.axes || own.axes)
     invalid("{} is a number, which has no axes for {}", Name{name, item}.str(),
             options_.src_index ? "src_index to pick along" : "axes to permute");
   std::vector<int64_t> shape = shape_after_axes(dst->dl_tensor, {});
-  pick_slices(shape, options_.dst_index, (pair ? pair->conversion : conversion_).axis);
+  pick_slices(shape, options_.dst_index, own.axis);
   if (dst->dl_tensor.dtype.lanes > 1)
     shape.push_back(dst->dl_tensor.dtype.lanes);
   if (pair)
     pair->ndim = static_cast<int32_t>(shape.size());
-  return operands_.all.emplace_back(Role::source, repeated(object, std::move(shape))).tensor();
+  // Converting it once, and not for each element, fills about ten times as fast.
+  const MemoryRef scalar = conversion_.has_factors() || own.has_factors()
+                               ? scalar_of(object)
+                               : scalar_of(object, dst->dl_tensor.dtype, own.flags);
+  return operands_.all.emplace_back(Role::source, repeated(scalar, std::move(shape))).tensor();
 }
 
 void Request::take_indexes() {
@@ -247,8 +253,10 @@ int32_t Request::axis_count() const {
 }
 
 dlf_options &Request::describe(int32_t ndim) {
-  take_indexes();
-  take_conversion(conversion_, ndim, options_);
+  if (has_keywords_) {
+    take_indexes();
+    take_conversion(conversion_, ndim, options_);
+  }
   if (pairs_) {
     for (Pair &pair : *pairs_) {
       take_conversion(pair.conversion, pair.ndim, pair.options, std::ssize(pair_options_));

@@ -88,7 +88,8 @@ public:
 private:
   struct Pair {
     Conversion conversion;
-    int32_t ndim = 0; // of its source
+    nb::object keywords; // which that one borrows
+    int32_t ndim = 0;    // of its source
     dlf_options options{.struct_size = sizeof(dlf_options)};
   };
 
@@ -108,6 +109,7 @@ private:
   dlf_options options_{.struct_size = sizeof(dlf_options)};
   Mode mode_;
   Streams given_;
+  bool has_keywords_;
   Conversion conversion_;
   ContextRef run_on_;
   nb::handle dst_index_, src_index_; // until they are taken

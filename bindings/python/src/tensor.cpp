@@ -30,7 +30,7 @@ Tensor empty(nb::handle shape, nb::handle dtype, nb::handle device) {
 void record_stream(const Tensor &self, nb::handle stream) {
   Memory &owner = self.memory->root();
   void *handle = stream_of(stream, "stream").handle();
-  check(without_gil([&] { return dlf_tensor_record_stream(owner.tensor.get(), handle); }));
+  check(without_gil([&] { return dlf_tensor_record_stream(owner.tensor, handle); }));
   // CuPy destroys a stream with its object, and a recorded stream must outlive the tensor.
   if (nb::isinstance<nb::int_>(stream))
     return;

@@ -47,7 +47,7 @@ Tensor compress(nb::handle texels, nb::handle format, nb::handle device, bool no
   const MemoryRef blocks =
       request.allocate(context.get(), chosen.info.dtype, block_shape(from->dl_tensor, options, chosen));
   request.check(
-      without_gil([&] { return dlf_compress(blocks->tensor.get(), from, chosen.number, &options, request.done()); }));
+      without_gil([&] { return dlf_compress(blocks->tensor, from, chosen.number, &options, request.done()); }));
   request.finish();
   return Tensor(blocks);
 }

@@ -17,11 +17,12 @@ Tensor to(nb::handle x, nb::handle device, nb::handle dtype, bool copy, bool non
   dlf_options &options = request.options(source->dl_tensor.ndim);
   if (!dtype.is_none())
     options.dtype = dtype_of(dtype);
-  const MemoryRef result = copy || request.done() ? clone_to(source, context.get(), options, request.done())
-                                                  : move_to(request.share_source(), context.get(), options);
-  request.result(result);
+  MemoryRef result = copy || request.done() ? clone_to(source, context.get(), options, request.done())
+                                            : move_to(request.share_source(), context.get(), options);
+  if (request.done())
+    request.result(result);
   request.finish();
-  return Tensor(result);
+  return Tensor(std::move(result));
 }
 
 // Host copies up to this size keep the GIL: they take microseconds, and winning it back can take milliseconds.

@@ -62,7 +62,8 @@ Tensor view_of(const Tensor &parent, Layout layout) {
     view.data = std::bit_cast<void *>(std::bit_cast<intptr_t>(view.data) + offset_bits / 8);
   alias(view, part->tensor.flags); // has the library check its limits, such as the number of axes
 
-  MemoryRef memory = share(TensorPtr(&part->tensor, {.is_owner = false}), parent.memory);
+  MemoryRef memory = share(nullptr, parent.memory);
+  memory->tensor = &part->tensor;
   memory->kept.push_back(part);
   return Tensor(std::move(memory));
 }

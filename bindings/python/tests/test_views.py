@@ -229,9 +229,10 @@ def test_a_number_fills_exactly(memory, number, dtype):
 
 def test_a_number_is_a_source_of_every_copy():
     a, b, lanes = np.zeros(3, np.int8), np.zeros((2, 2)), dlferry.empty(2, "int8x4")
-    dlferry.copy_batch([a, b, lanes], [300, 0.5, 2], saturate=True)
-    assert (a.tolist(), b.tolist()) == ([127] * 3, [[0.5] * 2] * 2)
+    dlferry.copy_batch([a, b, lanes], [-300, 0.5, 2], saturate=True)
+    assert (a.tolist(), b.tolist()) == ([-128] * 3, [[0.5] * 2] * 2)
     assert holds(lanes.view("int8"), 2)
     dlferry.copy_indexed(a, -1, dst_index=[2, 0])
+    dlferry.copy(a[1:2], 254, scale=0.5)
     dlferry.prepare(b[1], 4).run()
     assert (a.tolist(), b.tolist()) == ([-1, 127, -1], [[0.5] * 2, [4] * 2])
