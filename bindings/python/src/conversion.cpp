@@ -73,6 +73,9 @@ void Conversion::fill(dlf_options &options, int32_t ndim) {
 }
 
 std::vector<int64_t> shape_after_axes(const DLTensor &source, const dlf_options &options) {
+  // The library has yet to check the tensor.
+  if (source.ndim < 0 || (source.ndim > 0 && !source.shape))
+    invalid("a tensor is malformed: it has {} axes, and no shape for them", source.ndim);
   std::vector<int64_t> shape(source.shape, source.shape + source.ndim);
   const std::span axes(options.axes, options.axis_count);
   if (axes.size() == shape.size() && std::ranges::is_permutation(axes, std::views::iota(0, source.ndim)))
