@@ -4,9 +4,9 @@ sources = files('core/device_names.cpp', 'core/dtype.cpp', 'core/error.cpp', 'co
                 'plan/overlap.cpp', 'plan/pairing.cpp', 'backends/device.cpp')
 sources += files('transfer/background.cpp', 'transfer/chain.cpp', 'transfer/execute.cpp', 'transfer/explain.cpp',
                  'transfer/indexes.cpp', 'transfer/ordering.cpp', 'transfer/pipeline.cpp', 'transfer/plan.cpp',
-                 'transfer/schedule.cpp')
+                 'transfer/pools.cpp', 'transfer/schedule.cpp', 'transfer/transforms.cpp')
 sources += files('core/array_format.cpp', 'plan/array_box.cpp')
-sources += files('plan/shared_bytes.cpp')
+sources += files('plan/scaling.cpp', 'plan/shared_bytes.cpp', 'plan/transform.cpp')
 version = meson.project_version().split('.')
 configure_file(input: 'core/version.hpp.in', output: 'version.hpp',
                configuration: {'major': version[0], 'minor': version[1], 'patch': version[2]})

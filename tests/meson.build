@@ -16,7 +16,7 @@ contract = executable(
   'api/factors_and_indexes_test.cpp', 'api/move_test.cpp', 'api/names_test.cpp', 'api/process_test.cpp',
   'api/refusals_test.cpp', 'api/tensors_test.cpp', 'convert/conversions_test.cpp', 'plan/layouts_test.cpp',
   'api/options_test.cpp', 'api/plan_test.cpp', 'transfer/batch_test.cpp', 'transfer/cases_test.cpp',
-  'transfer/memory_test.cpp', 'transfer/random_test.cpp',
+  'transfer/blocks_test.cpp', 'transfer/memory_test.cpp', 'transfer/pools_test.cpp', 'transfer/random_test.cpp',
   nvcc.found() ? ['support/misuses.cpp', 'transfer/contexts_test.cpp', 'transfer/load_test.cpp'] : [],
   cpp_args: '-DPROJECT_VERSION="@0@"'.format(meson.project_version()),
   dependencies: support_dep, override_options: ['optimization=0'])

@@ -176,9 +176,9 @@ typedef struct dlf_options {
   const dlf_color *color; /* for the calls of video.h, and for whole video arrays */
 } dlf_options;
 
-/* Copies `src` into `dst`, converting its type. The shapes must be equal once `axes` is applied; strides are free. Lanes
- * are one more axis, or if the other tensor has no such axis, they lengthen the last one. Only the destination's own
- * elements change. If the two overlap, the result is as if the source had been read first.
+/* Copies `src` into `dst`, converting its type. The shapes must be equal once `axes` is applied; strides are free.
+ * Lanes are one more axis, or if the other tensor has no such axis, they lengthen the last one. Only the destination's
+ * own elements change. If the two overlap, the result is as if the source had been read first.
  *
  * With `done` NULL a transfer has finished on return. Otherwise `*done` tracks it, and the caller releases that event.
  * A direct transfer (between a CUDA GPU's device or managed memory and that GPU or pinned memory, without overlap) is
@@ -191,9 +191,9 @@ DLF_API dlf_error *dlf_copy(const dlf_tensor *dst, const dlf_tensor *src, const 
 DLF_API dlf_error *dlf_copy_batch(size_t count, const dlf_tensor *const *dst, const dlf_tensor *const *src,
                                   const dlf_options *options, dlf_event **done);
 /* dst[dst_index[i]] = src[src_index[i]], along `options.axis`. An index is int32 or int64 with one axis; NULL names
- * all of its side's slices, in order, and both sides must name equally many. `axes` must keep the indexed axis in place.
- * The two may be one pool, or overlap otherwise: the result is as if the source had been read first. That is direct
- * only if the indexes are labelled cpu, and no slice is both read and written.
+ * all of its side's slices, in order, and both sides must name equally many. `axes` must keep the indexed axis in
+ * place. The two may be one pool, or overlap otherwise: the result is as if the source had been read first. That is
+ * direct only if the indexes are labelled cpu, and no slice is both read and written.
  *
  * Indexes labelled cpu are checked during the call, and where they repeat a destination, the last entry wins. Others
  * are read when the work runs. There, -1 is padding, which skips its pair. Any other entry that is out of range skips

@@ -39,7 +39,7 @@ void transfer(const std::shared_ptr<cuda::Array> &array, const uint64_t *origin,
   Transfer transfer;
   Request request(options, transfer);
   direction == Direction::into_array ? request.add(box.cells, box.tensor) : request.add(box.tensor, box.cells);
-  transfer.plan.route();
+  request.finish();
   transfer.plan.kept.push_back(array);
   const Ordering ordering = transfer.streams.ordering(options.run);
   ordering.refuse_capture("a transfer to or from an array");

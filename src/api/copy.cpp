@@ -20,12 +20,14 @@ struct ViewCopy {
   View &dst, &src;
 
   void plan(const Options &options, Transfer &transfer) const {
-    Request(options, transfer).add(dst, src);
-    transfer.plan.route();
+    Request request(options, transfer);
+    request.add(dst, src);
+    request.finish();
   }
 };
 
 struct Copy {
+  static constexpr unsigned taken = takes::indexes | takes::blocks;
   const dlf_tensor *dst, *src;
 
   void plan(const Options &options, Transfer &transfer) const {
@@ -54,6 +56,7 @@ uintptr_t distance(const dlf_tensor *tensor, const dlf_tensor *from) {
 }
 
 struct BatchCopy {
+  static constexpr unsigned taken = Copy::taken | takes::pairs;
   size_t count;
   const dlf_tensor *const *dst, *const *src;
 
@@ -62,7 +65,7 @@ struct BatchCopy {
       invalid("count is {}, but {} is NULL", count, dst ? "src" : "dst");
     if (constexpr size_t most_pairs = size_t{1} << 30; count > most_pairs)
       invalid("count is {}; a batch may have up to 2^30 pairs", count);
-    Request request(options, transfer);
+    Request request(options, transfer, count > 1);
     Batch &jobs = transfer.plan.jobs;
     jobs.reserve(count);
     // The last pair that was checked in full, if later ones that differ only in their addresses need no more checks.
@@ -74,36 +77,34 @@ struct BatchCopy {
         continue;
       }
       try {
-        View to = destination_of(dst[i], options), from = source_of(src[i], options);
+        const Options own = options.pairs && options.pairs[i] ? with_pair(options, *options.pairs[i]) : options;
+        View to = destination_of(dst[i], own), from = source_of(src[i], own);
         checked_job = jobs.size();
-        request.add(to, from, i);
+        request.add(to, from, own, i);
         // Factors must be checked against each destination, and a GPU must be asked about each address.
-        const bool stands_for_others =
-            jobs.size() > checked_job && !options.scale && !options.bias && !to.located && !from.located;
+        const bool stands_for_others = jobs.size() > checked_job && !options.scale && !options.bias &&
+                                       !options.groups && !to.located && !from.located;
         checked = stands_for_others ? std::optional(i) : std::nullopt;
       } catch (const Error &error) {
         throw Error(error.code, text("pair {} of the batch: {}", i, error.what()), error.native);
       }
     }
-    transfer.plan.route();
+    request.finish();
   }
 };
 
 struct IndexedCopy {
+  static constexpr unsigned taken = Copy::taken;
   const dlf_tensor *dst, *dst_index, *src, *src_index;
 
-  void plan(const Options &options, Transfer &transfer) const {
-    View to = destination_of(dst, options), from = source_of(src, options);
-    if (!options.axes.empty() && options.axes[0] != 0)
-      invalid("options.axes[0] is {}; an indexed copy must keep axis 0 in place", options.axes[0]);
-    std::optional<View> to_index, from_index;
-    if (dst_index)
-      to_index = source_of(dst_index, {}, "dst_index");
-    if (src_index)
-      from_index = source_of(src_index, {}, "src_index");
-    Request(options, transfer)
-        .add_indexed(to, to_index ? &*to_index : nullptr, from, from_index ? &*from_index : nullptr);
-    transfer.plan.route();
+  void plan(Options options, Transfer &transfer) const {
+    if ((dst_index && options.dst_index) || (src_index && options.src_index))
+      invalid("an index is given both as an argument and in the options; leave one out");
+    options.dst_index = dst_index ? dst_index : options.dst_index;
+    options.src_index = src_index ? src_index : options.src_index;
+    options.groups |= takes::indexes;
+    options.is_indexed_copy = true;
+    Copy{dst, src}.plan(options, transfer);
   }
 };
 
@@ -117,14 +118,14 @@ template <class Form> void plan_and_run(const Form &form, const Options &options
 template <class Form> dlf_error *run(const Form &form, const dlf_options *options, dlf_event **done) {
   return guarded([&] {
     clear(done);
-    plan_and_run(form, read_options(options), done);
+    plan_and_run(form, read_options(options, Form::taken), done);
   });
 }
 
 template <class Form> dlf_error *prepare(const Form &form, const dlf_options *options, dlf_plan **plan) {
   return guarded([&] {
     dlf_plan *&result = cleared(plan, "plan");
-    const Options checked = read_plan_options(options);
+    const Options checked = read_plan_options(options, Form::taken);
     auto transfer = std::make_shared<Transfer>();
     form.plan(checked, *transfer);
     transfer->plan.expand_jobs();
@@ -169,7 +170,7 @@ private:
 dlf_error *dlf_copy(const dlf_tensor *dst, const dlf_tensor *src, const dlf_options *options, dlf_event **done) {
   return guarded([&] {
     clear(done);
-    const Options checked = read_options(options);
+    const Options checked = read_options(options, Copy::taken);
     View to = destination_of(dst, checked), from = source_of(src, checked);
     if (done || !copy_on_host_at_once(to, from, checked))
       return plan_and_run(ViewCopy{to, from}, checked, done);
@@ -194,7 +195,7 @@ dlf_error *dlf_copy_indexed(const dlf_tensor *dst, const dlf_tensor *dst_index, 
 dlf_error *dlf_explain(const dlf_tensor *dst, const dlf_tensor *src, const dlf_options *options, char *text,
                        size_t capacity) {
   return write_text(text, capacity, [&] {
-    const Options checked = read_options(options);
+    const Options checked = read_options(options, Copy::taken);
     Transfer transfer;
     Copy{dst, src}.plan(checked, transfer);
     return explain(transfer.plan, {transfer.plan.run_on, transfer.streams.ordering(checked.run).named_context});
@@ -203,15 +204,18 @@ dlf_error *dlf_explain(const dlf_tensor *dst, const dlf_tensor *src, const dlf_o
 
 dlf_error *dlf_copy_await(const dlf_tensor *dst, const dlf_tensor *src, const dlf_options *options) {
   return guarded([&] {
-    const Options checked = read_options(options);
+    const Options checked = read_options(options, Copy::taken);
     if (checked.run.background)
       invalid("this call waits for its transfer, which so cannot run in the background");
     const Described written(dst, "dst"), read(src, "src");
     View to = written.without_address(destination_of(written.get(), checked));
     View from = read.without_address(source_of(read.get(), checked));
     Transfer transfer;
-    Request(checked, transfer).add(to, from);
-    transfer.plan.route(true);
+    Request request(checked, transfer);
+    request.add(to, from);
+    request.finish(true);
+    if (transfer.plan.indexes)
+      transfer.plan.indexes->check();
     transfer.streams.ordering(checked.run).wait_then([](Queue *) {});
   });
 }

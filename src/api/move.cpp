@@ -14,18 +14,31 @@ namespace {
 std::unique_ptr<Tensor> result_for(const View &src, const dlf_context &to, const Options &options) {
   const DLDataType dtype = options.dtype.value_or(src.dtype);
   if (const Family family = format_of(src.element.type).family;
-      !options.dtype && (options.scale || options.bias) &&
+      !options.dtype && (options.scale || options.bias || options.tensor_scale) &&
       (family == Family::signed_integer || family == Family::unsigned_integer || family == Family::boolean))
     invalid("{} is {}, which would drop the fractions that {} gives; name the result's type in options.dtype", src.name,
-            dtype_name(src.dtype), options.scale ? "options.scale" : "options.bias");
+            dtype_name(src.dtype),
+            options.scale  ? "options.scale"
+            : options.bias ? "options.bias"
+                           : "options.tensor_scale");
+  if (!options.dtype && options.groups)
+    invalid("a result that is quantised or restored needs its type; name it in options.dtype");
   SmallVector<int64_t, 8> shape;
   for (const Dim &dim : src.dims)
     shape.push_back(dim.extent);
+  // With blocks, lanes always lengthen the last axis, so that the result has as many axes as `block`.
+  if (options.has_block && src.dtype.lanes > 1 && src.ndim() > 0) {
+    shape.pop_back();
+    shape[options.axes.empty() ? shape.size() - 1 : std::ranges::max_element(options.axes) - options.axes.begin()] *=
+        src.dtype.lanes;
+  }
   if (dtype.lanes > 1) {
-    if (shape.empty() || shape.back() != dtype.lanes)
+    if (shape.empty() || shape.back() % dtype.lanes != 0)
       invalid("options.dtype is {}, whose lanes come from the last axis, but {} gives the shape {}", dtype_name(dtype),
               src.name, src.shape_text());
-    shape.pop_back();
+    shape.back() /= dtype.lanes;
+    if (shape.back() == 1 && !options.has_block)
+      shape.pop_back();
   }
   return std::make_unique<Tensor>(to, dtype, static_cast<int32_t>(shape.size()), shape.begin(),
                                   DLPACK_FLAG_BITMASK_IS_COPIED);
@@ -33,28 +46,38 @@ std::unique_ptr<Tensor> result_for(const View &src, const dlf_context &to, const
 
 // A clone or move to a partition runs there, unless the caller says otherwise.
 Options options_for(const dlf_context &to, const dlf_options *options) {
-  Options checked = read_options(options);
+  Options checked = read_options(options, takes::blocks);
   if (!checked.run_on && to.device->info().partition)
     checked.run_on = &to;
   return checked;
+}
+
+// To the result, which was planned without one.
+void give_address(Plan &plan, uintptr_t base) {
+  for (Transform &transform : plan.transforms)
+    if (Operand &result = transform.operands[Scaling::dst]; result.present())
+      result.place.base = base;
+  if (plan.jobs.size() == 0)
+    return;
+  Job job = plan.jobs[0];
+  job.dst.base = base;
+  plan.jobs.replace(0, job);
 }
 
 std::unique_ptr<Tensor> clone(View src, const dlf_context &to, const Options &options, dlf_event **done) {
   auto result = result_for(src, to, options);
   View dst = result->blank_view(to, "the result");
   Transfer transfer;
-  Request(options, transfer).add(dst, src);
+  Request request(options, transfer);
+  request.add(dst, src);
   const Ordering ordering = transfer.streams.ordering(options.run);
   if (!dst.empty()) {
     ordering.refuse_capture("an allocation");
     // The first stream is the destination's.
     const bool has_maker = on_gpu(dst.place.memory) && options.run.stream != DLF_STREAM_NONE;
-    Job job = transfer.plan.jobs[0];
-    job.dst = dst.place;
-    job.dst.base = result->allocate(dst, has_maker ? std::optional(ordering.streams()[0]) : std::nullopt);
-    transfer.plan.jobs.replace(0, job);
+    give_address(transfer.plan, result->allocate(dst, has_maker ? std::optional(ordering.streams()[0]) : std::nullopt));
   }
-  transfer.plan.route(true);
+  request.finish(true);
   // A plugin's memory must be idle when it is freed, and the result may be released at once.
   if (on_plugin(to.memory) && !options.run.background)
     transfer.plan.never_queue();
@@ -66,7 +89,7 @@ std::unique_ptr<Tensor> clone(View src, const dlf_context &to, const Options &op
 bool stays(View src, const dlf_context &to, const Options &options) {
   const bool relabels = src.label.device_type == kDLCUDAHost && to.label.device_type == kDLCPU;
   if (src.empty() || !src.dense() || !std::ranges::is_sorted(options.axes) ||
-      options.dtype.value_or(src.dtype) != src.dtype || options.scale || options.bias ||
+      options.dtype.value_or(src.dtype) != src.dtype || options.scale || options.bias || options.groups ||
       (src.label.device_type != to.label.device_type && !relabels))
     return false;
   Transfer transfer;

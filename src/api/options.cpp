@@ -16,6 +16,34 @@ template <class Managed> void note_owner(View &view, const Managed *tensor) {
     view.place.owner = block->place.owner;
 }
 
+// Nothing lies in the first page, which is where an empty slice of Rust's points.
+bool points(const void *array) { return reinterpret_cast<uintptr_t>(array) >= 4096; }
+
+void read_groups(Options &checked, const dlf_options &given, unsigned taken) {
+  const auto note = [&](unsigned group, bool is_set, const char *name, const char *calls) {
+    if (is_set && !(taken & group))
+      invalid("{} is only for {}; leave it out", name, calls);
+    checked.groups |= is_set ? group : 0;
+  };
+  constexpr const char *copies = "a copy or a batch between tensors that exist", *tensors = "transfers between tensors";
+  note(takes::indexes, checked.dst_index = given.dst_index, "options.dst_index", copies);
+  note(takes::indexes, checked.src_index = given.src_index, "options.src_index", copies);
+  checked.axis = given.axis;
+  note(takes::indexes, checked.axis != 0, "options.axis", copies);
+  note(takes::blocks, checked.has_block = points(given.block) || given.block_count, "options.block", tensors);
+  note(takes::blocks, checked.scale_out = given.scale_out, "options.scale_out", tensors);
+  note(takes::blocks, checked.tensor_scale = given.tensor_scale, "options.tensor_scale", tensors);
+  note(takes::blocks, checked.tensor_scale_out = given.tensor_scale_out, "options.tensor_scale_out", tensors);
+  checked.scale_up = (given.flags & DLF_SCALE_UP) != 0;
+  note(takes::blocks, checked.scale_up, "rounding the scales up", tensors);
+  note(takes::pairs, checked.pairs = given.pairs, "options.pairs", "a batch");
+  note(takes::color, checked.color = given.color, "options.color", "video frames and whole video arrays");
+  if (given.block_count < 0)
+    invalid("options.block_count is {}; it must be 0, or the quantised tensor's number of axes", given.block_count);
+  if (given.block_count > 0)
+    checked.block = {&required(given.block, "options.block"), static_cast<size_t>(given.block_count)};
+}
+
 } // namespace
 
 void refuse_any_stream(void *stream, std::string_view name) {
@@ -23,22 +51,22 @@ void refuse_any_stream(void *stream, std::string_view name) {
     invalid("{} stands for any stream, which can only be recorded for a tensor; name one stream", name);
 }
 
-Options read_options(const dlf_options *options) {
+Options read_options(const dlf_options *options, unsigned taken) {
   // Braces would clear it whole, by an instruction that takes a tenth of a small copy's time to start.
   Options checked;
   if (!options)
     return checked;
   constexpr size_t first_size = 64;
   const dlf_options given = read_struct(options, first_size, "options");
-  if (const uint32_t unknown = given.flags & ~(DLF_SATURATE | DLF_ROUND | DLF_SOURCE_STREAM | DLF_BACKGROUND))
+  if (const uint32_t unknown =
+          given.flags & ~(DLF_SATURATE | DLF_ROUND | DLF_SOURCE_STREAM | DLF_BACKGROUND | DLF_SCALE_UP))
     fail(Code::unsupported, "options.flags has the bits {:#x}, which this version does not know", unknown);
   refuse_any_stream(given.stream, "options.stream");
   refuse_any_stream(given.source_stream, "options.source_stream");
 
   checked.saturate = (given.flags & DLF_SATURATE) != 0;
   checked.round = (given.flags & DLF_ROUND) != 0;
-  // Nothing lies in the first page, which is where an empty slice of Rust's points.
-  checked.has_axes = reinterpret_cast<uintptr_t>(given.axes) >= 4096;
+  checked.has_axes = points(given.axes);
   checked.run_on = given.run_on;
   checked.scale = given.scale;
   checked.bias = given.bias;
@@ -56,11 +84,34 @@ Options read_options(const dlf_options *options) {
     checked.run.source_stream = given.source_stream;
   else if (given.source_stream)
     invalid("options.source_stream is set, but options.flags lacks DLF_SOURCE_STREAM");
+  read_groups(checked, given, taken);
   return checked;
 }
 
-Options read_plan_options(const dlf_options *options) {
-  Options checked = read_options(options);
+Options with_pair(Options batch, const dlf_options &pair) {
+  const Options own = read_options(&pair, takes::indexes | takes::blocks);
+  if (own.dst_index || own.src_index || own.run_on || own.run.stream || own.run.source_stream || own.run.background)
+    invalid("indexes, streams, options.run_on and the background belong to the whole batch; give them there");
+  const auto replace = [&](auto Options::*member) {
+    if (own.*member)
+      batch.*member = own.*member;
+  };
+  for (const auto flag :
+       {&Options::saturate, &Options::round, &Options::scale_up, &Options::has_axes, &Options::has_block})
+    replace(flag);
+  for (const auto factor :
+       {&Options::scale, &Options::bias, &Options::scale_out, &Options::tensor_scale, &Options::tensor_scale_out})
+    replace(factor);
+  replace(&Options::dtype);
+  replace(&Options::axis);
+  batch.axes = own.has_axes ? own.axes : batch.axes;
+  batch.block = own.has_block ? own.block : batch.block;
+  batch.groups |= own.groups;
+  return batch;
+}
+
+Options read_plan_options(const dlf_options *options, unsigned taken) {
+  Options checked = read_options(options, taken);
   if (const auto &[stream, source_stream, background] = checked.run; stream || source_stream || background)
     invalid("{} belongs to each run of a plan; leave it out here, and give it when you run the plan",
             background ? "the background"
@@ -70,14 +121,15 @@ Options read_plan_options(const dlf_options *options) {
 }
 
 RunOptions read_run_options(const dlf_options *options) {
-  const Options checked = read_options(options);
+  const Options checked = read_options(options, ~0U);
   for (const auto &[is_set, name] : {std::pair{checked.saturate, "saturation"},
                                      {checked.round, "rounding"},
                                      {checked.dtype.has_value(), "options.dtype"},
                                      {checked.has_axes, "options.axes"},
                                      {checked.run_on != nullptr, "options.run_on"},
                                      {checked.scale != nullptr, "options.scale"},
-                                     {checked.bias != nullptr, "options.bias"}})
+                                     {checked.bias != nullptr, "options.bias"},
+                                     {checked.groups != 0, "every option but the streams and the background"}})
     if (is_set)
       invalid("{} is fixed when a plan is made; give it to the call that makes the plan", name);
   return checked.run;

@@ -24,7 +24,8 @@ inline bool is_one_short_run(const View &dst, const View &src) {
 // Makes a copy whose plan could only be one hop on the host, with no stream to wait for. False for any other.
 inline bool copy_on_host_at_once(const View &dst, const View &src, const Options &options) {
   if (dst.label.device_type != kDLCPU || src.label.device_type != kDLCPU || options.scale || options.bias ||
-      options.run_on || options.run.stream || options.run.source_stream || options.run.background)
+      options.groups || dst.dtype.lanes != src.dtype.lanes || options.run_on || options.run.stream ||
+      options.run.source_stream || options.run.background)
     return false;
   if (is_one_short_run(dst, src)) {
     std::memmove(dst.place.pointer(), src.place.pointer(), dst.end);

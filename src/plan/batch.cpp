@@ -18,7 +18,7 @@ Place unplaced(Place place) {
   return place;
 }
 
-// Indexes are not compared, since an indexed job is alone in its batch.
+// Indexes are not compared, since all the jobs of a batch have the same.
 bool same_layout(const Job &a, const Job &b) {
   return a.conversion == b.conversion && bytes_of(a.nest) == bytes_of(b.nest) && unplaced(a.dst) == unplaced(b.dst) &&
          unplaced(a.src) == unplaced(b.src) && a.scale == b.scale && a.bias == b.bias && a.in_place == b.in_place;

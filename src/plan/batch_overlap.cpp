@@ -264,7 +264,7 @@ private:
 std::vector<Overlap> find_overlaps(const Batch &batch) {
   if (batch.size() > 1)
     return Finder(batch).find();
-  if (batch.size() == 0 || batch.layout(0).indexed() || !may_overlap(batch.layout(0)))
+  if (batch.size() == 0 || !may_overlap(batch.layout(0)))
     return {};
   return {Overlap::own_destination};
 }

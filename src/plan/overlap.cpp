@@ -76,8 +76,9 @@ Footprint::Footprint(const View &view) : run(std::max(view.element.bits, view.dt
 }
 
 Footprint::Footprint(const Job &job, Side side) : run(element_of(job, side).bits) {
+  const std::optional<Index> &index = side == &Axis::dst ? job.dst_index : job.src_index;
   for (const Axis &axis : job.nest)
-    add_axis(axis.extent, axis.*side * run);
+    add_axis(index && &axis == &job.nest.back() ? index->limit : axis.extent, axis.*side * run);
   finish();
   int64_t edges = (place_of(job, side).offset_bits + low) | run;
   for (const Step &step : steps)

@@ -13,7 +13,7 @@ struct Footprint {
   };
 
   explicit Footprint(const View &view);
-  // A packed source is taken to read the whole bytes that hold it.
+  // A packed source is taken to read the whole bytes that hold it, and an index to pick every slice.
   Footprint(const Job &job, Side side);
 
   int64_t low = 0;            // its lowest bit, counted from its place

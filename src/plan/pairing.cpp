@@ -2,7 +2,6 @@
 
 #include "core/dtype.hpp"
 #include "core/error.hpp"
-#include "plan/overlap.hpp"
 
 namespace dlf {
 namespace {
@@ -20,44 +19,15 @@ void require_convertible(const View &dst, const View &src) {
          dtype_name(src.dtype), dtype_name(dst.dtype));
 }
 
-// Starts the nest, with one axis for each of the tensors', the last first. Those before `first_compared` may differ.
-void pair_axes(Job &job, const View &dst, const View &src, size_t first_compared) {
-  const size_t rank = dst.dims.size();
-  bool equal = src.dims.size() == rank;
-  for (size_t i = rank; equal && i-- > 0;) {
-    equal = i < first_compared || dst.dims[i].extent == src.dims[i].extent;
-    job.nest.push_back({dst.dims[i].extent, dst.dims[i].stride, src.dims[i].stride, 0, 0});
-  }
-  if (!equal)
-    invalid("{} has the shape {}, but {} gives {}; nothing is broadcast, so {} must be equal", dst.name,
-            dst.shape_text(), src.name, src.shape_text(), first_compared ? "their slices" : "they");
-  job.dst = dst.place;
-  job.src = src.place;
-}
-
-std::optional<Place> broadcast(Nest &nest, int64_t Axis::*stride, const View *factor, const View &dst,
-                               const View &src) {
+std::optional<Place> factor_of(Job &job, int64_t Axis::*stride, const View *factor, const View &dst, const View &src,
+                               Lanes lanes) {
   if (!factor)
     return std::nullopt;
-  if (factor->dtype != dtype_of(Type::float32))
-    invalid("{} is {}; it must be float32", factor->name, dtype_name(factor->dtype));
   for (const View *side : {&dst, &src})
-    if (side->dtype.lanes > 1 || family_of(*side) == Family::complex || family_of(*side) == Family::opaque)
-      fail(Code::unsupported, "{} cannot apply, since {} is {}; factors need real types without lanes", factor->name,
-           side->name, dtype_name(side->dtype));
-  const size_t rank = factor->dims.size();
-  if (rank > nest.size())
-    invalid("{} has the shape {}, which does not broadcast against a result of {} axes", factor->name,
-            factor->shape_text(), nest.size());
-  for (size_t i = 0; i < rank; i++) {
-    const Dim &dim = factor->dims[rank - 1 - i];
-    if (dim.extent != 1 && dim.extent != nest[i].extent)
-      invalid("{} has the shape {}, which does not broadcast against the result: its extent {} meets {} on axis {}",
-              factor->name, factor->shape_text(), dim.extent, nest[i].extent, nest.size() - 1 - i);
-    nest[i].*stride = dim.stride;
-  }
-  if (overlap(*factor, dst))
-    invalid("{} overlaps {}; copy it first", factor->name, dst.name);
+    if (family_of(*side) == Family::complex || family_of(*side) == Family::opaque)
+      fail(Code::unsupported, "{} cannot apply, since {} is {}; factors need real types", factor->name, side->name,
+           dtype_name(side->dtype));
+  broadcast(job.nest, stride, *factor, lanes);
   return factor->place;
 }
 
@@ -75,10 +45,98 @@ Type part_of(const View &complex) {
   return type_of({kDLFloat, static_cast<uint8_t>(complex.dtype.bits / 2), 1}, complex.name);
 }
 
-bool finish(Job &job, const View &dst, const View &src, const Arithmetic &arithmetic) {
+std::optional<Index> index_of(const View *index, const Dim &slices) {
+  if (!index)
+    return std::nullopt;
+  const bool wide = index->dtype == dtype_of(Type::int64);
+  if (index->ndim() != 1 || (!wide && index->dtype != dtype_of(Type::int32)))
+    invalid("{} is {} {}; it must be int32 or int64, with one axis", index->name, dtype_name(index->dtype),
+            index->shape_text());
+  return Index{index->place, index->dims[0].stride, slices.extent, wide, index->label.device_type == kDLCPU};
+}
+
+void select_slices(Job &job, const View &dst, const View &src, const Selection &selection) {
+  const auto &[dst_index, src_index, axis] = selection;
+  job.dst_index = index_of(dst_index, dst.dims[axis]);
+  job.src_index = index_of(src_index, src.dims[axis]);
+  const View &written = dst_index ? *dst_index : dst, &read = src_index ? *src_index : src;
+  const int64_t slices = written.dims[dst_index ? 0 : axis].extent, others = read.dims[src_index ? 0 : axis].extent;
+  if (slices != others)
+    invalid("{} names {} slices, but {} names {}; both sides must name equally many", written.name, slices, read.name,
+            others);
+  if (int64_t total = 0;
+      !dst.empty() && (__builtin_mul_overflow(dst.count / dst.dims[axis].extent, slices, &total) || total >> 56))
+    invalid("{} names {} slices, which is more than 2^56 elements", written.name, slices);
+  job.nest[job.nest.size() - 1 - axis].extent = slices;
+}
+
+} // namespace
+
+Lanes match_lanes(View &dst, View &src, std::span<const int32_t> axes, const Selection *selection) {
+  const size_t ndim = dst.ndim();
+  if (std::max(dst.dtype.lanes, src.dtype.lanes) == 1 || ndim != src.ndim() || ndim == 0)
+    return {};
+  const bool are_the_sources = dst.dtype.lanes == 1;
+  View &with = are_the_sources ? src : dst, &other = are_the_sources ? dst : src;
+  const size_t axis = are_the_sources && !axes.empty() ? std::ranges::max_element(axes) - axes.begin() : ndim - 1;
+  const Lanes lanes{axis, with.dtype.lanes};
+  if (other.dtype.lanes > 1)
+    return lanes;
+  for (size_t i = 0; i < ndim; i++) {
+    const bool indexed = selection && selection->axis == i;
+    const int64_t extent = other.dims[i].extent, each = i == axis ? lanes.count : 1;
+    if (indexed ? i == axis : extent % each != 0 || extent / each != with.dims[i].extent)
+      return {}; // pair_views will say that the shapes differ
+  }
+  const Dim whole = other.dims[axis];
+  other.dims[axis] = {whole.extent / lanes.count, whole.stride * lanes.count};
+  other.dims.push_back({lanes.count, whole.stride});
+  return lanes;
+}
+
+void pair_views(Job &job, const View &dst, const View &src, const Selection *selection) {
+  const size_t rank = dst.dims.size();
+  bool equal = src.dims.size() == rank;
+  for (size_t i = rank; equal && i-- > 0;) {
+    equal = (selection && i == selection->axis) || dst.dims[i].extent == src.dims[i].extent;
+    job.nest.push_back({dst.dims[i].extent, dst.dims[i].stride, src.dims[i].stride, 0, 0});
+  }
+  if (!equal)
+    invalid("{} has the shape {}, but {} gives {}; nothing is broadcast, so {} must be equal", dst.name,
+            dst.shape_text(), src.name, src.shape_text(), selection ? "their slices" : "they");
+  job.dst = dst.place;
+  job.src = src.place;
+  if (selection)
+    select_slices(job, dst, src, *selection);
+}
+
+void broadcast(Nest &nest, int64_t Axis::*stride, const View &factor, Lanes lanes) {
+  const size_t rank = factor.dims.size(), first = lanes.count > 1;
+  if (rank > nest.size() - first)
+    invalid("{} has the shape {}, which does not broadcast against a result of {} axes", factor.name,
+            factor.shape_text(), nest.size() - first);
+  for (size_t i = 0; i < rank; i++) {
+    const Dim &dim = factor.dims[rank - 1 - i];
+    const size_t axis = nest.size() - 1 - first - i;
+    const int64_t each = axis == lanes.axis ? lanes.count : 1, extent = nest[first + i].extent * each;
+    if (dim.extent != 1 && dim.extent != extent)
+      invalid("{} has the shape {}, which does not broadcast against the result: its extent {} meets {} on axis {}",
+              factor.name, factor.shape_text(), dim.extent, extent, axis);
+    nest[first + i].*stride = dim.stride * each;
+    if (each > 1)
+      nest[0].*stride = dim.stride;
+  }
+}
+
+bool plan_copy(Job &job, const View &dst, const View &src, const Arithmetic &arithmetic) {
+  pair_views(job, dst, src, arithmetic.selection);
   job.conversion = {src.element, dst.element, arithmetic.saturate, arithmetic.round};
-  job.scale = broadcast(job.nest, &Axis::scale, arithmetic.scale, dst, src);
-  job.bias = broadcast(job.nest, &Axis::bias, arithmetic.bias, dst, src);
+  job.scale = factor_of(job, &Axis::scale, arithmetic.scale, dst, src, arithmetic.lanes);
+  job.bias = factor_of(job, &Axis::bias, arithmetic.bias, dst, src, arithmetic.lanes);
+  if (job.indexed()) {
+    Axis *const slices = job.nest.end() - 1 - arithmetic.selection->axis;
+    std::rotate(slices, slices + 1, job.nest.end());
+  }
   if (src.element.type != dst.element.type || src.element.type == Type::opaque) {
     require_convertible(dst, src);
     if (src.element.type == Type::opaque)
@@ -90,48 +148,6 @@ bool finish(Job &job, const View &dst, const View &src, const Arithmetic &arithm
     return false;
   normalise(job);
   return true;
-}
-
-std::optional<Index> index_of(const View *index, const View &tensor) {
-  if (!index)
-    return std::nullopt;
-  const bool wide = index->dtype == dtype_of(Type::int64);
-  if (index->ndim() != 1 || (!wide && index->dtype != dtype_of(Type::int32)))
-    invalid("{} is {} {}; it must be int32 or int64, with one axis", index->name, dtype_name(index->dtype),
-            index->shape_text());
-  return Index{index->place, index->dims[0].stride, tensor.dims[0].extent, wide, index->label.device_type == kDLCPU};
-}
-
-} // namespace
-
-bool plan_copy(Job &job, const View &dst, const View &src, const Arithmetic &arithmetic) {
-  pair_axes(job, dst, src, 0);
-  return finish(job, dst, src, arithmetic);
-}
-
-bool plan_indexed(Job &job, const View &dst, const View *dst_index, const View &src, const View *src_index,
-                  const Arithmetic &arithmetic) {
-  for (const View *side : {&dst, &src})
-    if (side->ndim() == 0)
-      invalid("{} has no axis to index", side->name);
-  pair_axes(job, dst, src, 1);
-  job.dst_index = index_of(dst_index, dst);
-  job.src_index = index_of(src_index, src);
-
-  const View &written = dst_index ? *dst_index : dst, &read = src_index ? *src_index : src;
-  const int64_t slices = written.dims[0].extent;
-  if (slices != read.dims[0].extent)
-    invalid("{} names {} slices, but {} names {}; both sides must name equally many", written.name, slices, read.name,
-            read.dims[0].extent);
-  if (int64_t total = 0;
-      !dst.empty() && (__builtin_mul_overflow(dst.count / dst.dims[0].extent, slices, &total) || total >> 56))
-    invalid("{} names {} slices, which is more than 2^56 elements", written.name, slices);
-  job.nest.back().extent = slices;
-
-  for (const View *input : {&src, dst_index, src_index})
-    if (input && overlap(*input, dst))
-      invalid("{} overlaps {}, which an indexed copy does not allow; go through another tensor", input->name, dst.name);
-  return finish(job, dst, src, arithmetic);
 }
 
 } // namespace dlf

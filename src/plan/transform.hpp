@@ -46,7 +46,7 @@ struct Operand {
   bool present() const { return !axes.empty(); }
 };
 
-// What is computed. Each rule says which operands it has.
+// What is computed. Each rule says which operands it has, and has a `name()` for dlf_explain.
 using Rule = std::variant<Scaling>;
 
 struct Transform {

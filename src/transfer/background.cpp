@@ -6,7 +6,6 @@
 #include "core/immortal.hpp"
 #include "core/owned_error.hpp"
 #include "transfer/execute.hpp"
-#include "transfer/indexes.hpp"
 
 #include <pthread.h>
 
@@ -125,15 +124,19 @@ void Background::submit(Tasks &task) {
 
 // Exit handlers run in reverse, so `stop` is registered again for each device, whose driver may have started since.
 void Background::stop_before_drivers_of(const Plan &plan) {
+  const auto note = [&](const Place &place) {
+    const std::string &name = place.owner->info().name;
+    if (!devices_.contains(name) && std::atexit([] { background.value.stop(); }) != 0)
+      throw std::bad_alloc();
+    devices_.insert(name);
+  };
   for (size_t layout = 0; layout < plan.jobs.layout_count(); layout++)
-    for (const Side side : {&Axis::dst, &Axis::src}) {
-      const std::string &name = place_of(plan.jobs.layout(layout), side).owner->info().name;
-      if (devices_.contains(name))
-        continue;
-      if (std::atexit([] { background.value.stop(); }) != 0)
-        throw std::bad_alloc();
-      devices_.insert(name);
-    }
+    for (const Side side : {&Axis::dst, &Axis::src})
+      note(place_of(plan.jobs.layout(layout), side));
+  for (const Transform &transform : plan.transforms)
+    for (const Operand &operand : transform.operands)
+      if (operand.present())
+        note(operand.place);
 }
 
 void Background::start_thread() {
@@ -257,10 +260,10 @@ private:
 } // namespace
 
 Completion execute_in_background(std::shared_ptr<const Plan> plan, const Ordering &ordering) {
-  if (plan->stages.empty() || can_queue(*plan, ordering))
+  if (plan->indexes)
+    plan->indexes->check();
+  if ((plan->stages.empty() && plan->transforms.empty()) || can_queue(*plan, ordering))
     return execute(*plan, ordering, true);
-  if (plan->jobs.layout(0).indexed())
-    check_indexes(plan->jobs.layout(0));
   ordering.refuse_capture("a staged transfer");
 
   Tasks tasks(1);

@@ -1,13 +1,43 @@
 #include "transfer/execute.hpp"
 
 #include "transfer/explain.hpp"
-#include "transfer/indexes.hpp"
 #include "transfer/pipeline.hpp"
+#include "transfer/pools.hpp"
+#include "transfer/transforms.hpp"
 
 namespace dlf {
 namespace {
 
 Runners runners_of(const Plan &plan, const Ordering &ordering) { return {plan.run_on, ordering.named_context}; }
+
+template <class Work> std::vector<Work> parts_of(std::span<const Work> whole, const Entries &entries) {
+  std::vector<Work> parts;
+  parts.reserve(whole.size());
+  for (const Work &work : whole)
+    parts.push_back(entries.part_of(work));
+  return parts;
+}
+
+// A plan's buffers, for one run.
+class Buffers {
+public:
+  explicit Buffers(const Plan &plan) {
+    for (const auto &[owner, memory, bytes] : plan.buffers)
+      addresses.push_back(blocks_.emplace_back(owner->take_slot(memory, bytes))->place.base);
+  }
+
+  Transform placed(Transform transform) const {
+    for (Operand &operand : transform.operands)
+      if (const size_t number = std::exchange(operand.place.buffer, 0))
+        operand.place.base += addresses[number - 1];
+    return transform;
+  }
+
+  SmallVector<uintptr_t, 2> addresses;
+
+private:
+  std::vector<std::unique_ptr<Block>> blocks_;
+};
 
 // Runs plans whose memory is ready, and returns when they are done.
 class BlockingRun {
@@ -15,29 +45,40 @@ public:
   explicit BlockingRun(const Queues &queues) : queues_(queues) {}
 
   void run(const Plan &plan) const {
-    std::vector<std::unique_ptr<Block>> blocks;
-    SmallVector<uintptr_t, 2> buffers;
-    for (const auto &[owner, memory, bytes] : plan.buffers)
-      buffers.push_back(blocks.emplace_back(owner->take_slot(memory, bytes))->place.base);
+    const Buffers buffers(plan);
     for (const Stage &stage : plan.stages) {
-      const Jobs jobs(plan, stage, buffers);
+      const Jobs jobs(plan, stage, buffers.addresses);
       if (!stage.may_map)
         run_hops(stage, jobs);
       else
         for (size_t i = 0; i < jobs.size(); i++)
           run_job(jobs[i]);
     }
+    for (const Transform &transform : plan.transforms)
+      run(buffers.placed(transform));
   }
 
-  // `repeats` is what check_indexes has said of the job.
+  // `repeats` is what checking the indexes has said.
   void run_indexed(const Plan &plan, bool repeats) const {
-    const Job &job = plan.jobs.layout(0);
     // A runner can skip bad entries by itself. The two ends of a chain each see only their own index, so both must be
     // told which pairs to skip.
-    if (plan.stages[0].runner && !repeats && !has_unchecked_index(job))
+    const bool overlaps = plan.aliasing != Plan::Aliasing::none;
+    if (plan.transforms.empty() && std::ranges::all_of(plan.stages, &Stage::runner) && !repeats && !overlaps &&
+        !plan.indexes->has_unchecked())
       return run(plan);
-    const auto run_part = [&](const Job &part) { run_job(part); };
-    with_indexes_on_host(job, run_part, run_part);
+    const Buffers buffers(plan);
+    const auto run_part = [&](const Entries &entries) {
+      if (overlaps)
+        run_overlapping(plan, entries, [&](std::span<const Job> jobs) { run_jobs(jobs); });
+      else
+        for (const Stage &stage : plan.stages)
+          Jobs(plan, stage).for_each_window([&](std::span<const Job> jobs) { run_jobs(parts_of(jobs, entries)); });
+      for (const Transform &transform : plan.transforms)
+        run(entries.part_of(buffers.placed(transform)));
+    };
+    // No source may be read after an earlier part has overwritten it.
+    with_entries(
+        *plan.indexes, overlaps || !plan.transforms.empty(), [&](const Job &fetch) { run_job(fetch); }, run_part);
   }
 
   // For a job that arises on the way, or that may be mapped.
@@ -51,13 +92,28 @@ public:
     Plan plan;
     const bool by_slices = job.indexed() && !(addressable(job.dst.memory) && addressable(job.src.memory));
     by_slices ? add_slices(job, plan.jobs) : plan.jobs.add(job);
-    plan.route(!by_slices);
+    plan.route(true);
     for (Stage &stage : plan.stages)
       stage.may_map = false;
     run(plan);
   }
 
 private:
+  // For jobs that have the same indexes, and do not overlap.
+  void run_jobs(std::span<const Job> jobs) const {
+    Plan plan;
+    for (const Job &job : jobs)
+      addressable(job.dst.memory) && addressable(job.src.memory) ? plan.jobs.add(job) : run_job(job);
+    plan.route(true);
+    run(plan);
+  }
+
+  void run(const Transform &transform) const {
+    // Its threads cannot share the caller's queue.
+    const Queues own{queues_.runners};
+    run_transform(transform, own.runners, [&](const Job &job) { BlockingRun(own).run_job(job); });
+  }
+
   void run_hops(const Stage &stage, const Jobs &jobs) const {
     if (!stage.runner)
       return run_in_chunks(jobs, queues_);
@@ -85,19 +141,37 @@ public:
   std::unique_ptr<Fence> fence;
 };
 
-Completion queue_indexed(Job job, bool repeats, Device &runner, const Ordering &ordering, bool asynchronous) {
+// Calls `run` with the jobs of a direct plan, a window at a time, and then with its transforms.
+template <class Run> void for_all_work(const Plan &plan, const Run &run) {
+  if (!plan.stages.empty())
+    Jobs(plan, plan.stages[0]).for_each_window(run);
+  if (!plan.transforms.empty())
+    run(std::span(plan.transforms));
+}
+
+void enqueue(Queue &queue, std::span<const Job> jobs) { queue.run(jobs); }
+void enqueue(Queue &queue, std::span<const Transform> transforms) { queue.transform(transforms); }
+
+Completion queue_indexed(const Plan &plan, bool repeats, Device &runner, const Ordering &ordering, bool asynchronous) {
   auto end = std::make_unique<IndexFence>();
   Completion completion = ordering.run(runner, asynchronous, [&](Queue &queue, const Stream &stream, bool capturing) {
     // Both indexes are then on the host, and travel in the kernels' parameters.
     if (repeats)
-      return with_indexes_on_host(
-          job, [](const Job &fetch) { BlockingRun({}).run_job(fetch); },
-          [&](const Job &part) { queue.run({&part, 1}); });
+      return with_entries(
+          *plan.indexes, false, [](const Job &fetch) { BlockingRun({}).run_job(fetch); },
+          [&](const Entries &entries) {
+            for_all_work(plan, [&](auto work) { enqueue(queue, parts_of(work, entries)); });
+          });
     // A graph has no event that could report the flag.
-    if (has_unchecked_index(job) && !capturing)
-      end->bad_entry = queue.new_flag();
-    job.bad_index_flag = end->bad_entry.device_address;
-    queue.run({&job, 1});
+    if (!plan.indexes->has_unchecked() || capturing)
+      return for_all_work(plan, [&](auto work) { enqueue(queue, work); });
+    end->bad_entry = queue.new_flag();
+    for_all_work(plan, [&](auto work) {
+      std::vector flagged(work.begin(), work.end());
+      for (auto &each : flagged)
+        each.bad_index_flag = end->bad_entry.device_address;
+      enqueue(queue, flagged);
+    });
     if (asynchronous && end->bad_entry.word)
       end->bad_entry.word->use_until_now(stream);
   });
@@ -113,21 +187,21 @@ Completion queue_indexed(Job job, bool repeats, Device &runner, const Ordering &
 } // namespace
 
 bool can_queue(const Plan &plan, const Ordering &ordering) {
-  return plan.direct() && ordering.can_queue_on(*plan.stages[0].runner);
+  return plan.direct() && ordering.can_queue_on(*plan.queued_on) &&
+         (plan.aliasing == Plan::Aliasing::none || !(plan.indexes->has_unchecked() || plan.indexes->cross()));
 }
 
 Completion execute(const Plan &plan, const Ordering &ordering, bool asynchronous) {
   const Runners runners = runners_of(plan, ordering);
-  const bool indexed = plan.jobs.size() == 1 && plan.jobs.layout(0).indexed();
-  const bool repeats = indexed && check_indexes(plan.jobs.layout(0));
+  const bool indexed = plan.indexes.has_value(), repeats = indexed && plan.indexes->check();
   log(plan, runners);
 
   if (can_queue(plan, ordering)) {
-    Device &runner = runners.of(*plan.stages[0].runner);
+    Device &runner = runners.of(*plan.queued_on);
     if (indexed)
-      return queue_indexed(plan.jobs.layout(0), repeats, runner, ordering, asynchronous);
+      return queue_indexed(plan, repeats, runner, ordering, asynchronous);
     return ordering.run(runner, asynchronous, [&](Queue &queue, const Stream & /*stream*/, bool /*capturing*/) {
-      Jobs(plan, plan.stages[0]).for_each_window([&](std::span<const Job> window) { queue.run(window); });
+      for_all_work(plan, [&](auto work) { enqueue(queue, work); });
     });
   }
 

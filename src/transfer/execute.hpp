@@ -5,7 +5,7 @@
 
 namespace dlf {
 
-// Whether the plan can be left on a stream, given those that order it.
+// Whether the plan can be left on a stream, given those that order it. Its indexes have been checked.
 bool can_queue(const Plan &plan, const Ordering &ordering);
 
 // If it can be queued and may be `asynchronous`, it waits for nothing. Otherwise it has finished on return.

@@ -3,6 +3,7 @@
 #include "core/dtype.hpp"
 #include "core/error.hpp"
 #include "transfer/schedule.hpp"
+#include "transfer/transforms.hpp"
 
 #include <atomic>
 #include <cstdio>
@@ -59,6 +60,16 @@ std::string explain(const Plan &plan, const Stage &stage, const Runners &runners
   return line + text("{}on {}: {}", kind, name_of(runners.of(*stage.runner)), stage.runner->describe(job));
 }
 
+std::string explain(const Plan &plan, const Transform &transform, const Runners &runners) {
+  const Device &runner = runners.of(runner_of(transform));
+  const char *kind = plan.direct() ? "direct " : &runner == &host_device() ? "" : "staged ";
+  std::string line = text("{}on {}: {}", kind, name_of(runner),
+                          std::visit([](const auto &rule) { return std::string(rule.name()); }, transform.rule));
+  for (const size_t i : out_of_reach(transform, runner))
+    line += text(", {} in chunks", transform.operands[i].name);
+  return line;
+}
+
 } // namespace
 
 bool logs() {
@@ -75,6 +86,12 @@ std::string explain(const Plan &plan, const Runners &runners) {
   std::string line;
   for (const Stage &stage : plan.stages)
     line += (line.empty() ? "" : "; then ") + explain(plan, stage, runners);
+  if (plan.aliasing != Plan::Aliasing::none)
+    line += ", unless slices are both read and written, which are then staged";
+  std::string last;
+  for (const Transform &transform : plan.transforms)
+    if (const std::string step = explain(plan, transform, runners); step != std::exchange(last, step))
+      line += (line.empty() ? "" : "; then ") + step;
   return line.empty() ? "nothing to copy" : line;
 }
 

@@ -13,7 +13,7 @@ namespace {
 
 // It bounds the working memory.
 constexpr int64_t most_entries_in_part = 1 << 20;
-constexpr int64_t padding = -1;
+constexpr int64_t padding = Entries::padding;
 
 int64_t entry_of(const Index &index, int64_t i) {
   int32_t narrow = 0;
@@ -42,6 +42,7 @@ public:
     bits_[slice] = true;
     return is_new;
   }
+  bool contains(int64_t slice) const { return bits_.empty() ? sparse_.contains(slice) : bits_[slice]; }
 
 private:
   std::vector<bool> bits_;
@@ -89,51 +90,96 @@ bool repeats(const Index &index, int64_t count) {
   return false;
 }
 
-// One side's entries, which the job reads from the result from now on.
-std::vector<int64_t> fetch(std::optional<Index> &index, int64_t count, FunctionRef<void(const Job &)> copy) {
+int64_t slice_of(const std::optional<Index> &index, int64_t i) { return index ? entry_of(*index, i) : i; }
+
+Place place_of(const std::vector<int64_t> &entries) {
+  return {.owner = &host_device(), .base = reinterpret_cast<uintptr_t>(entries.data())};
+}
+
+std::vector<int64_t> fetch(const std::optional<Index> &index, int64_t first, int64_t count,
+                           FunctionRef<void(const Job &)> copy) {
   std::vector<int64_t> entries(count);
-  const Place place{.owner = &host_device(), .base = reinterpret_cast<uintptr_t>(entries.data())};
   if (index) {
     const Conversion widening{element_of(index->wide ? Type::int64 : Type::int32), element_of(Type::int64)};
-    Job job{place, index->place, widening, {{count, 1, index->stride, 0, 0}}};
+    Job job{place_of(entries), index->place, widening, {{count, 1, index->stride, 0, 0}}};
+    job.src.offset_bits += first * index->stride * widening.from.bits;
     normalise(job);
     copy(job);
   } else {
-    std::iota(entries.begin(), entries.end(), 0);
+    std::iota(entries.begin(), entries.end(), first);
   }
-  index = Index{place, 1, index ? index->limit : count, true, true};
   return entries;
+}
+
+// An index whose entry `first` is the first of these.
+Index index_of(const std::vector<int64_t> &entries, int64_t first, int64_t limit) {
+  Index index{place_of(entries), 1, limit, true, true};
+  index.place.offset_bits = -first * 64;
+  return index;
 }
 
 } // namespace
 
-bool has_unchecked_index(const Job &job) {
-  return (job.dst_index && !job.dst_index->checked) || (job.src_index && !job.src_index->checked);
-}
-
-bool check_indexes(const Job &job) {
-  const int64_t count = job.nest.back().extent;
-  const bool checks_dst = job.dst_index && job.dst_index->checked;
+bool Indexes::check() const {
+  const bool checks_dst = dst && dst->checked;
   if (checks_dst)
-    check_range(*job.dst_index, count, "dst");
-  if (job.src_index && job.src_index->checked)
-    check_range(*job.src_index, count, "src");
-  const bool repeated = checks_dst && repeats(*job.dst_index, count);
+    check_range(*dst, count, "dst");
+  if (src && src->checked)
+    check_range(*src, count, "src");
+  const bool repeated = checks_dst && repeats(*dst, count);
   // Which entry is the last depends on the other index's padding.
-  if (repeated && has_unchecked_index(job))
+  if (repeated && has_unchecked())
     invalid("dst_index repeats a slice, which needs a src_index that is labelled cpu too");
   return repeated;
 }
 
-void with_indexes_on_host(const Job &job, FunctionRef<void(const Job &)> copy, FunctionRef<void(const Job &)> run) {
-  const size_t axis = job.nest.size() - 1;
+bool Indexes::cross() const {
+  SliceSet written(std::max(dst ? dst->limit : count, src ? src->limit : count), count);
+  for (int64_t i = 0; i < count; i++)
+    written.insert(slice_of(dst, i));
+  for (int64_t i = 0; i < count; i++)
+    if (written.contains(slice_of(src, i)))
+      return true;
+  return false;
+}
+
+Job Entries::part_of(Job job) const {
+  job.dst_index = index_of(to, first, to_limit);
+  job.src_index = index_of(from, first, from_limit);
+  narrow(job, job.nest.size() - 1, first, std::ssize(to));
+  return job;
+}
+
+Transform Entries::part_of(Transform transform) const {
+  transform.dst_index = index_of(to, first, to_limit);
+  transform.src_index = index_of(from, first, from_limit);
+  transform.region.back() = {first, first + std::ssize(to)};
+  return transform;
+}
+
+std::vector<bool> Entries::crossing() const {
+  SliceSet written(std::max(to_limit, from_limit), std::ssize(to));
+  for (const int64_t slice : to)
+    if (slice != padding)
+      written.insert(slice);
+  std::vector<bool> crosses;
+  crosses.reserve(from.size());
+  for (const int64_t slice : from)
+    crosses.push_back(slice != padding && written.contains(slice));
+  return crosses;
+}
+
+void with_entries(const Indexes &indexes, bool at_once, FunctionRef<void(const Job &)> copy,
+                  FunctionRef<void(const Entries &)> run) {
+  const int64_t most = at_once ? indexes.count : most_entries_in_part;
+  const int64_t to_limit = indexes.dst ? indexes.dst->limit : indexes.count,
+                from_limit = indexes.src ? indexes.src->limit : indexes.count;
   std::string first_fault;
-  for (int64_t first = 0; first < job.nest[axis].extent; first += most_entries_in_part) {
-    const int64_t count = std::min(most_entries_in_part, job.nest[axis].extent - first);
-    Job part = job;
-    narrow(part, axis, first, count);
-    std::vector<int64_t> to = fetch(part.dst_index, count, copy), from = fetch(part.src_index, count, copy);
-    const int64_t to_limit = part.dst_index->limit, from_limit = part.src_index->limit;
+  for (int64_t first = 0; first < indexes.count; first += most) {
+    const int64_t count = std::min(most, indexes.count - first);
+    Entries part{first, fetch(indexes.dst, first, count, copy), fetch(indexes.src, first, count, copy), to_limit,
+                 from_limit};
+    std::vector<int64_t> &to = part.to, &from = part.from;
     for (int64_t i = 0; i < count; i++) {
       const bool bad_to = to[i] < 0 || to[i] >= to_limit, bad_from = from[i] < 0 || from[i] >= from_limit;
       if (!bad_to && !bad_from)
@@ -143,7 +189,7 @@ void with_indexes_on_host(const Job &job, FunctionRef<void(const Job &)> copy, F
                              : out_of_range("src", first + i, from[i], from_limit);
       to[i] = from[i] = padding;
     }
-    if (job.dst_index) {
+    if (indexes.dst) {
       SliceSet written(to_limit, count);
       for (int64_t i = count; i-- > 0;)
         if (to[i] != padding && !written.insert(to[i]))
@@ -158,14 +204,14 @@ void with_indexes_on_host(const Job &job, FunctionRef<void(const Job &)> copy, F
 void add_slices(const Job &part, Batch &slices) {
   const Axis axis = part.nest.back();
   for (int64_t i = 0; i < axis.extent; i++) {
-    const int64_t to = entry_of(*part.dst_index, i), from = entry_of(*part.src_index, i);
-    if (to == padding)
+    const int64_t to = slice_of(part.dst_index, i), from = slice_of(part.src_index, i);
+    if (to == padding || from == padding)
       continue;
     Job slice = part;
     narrow(slice, slice.nest.size() - 1, i, 1);
     slice.dst_index = slice.src_index = std::nullopt;
-    slice.dst.offset_bits += to * axis.dst * slice.conversion.to.bits;
-    slice.src.offset_bits += from * axis.src * slice.conversion.from.bits;
+    slice.dst.offset_bits = part.dst.offset_bits + to * axis.dst * slice.conversion.to.bits;
+    slice.src.offset_bits = part.src.offset_bits + from * axis.src * slice.conversion.from.bits;
     normalise(slice);
     slices.add(slice, static_cast<uint32_t>(i));
   }

@@ -6,6 +6,8 @@
 #include "plan/overlap.hpp"
 #include "plan/shared_bytes.hpp"
 #include "transfer/chain.hpp"
+#include "transfer/pools.hpp"
+#include "transfer/transforms.hpp"
 
 #include <map>
 #include <numeric>
@@ -29,23 +31,24 @@ bool has_only_tiny_host_jobs(const Plan &plan) {
 // Two different handles of one device, which may still name the same memory.
 bool may_alias(const Job &job) {
   return job.dst.memory == Memory::plugin_handle && job.dst.owner == job.src.owner && job.dst.base != job.src.base &&
-         !job.indexed() && job.dst.owner->may_alias(job);
+         job.dst.owner->may_alias(job);
 }
 
-// Room for a copy of a source: on its GPU if it has one, and else on the host.
-Place room_for_source(Plan &plan, const Job &job) {
-  Device &owner = on_gpu(job.src.memory) ? *job.src.owner : host_device();
-  auto buffer = std::ranges::find(plan.buffers, &owner, &Plan::Buffer::owner);
-  if (buffer == plan.buffers.end())
-    buffer = plan.buffers.insert(buffer, {&owner, on_gpu(job.src.memory) ? Memory::device : Memory::pageable, 0});
-  // More than this is refused as out of memory when the plan runs, and cannot overflow before.
-  constexpr int64_t most_bytes = int64_t{1} << 58, alignment = 16;
-  const int64_t start = buffer->bytes, bytes = snapshot_bits(job, &Axis::src) / 8 + 1;
-  buffer->bytes = std::min(start + (bytes + alignment - 1) / alignment * alignment, most_bytes);
-  return {.owner = &owner,
-          .offset_bits = start * 8,
-          .memory = buffer->memory,
-          .buffer = static_cast<uint16_t>(buffer - plan.buffers.begin() + 1)};
+Overlap overlap_of(const Batch &jobs, const std::vector<Overlap> &overlaps, size_t i) {
+  return may_alias(jobs.layout(jobs.layout_of(i))) ? Overlap::other_destination
+         : overlaps.empty()                        ? Overlap::nothing
+                                                   : overlaps[i];
+}
+
+void note_aliasing(Plan &plan) {
+  const std::vector<Overlap> overlaps = find_overlaps(plan.jobs);
+  for (size_t i = 0; i < plan.jobs.size(); i++) {
+    const Overlap overlap = overlap_of(plan.jobs, overlaps, i);
+    if (overlap == Overlap::own_destination && is_within_one_pool(plan.jobs[i]))
+      plan.aliasing = std::max(plan.aliasing, Plan::Aliasing::own_pool);
+    else if (overlap != Overlap::nothing)
+      plan.aliasing = Plan::Aliasing::any;
+  }
 }
 
 // Makes the result as if every source had been read first. A job that overlaps only itself runs in place if it can.
@@ -57,9 +60,7 @@ void resolve_overlaps(Plan &plan) {
   constexpr int64_t least_shared_snapshot = 128;
   std::map<std::tuple<uint32_t, uintptr_t, int64_t>, Place> snapshots;
   for (size_t i = 0, count = jobs.size(); i < count; i++) {
-    const Overlap overlap = may_alias(jobs.layout(jobs.layout_of(i))) ? Overlap::other_destination
-                            : overlaps.empty()                        ? Overlap::nothing
-                                                                      : overlaps[i];
+    const Overlap overlap = overlap_of(jobs, overlaps, i);
     if (overlap == Overlap::nothing)
       continue;
     Job job = jobs[i];
@@ -69,7 +70,7 @@ void resolve_overlaps(Plan &plan) {
       if (const auto taken = snapshots.find(source); taken != snapshots.end()) {
         snapshot(job, &Axis::src, taken->second);
       } else {
-        const Place room = room_for_source(plan, job);
+        const Place room = plan.scratch(job.src, snapshot_bits(job, &Axis::src) / 8 + 1);
         if (job.count() >= least_shared_snapshot)
           snapshots.emplace(source, room);
         jobs.add(snapshot(job, &Axis::src, room), jobs.pair_of(i));
@@ -171,8 +172,24 @@ void divide_into_stages(Plan &plan) {
   }
 }
 
+Device *sole_queue(const Plan &plan) {
+  if (plan.stages.size() > 1 || !plan.buffers.empty() || plan.aliasing == Plan::Aliasing::any ||
+      (!plan.stages.empty() && !plan.stages[0].queued))
+    return nullptr;
+  Device *const runner = plan.stages.empty() ? &runner_of(plan.transforms[0]) : plan.stages[0].runner;
+  const auto queues_there = [&](const Transform &transform) {
+    return runner->kind() == Device::Kind::gpu && runner->shares_memory_with(runner_of(transform)) &&
+           out_of_reach(transform, *runner).empty();
+  };
+  return std::ranges::all_of(plan.transforms, queues_there) ? runner : nullptr;
+}
+
 void require_part_for_run_on(const Plan &plan) {
   Device &wanted = *plan.run_on;
+  for (const Transform &transform : plan.transforms)
+    for (const Operand &operand : transform.operands)
+      if (operand.present() && !on_host(operand.place.memory) && wanted.shares_memory_with(*operand.place.owner))
+        return;
   // The host works on a plugin's memory too.
   if (&wanted == &host_device() || std::ranges::find(plan.stages, &wanted, &Stage::runner) != plan.stages.end())
     return;
@@ -190,17 +207,33 @@ void require_part_for_run_on(const Plan &plan) {
 
 } // namespace
 
+Place Plan::scratch(const Place &near, int64_t bytes) {
+  Device &owner = on_gpu(near.memory) ? *near.owner : host_device();
+  auto buffer = std::ranges::find(buffers, &owner, &Buffer::owner);
+  if (buffer == buffers.end())
+    buffer = buffers.insert(buffer, {&owner, on_gpu(near.memory) ? Memory::device : Memory::pageable, 0});
+  // More than this is refused as out of memory when the plan runs, and cannot overflow before.
+  constexpr int64_t most_bytes = int64_t{1} << 58, alignment = 16;
+  const int64_t start = buffer->bytes;
+  buffer->bytes = std::min(start + (bytes + alignment - 1) / alignment * alignment, most_bytes);
+  return {.owner = &owner,
+          .offset_bits = start * 8,
+          .memory = buffer->memory,
+          .buffer = static_cast<uint16_t>(buffer - buffers.begin() + 1)};
+}
+
 void Plan::route(bool new_destinations) {
-  if (jobs.size() == 0)
+  if (jobs.size() == 0 && transforms.empty())
     return;
   if (!new_destinations)
-    resolve_overlaps(*this);
+    indexes ? note_aliasing(*this) : resolve_overlaps(*this);
   if (jobs.size() > 1) {
     divide_into_stages(*this);
-  } else {
+  } else if (jobs.size() == 1) {
     stages.push_back(stage_for(*this, jobs.layout(0)));
     stages[0].last = 1;
   }
+  queued_on = sole_queue(*this);
   if (run_on)
     require_part_for_run_on(*this);
 }

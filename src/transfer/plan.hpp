@@ -2,7 +2,7 @@
 // working memory, and running one does not change it, so any number of threads may run it.
 #pragma once
 #include "backends/device.hpp"
-#include "plan/batch.hpp"
+#include "transfer/indexes.hpp"
 
 #include <vector>
 
@@ -30,32 +30,39 @@ struct Runners {
 };
 
 struct Plan {
-  // Working memory that lasts for a whole run: the copies of sources that overlap a destination.
+  // Working memory that lasts for a whole run: copies of sources that overlap a destination, and what one
+  // transform leaves for the next.
   struct Buffer {
     Device *owner;
     Memory memory;
     int64_t bytes;
   };
 
+  // How the sources of an indexed plan may overlap its destinations, which only each run's entries can settle.
+  enum class Aliasing : uint8_t { none, own_pool, any };
+
   // Fill these in, and then call `route`.
   Batch jobs;
+  std::vector<Transform> transforms; // they run in order, after the jobs
+  std::optional<Indexes> indexes;    // which every job and transform then has
   Device *run_on = nullptr;
   std::vector<std::shared_ptr<const void>> kept; // the contexts and arrays that it keeps alive
 
+  // Room in `buffers`, on the GPU that holds `near` or else on the host.
+  Place scratch(const Place &near, int64_t bytes);
   // Throws if two destinations overlap, or if `run_on` can take no part. New destinations overlap nothing.
   void route(bool new_destinations = false);
   // For a plan that will run many times: spares each run making Jobs of the compact batch, within a bound on memory.
   void expand_jobs();
 
   // Makes each run finish before it returns.
-  void never_queue() {
-    for (Stage &stage : stages)
-      stage.queued = false;
-  }
+  void never_queue() { queued_on = nullptr; }
 
-  // Whether it is one stage that can be left on a stream.
-  bool direct() const { return stages.size() == 1 && stages[0].queued; }
+  // Whether one device can leave all of it on a stream.
+  bool direct() const { return queued_on != nullptr; }
 
+  Device *queued_on = nullptr;
+  Aliasing aliasing = Aliasing::none;
   SmallVector<Stage, 2> stages;
   std::vector<Buffer> buffers; // a place whose `buffer` is n lies in buffer n - 1
   bool shares_bytes = false;   // two jobs may write one byte, so no two chunks may run at once

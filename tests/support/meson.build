@@ -1,4 +1,4 @@
-support_sources = files('boundaries.cpp', 'fresh_process.cpp', 'generator.cpp', 'handles.cpp', 'layout.cpp',
+support_sources = files('blocks.cpp', 'boundaries.cpp', 'fresh_process.cpp', 'generator.cpp', 'handles.cpp', 'layout.cpp',
                         'memory.cpp', 'numbers.cpp', 'operand.cpp', 'random_transfers.cpp', 'reference.cpp')
 support_dependencies = [dlferry_dep, catch2, threads]
 if nvcc.found()

@@ -117,6 +117,14 @@ private:
 
 bool converts(const Workload &workload) { return workload.dtype != workload.to_dtype || workload.factor_axis; }
 
+// The exponent of an MX block's scale, for a result of float8_e4m3fn or float4_e2m1fn.
+int mx_exponent(const Type &from, const Type &to, int64_t block, int64_t number) {
+  double largest = 0;
+  for (int64_t position = number * block; position < (number + 1) * block; ++position)
+    largest = std::max(largest, std::abs(from.decode(from.number_at(position))));
+  return std::ilogb(largest) - (to.bits() == 8 ? 8 : 2);
+}
+
 // Where a run along the result's last axis starts on each side, and its index among the factors.
 struct Cursor {
   int64_t from = 0, to = 0, factor = 0;
@@ -162,16 +170,18 @@ void verify(Crew &crew, const Workload &workload, const Case &one, std::byte *da
   Shape from_strides = one.from.strides(), to_strides = one.to.strides();
   Cursor first{one.from.first(), one.to.first()};
   const bool rows_are_indexed = !one.from.rows.empty() && std::cmp_equal(one.from.index_axis + 1, one.axes.size());
-  int64_t width = rows_are_indexed ? 1 : one.to.shape.back(), from_step = from_strides[one.axes.back()];
+  const int64_t block = workload.mx_block, width = rows_are_indexed ? 1 : block ? block : one.to.shape.back();
+  int64_t from_step = from_strides[one.axes.back()];
   int64_t factor_step = std::cmp_equal(factor_axis + 1, one.axes.size()) ? 1 : 0;
 
-  auto expected = [&](const Cursor &at) {
+  // `exponent` is that of the element's MX block.
+  auto expected = [&](const Cursor &at, int exponent) {
     if (!numbers)
       return from.noise_at(at.from);
     double value = from.decode(from.number_at(at.from));
     if (workload.factor_axis)
       value = std::fma(static_cast<float>(value), scale_at(at.factor), workload.bias ? bias_at(at.factor) : -0.0F);
-    return to.encode(value);
+    return to.encode(workload.mx_block ? std::clamp(std::ldexp(value, -exponent), -448.0, 448.0) : value);
   };
 
   // Each element that is checked becomes guard bytes, so that anything else left over was written by mistake.
@@ -180,8 +190,9 @@ void verify(Crew &crew, const Workload &workload, const Case &one, std::byte *da
     int64_t found = 0;
     while (element < end) {
       Cursor at = cursor_at(one, first, from_strides, to_strides, factor_axis, element);
+      const int exponent = block ? mx_exponent(from, to, block, element / block) : 0;
       for (int64_t stop = std::min(end, element - element % width + width); element < stop; ++element) {
-        found += to.exchange(data, at.to, to.guard_at(at.to)) != expected(at);
+        found += to.exchange(data, at.to, to.guard_at(at.to)) != expected(at, exponent);
         at = {at.from + from_step, at.to + to_strides.back(), at.factor + factor_step};
       }
     }
@@ -192,6 +203,18 @@ void verify(Crew &crew, const Workload &workload, const Case &one, std::byte *da
   if (wrong > 0 || stray > 0)
     throw std::runtime_error("wrong result: " + std::to_string(wrong) + " elements differ, and " +
                              std::to_string(stray) + " bytes outside them changed");
+}
+
+void verify_scales(Crew &crew, const Workload &workload, std::span<const std::byte> scales) {
+  const Type from(workload.dtype), to(workload.to_dtype);
+  std::atomic<int64_t> wrong = 0;
+  crew.share(std::ssize(scales), [&](int64_t begin, int64_t end) {
+    for (int64_t number = begin; number < end; ++number)
+      if (std::to_integer<int>(scales[number]) != 127 + mx_exponent(from, to, workload.mx_block, number))
+        ++wrong;
+  });
+  if (wrong > 0)
+    throw std::runtime_error("wrong result: " + std::to_string(wrong) + " scales differ");
 }
 
 } // namespace dlf::tool

@@ -5,6 +5,7 @@
 #include "workloads.hpp"
 
 #include <cstddef>
+#include <span>
 
 namespace dlf::tool {
 
@@ -15,5 +16,8 @@ void fill_source(Crew &crew, const Workload &workload, const Case &one, std::byt
 void fill_guard(Crew &crew, std::byte *data, int64_t bytes);
 // Throws if an element of the result is wrong, or if a byte around them is no longer the guard. It wipes `data`.
 void verify(Crew &crew, const Workload &workload, const Case &one, std::byte *data);
+
+// The same for the scales of a workload that has `mx_block`.
+void verify_scales(Crew &crew, const Workload &workload, std::span<const std::byte> scales);
 
 } // namespace dlf::tool

@@ -54,6 +54,13 @@ Transfer::Transfer(Machine &machine, const Workload &workload, const Case &one)
     options.scale = factor(scale_at, *workload.factor_axis);
     options.bias = workload.bias ? factor(bias_at, *workload.factor_axis) : nullptr;
   }
+  if (Shape blocks = one.to.shape; workload.mx_block) {
+    block_.assign(blocks.size(), 1);
+    blocks.back() /= block_.back() = workload.mx_block;
+    options.block_count = static_cast<int32_t>(block_.size());
+    options.block = block_.data();
+    options.scale_out = keep(allocate(destination_, dtype_named("float8_e8m0fnu"), blocks));
+  }
   if (workload.call == Call::array)
     array.emplace(destination_, one.to.shape);
   if (is_indexed())
@@ -119,6 +126,9 @@ void Transfer::verify() {
   if (array)
     array->copy_to(machine_.driver(), *to);
   machine_.read(*to, [&](std::byte *data) { tool::verify(machine_.crew, workload_, case_, data); });
+  if (const dlf_tensor *scales = options.scale_out)
+    machine_.read(
+        *scales, [&](std::byte *data) { verify_scales(machine_.crew, workload_, std::span(data, bytes_of(*scales))); });
 }
 
 std::vector<const dlf_tensor *> Transfer::views_of(const dlf_tensor &stored, const Side &side) {

@@ -42,6 +42,7 @@ private:
   const Workload &workload_;
   const Case &case_;
   dlf_context *destination_, *runner_; // the second holds the factors and indexes
+  Shape block_;
   std::vector<Tensor> kept_, replaced_;
   std::vector<const dlf_tensor *> from_views_, to_views_;
   const dlf_tensor *from_index_ = nullptr, *to_index_ = nullptr;

@@ -190,6 +190,7 @@ Workload workload_of(const json &row, const Settings &settings) {
                     .plugin = row.contains("plugin") ? plugin_at(row.at("plugin")).table : nullptr,
                     .call = row.value("call", Call::copy),
                     .factor_axis = optional_field<int>(row, "factor_axis"),
+                    .mx_block = row.value("mx_block", 0),
                     .bias = row.value("bias", false),
                     .against_driver = row.value("limit", "") == "driver",
                     .from_c = row.value("from_c", false),

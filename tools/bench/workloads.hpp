@@ -44,6 +44,7 @@ struct Workload {
   const dlf_plugin *plugin = nullptr; // if a side is its device
   Call call = Call::copy;
   std::optional<int> factor_axis;
+  int64_t mx_block = 0; // it divides the length of a row
   bool bias = false, against_driver = false, from_c = false, peers = true, first = false;
   int bits = 0; // of a source element
   int callers = 1;

@@ -3,6 +3,7 @@
 #include "backends/cuda/array_jobs.hpp"
 #include "backends/cuda/backend.hpp"
 #include "backends/cuda/kernels/launch.hpp"
+#include "backends/cuda/kernels/launch_transforms.hpp"
 #include "backends/cuda/registry.hpp"
 #include "backends/cuda/submit.hpp"
 #include "core/error.hpp"
@@ -199,6 +200,12 @@ Acceptance Context::accepts(const Job &job) const {
 
 bool Context::reaches_factors(const Job &job) const { return !job.scaled() || factors_fit(job); }
 
+bool Context::reaches(const Transform &transform, const dlf::Operand &operand) const {
+  const Place &place = operand.place;
+  return place.memory == Memory::pinned || (on_gpu(place.memory) && shares_memory_with(*place.owner)) ||
+         is_carried(transform, operand);
+}
+
 Detached Context::detach(Job &job, Side side) const { return detach_array(job, side); }
 
 std::string Context::describe(const Job &job) const {
@@ -219,6 +226,11 @@ public:
     if (in_array(jobs[0].dst.memory) || in_array(jobs[0].src.memory))
       return run_array_job({&context_, stream_}, jobs[0]); // which is alone in its plan
     call([&] { submit(context_, stream_, jobs); });
+  }
+  void transform(std::span<const Transform> transforms) override {
+    has_queued_ = true;
+    context_.load_kernels();
+    call([&] { plan_launches(transforms, [&](const Launch &planned) { launch(stream_, planned); }); });
   }
   void fill(const Place &slot, uint32_t word, int64_t bytes) override {
     call([&] { driver().MemsetD32Async(slot.address(), word, bytes / sizeof word, stream_); });

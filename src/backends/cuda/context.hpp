@@ -66,6 +66,7 @@ public:
   // Jobs among its GPU's memory and pinned memory, flat ones to or from another GPU, and an array's cells as they are.
   Acceptance accepts(const Job &job) const override;
   bool reaches_factors(const Job &job) const override;
+  bool reaches(const Transform &transform, const dlf::Operand &operand) const override;
   Memory staging_memory() const override { return Memory::pinned; }
   Detached detach(Job &job, Side side) const override;
   std::string describe(const Job &job) const override;

@@ -4,6 +4,7 @@
 #include "backends/host/allocation.hpp"
 #include "backends/host/run.hpp"
 #include "backends/host/threads.hpp"
+#include "backends/host/transform_tiles.hpp"
 #include "core/immortal.hpp"
 #include "core/spares.hpp"
 
@@ -47,6 +48,17 @@ public:
     for (const Job &job : jobs)
       run_here(job, bypass_cache && jobs.size() == 1);
   }
+
+  void transform(std::span<const Transform> transforms) override {
+    for (const Transform &each : transforms)
+      run_on_threads(each, thread_count());
+  }
+  void transform_chunk(const Transform &chunk) override { run_on_threads(chunk, 1); }
+
+private:
+  static void run_on_threads(const Transform &transform, int threads) {
+    std::visit([&](const auto &rule) { run_rule(rule, transform, threads); }, transform.rule);
+  }
 };
 
 class HostDevice final : public Host {
@@ -58,6 +70,9 @@ public:
   Acceptance accepts(const Job &job) const override {
     const bool reaches = on_host(job.dst.memory) && on_host(job.src.memory);
     return reaches && (job.in_place == InPlace::no || job.flat_bytes()) ? Acceptance::runs : Acceptance::declines;
+  }
+  bool reaches(const Transform & /*transform*/, const Operand &operand) const override {
+    return on_host(operand.place.memory);
   }
   std::string describe(const Job &job) const override {
     return job.in_place == InPlace::no ? host::describe(job) : "flat (memmove)";

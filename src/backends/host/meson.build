@@ -1,4 +1,4 @@
 sources += files('allocation.cpp', 'bands.cpp', 'bit_packer.cpp', 'caches.cpp', 'conversions.cpp', 'cpu_quota.cpp', 'device.cpp',
-                 'layouts.cpp', 'pass_chain.cpp', 'reorder.cpp', 'run.cpp', 'simd.cpp', 'small_slices.cpp',
+                 'layouts.cpp', 'pass_chain.cpp', 'reorder.cpp', 'run.cpp', 'scaling.cpp', 'simd.cpp', 'small_slices.cpp',
                  'threads.cpp', 'tile_plan.cpp',
-                 'tiled_job.cpp', 'tiling.cpp', 'untiled.cpp')
+                 'tiled_job.cpp', 'tiling.cpp', 'transform_tiles.cpp', 'untiled.cpp')

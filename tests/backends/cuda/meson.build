@@ -2,7 +2,7 @@
 cuda_tests = executable('cuda', 'application.cpp', 'capture_test.cpp', 'cost_test.cpp', 'event_test.cpp',
                         'any_stream_test.cpp', 'background_test.cpp', 'own_streams_test.cpp', 'ranges_test.cpp',
                         'failure_test.cpp', 'memory_test.cpp', 'order_test.cpp', 'partition_test.cpp',
-                        'process_test.cpp', 'routes.cpp', 'sm_probe.cpp', 'staging_test.cpp',
+                        'pools_test.cpp', 'process_test.cpp', 'routes.cpp', 'sm_probe.cpp', 'staging_test.cpp',
                         '../../support/misuses.cpp',
                         dependencies: support_dep, override_options: ['optimization=0'])
 test('cuda', cuda_tests, args: ['--rng-seed=1', '--allow-running-no-tests'], suite: ['cuda', 'machine'], timeout: 600)

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <array>
 #include <numeric>
+#include <vector>
 
 extern "C" const std::byte dlf_kernel_image[];
 
@@ -122,6 +123,10 @@ bool same_place(const std::optional<Place> &a, const std::optional<Place> &b) {
   return a ? b && a->address() == b->address() && a->memory == b->memory : !b;
 }
 
+bool same_index(const std::optional<Index> &a, const std::optional<Index> &b) {
+  return a ? b && a->place == b->place && a->stride == b->stride && a->limit == b->limit : !b;
+}
+
 // An unaligned job stays apart, so that it does not slow the others down.
 bool can_share_kernel(const Job &a, const Job &b) {
   const auto is_aligned = [](const Job &job) {
@@ -129,7 +134,26 @@ bool can_share_kernel(const Job &a, const Job &b) {
   };
   return a.nest.size() == b.nest.size() && a.conversion == b.conversion &&
          std::memcmp(a.nest.begin(), b.nest.begin(), a.nest.size() * sizeof(Axis)) == 0 &&
-         is_aligned(a) == is_aligned(b) && same_place(a.scale, b.scale) && same_place(a.bias, b.bias);
+         is_aligned(a) == is_aligned(b) && same_place(a.scale, b.scale) && same_place(a.bias, b.bias) &&
+         same_index(a.dst_index, b.dst_index) && same_index(a.src_index, b.src_index);
+}
+
+// Indexed jobs that differ only in their addresses. If their entries are pageable, each launch takes as many of their
+// slices as it has room for.
+void launch_indexed(std::span<const Job *const> jobs, Launcher launch) {
+  const Job &job = *jobs[0];
+  const size_t axis = job.nest.size() - 1, each = entry_bytes(job);
+  const size_t room = payload_bytes - factor_bytes(job) - (jobs.size() + 1) * address_pair_bytes;
+  const int64_t slices = job.nest[axis].extent, most = each ? static_cast<int64_t>(room / each) : slices;
+  std::vector<Job> parts(jobs.size());
+  std::vector<const Job *> pointers(jobs.size());
+  for (int64_t first = 0; first < slices; first += most) {
+    for (size_t i = 0; i < jobs.size(); i++)
+      pointers[i] = &(parts[i] = part_of(*jobs[i], axis, first, std::min(most, slices - first)));
+    if (!launch_tuned(pointers, launch))
+      for (const Job &part : parts)
+        launch_alone(part, launch);
+  }
 }
 
 // Flat jobs share launches of the pieces kernel. Other jobs that differ only in their addresses are the slices of one
@@ -140,7 +164,10 @@ public:
 
   void add(const Job &job) {
     const int64_t work = work_of(job);
-    if (job.indexed() || may_share_bytes(job, SharedWith::anything) || work > most_work / 2)
+    // A kernel finds factors by the launch's slices, which would count on from one indexed job into the next.
+    const bool has_own_slices = job.indexed() && (job.nest.back().scale != 0 || job.nest.back().bias != 0 ||
+                                                  factor_bytes(job) > payload_bytes / 2);
+    if (has_own_slices || may_share_bytes(job, SharedWith::anything) || work > most_work / 2)
       launch_alone(job, launch_);
     else if (const int64_t bytes = job.flat_bytes())
       add_piece(job, bytes);
@@ -185,7 +212,9 @@ private:
       group = std::ranges::min_element(groups_, {}, &Group::size);
       flush(*group);
       group->work = work;
-      group->capacity = std::min<size_t>((payload_bytes - factor_bytes(job)) / address_pair_bytes, most_work / work);
+      // The launches are fewest if addresses and pageable entries take half of the room each.
+      const size_t room = (payload_bytes - factor_bytes(job)) / (entry_bytes(job) ? 2 : 1);
+      group->capacity = std::min<size_t>(room / address_pair_bytes - job.indexed(), most_work / work);
     }
     group->jobs[group->size++] = &job;
     if (group->size == group->capacity)
@@ -196,6 +225,8 @@ private:
     const std::span jobs = std::span(group.jobs).first(std::exchange(group.size, 0));
     if (jobs.empty())
       return;
+    if (jobs[0]->indexed())
+      return jobs.size() > 1 ? launch_indexed(jobs, launch_) : launch_alone(*jobs[0], launch_);
     const bool small = jobs.size() <= few_jobs && jobs[0]->count() * std::ssize(jobs) <= little_work;
     if (small || !launch_tuned(jobs, launch_))
       for (const Job *job : jobs)

@@ -80,7 +80,7 @@ std::optional<Layout> Layout::of(std::span<const Job *const> jobs) {
   layout.factors_vary = std::any_of(job.nest.begin(), job.nest.end() - job.indexed(),
                                     [](const Axis &axis) { return axis.scale != 0 || axis.bias != 0; });
   layout.axes = axes_of(job);
-  layout.slices = job.indexed() ? job.nest.back().extent : std::ssize(jobs);
+  layout.slices = (job.indexed() ? job.nest.back().extent : 1) * std::ssize(jobs);
   layout.dst_starts.first = bit_address(job.dst);
   layout.src_starts.first = bit_address(job.src);
   for (const Job *each : jobs) {

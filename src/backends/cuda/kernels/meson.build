@@ -29,5 +29,5 @@ fatbin = custom_target('fatbin', input: 'kernels.cu', output: 'kernels.fatbin', 
 # ccache would give an old image.
 sources += custom_target('kernel-image', input: ['image.S', fatbin], output: 'image.o', env: {'CCACHE_DISABLE': '1'},
                          command: [cpp.cmd_array(), '-c', '-DDLF_FATBIN="@INPUT1@"', '@INPUT0@', '-o', '@OUTPUT@'])
-sources += files('cast.cpp', 'fit.cpp', 'fit_bricks.cpp', 'launch.cpp', 'layout.cpp', 'payload.cpp', 'plan_general.cpp',
-                 'plan_tuned.cpp')
+sources += files('cast.cpp', 'fit.cpp', 'fit_bricks.cpp', 'launch.cpp', 'launch_transforms.cpp', 'layout.cpp',
+                 'payload.cpp', 'plan_blocks.cpp', 'plan_general.cpp', 'plan_tuned.cpp')

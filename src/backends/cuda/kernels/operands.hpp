@@ -5,7 +5,7 @@
 namespace dlf::cuda {
 
 // Every kernel that takes factors or indexes has this much room for them.
-inline constexpr size_t payload_bytes = 2928;
+inline constexpr size_t payload_bytes = 2912;
 
 enum class Where { absent, memory, parameter };
 

@@ -20,10 +20,6 @@ size_t bytes_of(const Nest &nest, const std::optional<Place> &factor, Stride str
 
 bool needs_wide_entries(const Index &index) { return index.limit > std::numeric_limits<int32_t>::max(); }
 
-size_t bytes_of(const std::optional<Index> &index) {
-  return !is_pageable(index) ? 0 : needs_wide_entries(*index) ? sizeof(int64_t) : sizeof(int32_t);
-}
-
 template <class T> T read(const std::byte *at) {
   T value;
   std::memcpy(&value, at, sizeof value);
@@ -36,7 +32,11 @@ size_t factor_bytes(const Job &job) {
   return bytes_of(job.nest, job.scale, &Axis::scale) + bytes_of(job.nest, job.bias, &Axis::bias);
 }
 
-size_t entry_bytes(const Job &job) { return bytes_of(job.dst_index) + bytes_of(job.src_index); }
+size_t entry_bytes(const std::optional<Index> &index) {
+  return !is_pageable(index) ? 0 : needs_wide_entries(*index) ? sizeof(int64_t) : sizeof(int32_t);
+}
+
+size_t entry_bytes(const Job &job) { return entry_bytes(job.dst_index) + entry_bytes(job.src_index); }
 
 Operand Payload::copy_factor(const Nest &nest, const Place &factor, Stride stride) {
   align(factor_alignment);

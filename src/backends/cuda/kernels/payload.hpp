@@ -19,6 +19,7 @@ template <class T> bool is_pageable(const std::optional<T> &operand) {
 // What the job puts in a payload, padding included: for its factors, and for each slice.
 size_t factor_bytes(const Job &job);
 size_t entry_bytes(const Job &job);
+size_t entry_bytes(const std::optional<Index> &index);
 
 // Gives a factor's stride along each axis in turn, from the fastest, as a kernel finds it: a pageable one is made
 // dense.

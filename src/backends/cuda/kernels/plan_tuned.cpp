@@ -102,20 +102,26 @@ void fill_payload(std::span<const Job *const> jobs, KernelOptions &options, Payl
   options.factors.scale.values = payload.add_factor(job.nest, job.scale, &Axis::scale);
   options.factors.bias.values = payload.add_factor(job.nest, job.bias, &Axis::bias);
   options.bad_index_flag = job.bad_index_flag;
+  const auto add_addresses = [&] {
+    payload.align(address_pair_bytes);
+    const size_t offset = payload.used();
+    for (const Job *each : jobs)
+      payload.add(std::array<uint64_t, 2>{each->dst.address(), each->src.address()});
+    return static_cast<uint32_t>(offset);
+  };
+  options.job_table = job.indexed() && jobs.size() > 1 ? add_addresses() : 0;
   if (job.indexed()) {
     const Axis &slices = job.nest.back();
+    options.job_slices = Divisor::of(slices.extent);
     options.dst_index = payload.add_index(job.dst_index, slices.extent);
     options.src_index = payload.add_index(job.src_index, slices.extent);
     options.dst_slice = slices.dst * job.conversion.to.bits / 8;
     options.src_slice = slices.src * job.conversion.from.bits / 8;
   } else if (jobs.size() > 1) {
-    payload.align(sizeof(uint64_t));
-    options.dst_index = {{payload.used(), Where::parameter}, address_pair_bytes, ~uint64_t{0}, true};
+    options.dst_index = {{add_addresses(), Where::parameter}, address_pair_bytes, ~uint64_t{0}, true};
     options.src_index = options.dst_index;
     options.src_index.entries.at += sizeof(uint64_t);
     options.dst_slice = options.src_slice = 1;
-    for (const Job *each : jobs)
-      payload.add(std::array<uint64_t, 2>{each->dst.address(), each->src.address()});
   } else {
     options.dst_index = options.src_index = {};
   }

@@ -2,6 +2,7 @@
 // here. The planner falls back on another form where it finds no kernel for a pair of sizes.
 #pragma once
 #include "backends/cuda/kernels/array.hpp"
+#include "backends/cuda/kernels/blocks.hpp"
 #include "backends/cuda/kernels/bricks.hpp"
 #include "backends/cuda/kernels/channels.hpp"
 #include "backends/cuda/kernels/gather.hpp"
@@ -30,6 +31,7 @@
 #define DLF_KERNELS(X)                                                                        \
   X(general, General)                                                                         \
   DLF_ARRAY_KERNELS(X)                                                                      \
+  DLF_BLOCK_KERNELS(X)                                                                        \
   X(pieces, Pieces)                                                                           \
   DLF_COPY(X, rows, Rows, 128)                                                                \
   DLF_NARROW_CASTS(X, rows, Rows)                                                             \

@@ -44,6 +44,10 @@ struct KernelOptions {
   IndexOperand dst_index, src_index;
   int64_t dst_slice, src_slice; // from one slice to the next, in bytes
   uint64_t bad_index_flag;
+  // Indexed jobs that share a launch each take this many of its slices. Their pairs of addresses lie at the offset
+  // `job_table` of the parameter, which is 0 for any other launch.
+  Divisor job_slices;
+  uint32_t job_table;
 
   DLF_DEVICE bool sliced() const { return dst_index.entries.present() || src_index.entries.present(); }
 };
@@ -116,13 +120,20 @@ template <Form its_form, class Shape, Mode its_mode, int its_vector_width = its_
     uint64_t dst = p.bases.dst, src = p.bases.src;
     if constexpr (!plain) {
       if (const KernelOptions &options = p.options; options.sliced()) {
-        const uint64_t dst_entry = entry_of(&p, options.dst_index, item),
-                       src_entry = entry_of(&p, options.src_index, item);
+        uint32_t slice = item;
+        if (uint32_t job = item; options.job_table) {
+          slice = options.job_slices.split(job);
+          const auto addresses = load_generic<16>(reinterpret_cast<uint64_t>(&p) + options.job_table + job * 16);
+          dst += addresses.template get<64>(0);
+          src += addresses.template get<64>(1);
+        }
+        const uint64_t dst_entry = entry_of(&p, options.dst_index, slice),
+                       src_entry = entry_of(&p, options.src_index, slice);
         if (dst_entry >= options.dst_index.limit || src_entry >= options.src_index.limit) {
           report_unless_padding(options.bad_index_flag, dst_entry, src_entry);
           return {};
         }
-        note_destination(item, dst_entry);
+        note_destination(slice, dst_entry);
         dst += dst_entry * options.dst_slice;
         src += src_entry * options.src_slice;
       }
