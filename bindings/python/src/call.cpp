@@ -40,7 +40,7 @@ bool is_boolean(nb::handle value) {
 }
 
 // The library's names for what are keywords here. One that starts another comes after it.
-constexpr auto respellings = std::to_array<std::pair<const char *, const char *>>({
+constexpr auto respellings = std::to_array<Respelling>({
     {"options.color.matrix", "color"},
     {"options.color.", ""},
     {"options.color", "color"},
@@ -53,13 +53,10 @@ constexpr auto respellings = std::to_array<std::pair<const char *, const char *>
     {"options.tensor_scale", "tensor_scale"},
     {"options.dst_index", "dst_index"},
     {"options.src_index", "src_index"},
-    {"options.pairs", "pairs"},
     {"options.run_on", "run_on"},
     {"options.stream", "stream"},
     {"options.source_stream", "source_stream"},
-    {"DLF_SCALE_UP", "scale_rounding='up'"},
-    {"DLF_SATURATE", "saturate"},
-    {"DLF_ROUND", "round"},
+    {"rounding the scales up", "scale_rounding='up'"},
 });
 
 } // namespace
@@ -71,13 +68,14 @@ void fail(int32_t code, const nb::str &message, int32_t native_code) {
   throw nb::python_error();
 }
 
-void check(dlf_error *error) {
+void check(dlf_error *error, std::span<const Respelling> own) {
   if (!error)
     return;
   std::unique_ptr<dlf_error, decltype(&dlf_error_release)> owner(error, dlf_error_release);
   nb::str message(dlf_error_message(error));
-  for (const auto &[in_c, in_python] : respellings)
-    message = nb::str(message.attr("replace")(in_c, in_python));
+  for (const std::span<const Respelling> table : {own, {respellings}})
+    for (const auto &[in_c, in_python] : table)
+      message = nb::str(message.attr("replace")(in_c, in_python));
   fail(dlf_error_code(error), message, dlf_error_native_code(error));
 }
 

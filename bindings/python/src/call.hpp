@@ -26,8 +26,12 @@ struct Name {
 
 // Raises the exception that stands for one of DLF_ERROR_*.
 [[noreturn]] void fail(int32_t code, const nb::str &message, int32_t native_code = 0);
-// Releases the error, if there is one, and raises it.
-void check(dlf_error *error);
+// Words of the library's messages, and what Python calls that.
+struct Respelling {
+  const char *in_c, *in_python;
+};
+// Releases the error, if there is one, and raises it. A call's `own` respellings come before those of every call.
+void check(dlf_error *error, std::span<const Respelling> own = {});
 
 template <class... Args> [[noreturn]] void invalid(const char *format, const Args &...arguments) {
   fail(DLF_ERROR_INVALID_ARGUMENT, nb::str(format).format(arguments...));

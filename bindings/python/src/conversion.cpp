@@ -61,9 +61,9 @@ void Conversion::fill(dlf_options &options, int32_t ndim) {
   if (ndim != 0 && ((axes && axes->empty()) || (block && block->empty())))
     invalid("{} is empty, but the source has {} axes", axes && axes->empty() ? "axes" : "block", ndim);
   if (axes && !axes->empty()) {
+    const int32_t count = options.axis_count = static_cast<int32_t>(axes->size());
     for (int32_t &entry : *axes)
-      entry += entry < 0 && entry >= -ndim ? ndim : 0;
-    options.axis_count = static_cast<int32_t>(axes->size());
+      entry += entry < 0 && entry >= -count ? count : 0;
     options.axes = axes->data();
   }
   if (block && !block->empty()) {

@@ -28,8 +28,7 @@ struct Conversion {
 
   // Says whether the keyword is one of those. None changes nothing. `value` must outlive this object.
   bool read(std::string_view keyword, nb::handle value);
-  // Sets every field but the factors, for a source with `ndim` axes, from which negative axes count back. `options`
-  // then points into this object.
+  // Sets every field but the factors, for a source with `ndim` axes. `options` then points into this object.
   void fill(dlf_options &options, int32_t ndim);
   bool has_factors() const {
     return std::ranges::any_of(given_factors, [](nb::handle factor) { return factor.is_valid(); });

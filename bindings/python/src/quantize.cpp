@@ -7,14 +7,20 @@ namespace {
 
 using namespace nb::literals;
 
-// The shape of the result, counted in single values: lanes lengthen the last axis.
-std::vector<int64_t> value_shape(const DLTensor &source, const dlf_options &options) {
+// The tensors that the library's messages speak of are made here, from these keywords.
+constexpr auto respellings = std::to_array<Respelling>({{"options.tensor_scale_out", "tensor_scale=True"},
+                                                        {"options.scale_out is derived", "scales are derived"},
+                                                        {"options.scale_out", "scale_dtype"},
+                                                        {"dst is ", "dtype is "}});
+
+// The shape of the result, counted in single values: lanes lengthen the source's last axis.
+std::vector<int64_t> value_shape(DLTensor source, const dlf_options &options) {
+  std::vector<int64_t> lengthened = shape_after_axes(source, {});
+  if (!lengthened.empty())
+    lengthened.back() *= source.dtype.lanes;
+  source.shape = lengthened.data();
   std::vector<int64_t> shape = shape_after_axes(source, options);
   pick_slices(shape, options.src_index, options.axis);
-  if (source.dtype.lanes > 1 && shape.empty())
-    shape.push_back(1);
-  if (source.dtype.lanes > 1)
-    shape.back() *= source.dtype.lanes;
   return shape;
 }
 
@@ -33,7 +39,8 @@ std::vector<int64_t> in_blocks(std::vector<int64_t> shape, std::span<const int64
     invalid("block has {} extents, but x has {} axes; give one for each, with None for a whole axis", block.size(),
             shape.size());
   for (size_t axis = 0; axis < shape.size(); ++axis)
-    shape[axis] = block[axis] < 0 ? 1 : shape[axis] / block[axis] + (shape[axis] % block[axis] != 0 ? 1 : 0);
+    shape[axis] = block[axis] < 0 ? std::min<int64_t>(shape[axis], 1)
+                                  : shape[axis] / block[axis] + (shape[axis] % block[axis] != 0 ? 1 : 0);
   return shape;
 }
 
@@ -68,7 +75,7 @@ nb::tuple quantize(nb::handle x, nb::handle device, nb::handle dtype, nb::handle
   options.scale_out = allocate(scale_type, scale_shape);
   if (tensor_scale.is(Py_True))
     options.tensor_scale_out = allocate({kDLFloat, 32, 1}, {});
-  request.check(without_gil([&] { return dlf_copy(values, source, &options, request.done()); }));
+  check(without_gil([&] { return dlf_copy(values, source, &options, request.done()); }), respellings);
   request.finish();
   return nb::tuple(results);
 }

@@ -62,9 +62,9 @@ public:
   // Keeps an object alive until the transfer has ended.
   void hold(nb::handle object);
 
-  // Once every tensor is taken: completes the options for a source with `ndim` axes, from which negative axes count
-  // back, and orders the transfer after the work on its tensors. It takes the factors and indexes, and since
-  // scale_out is a destination, even a call that has no other one must end with finish().
+  // Once every tensor is taken: completes the options for a source with `ndim` axes, and orders the transfer after the
+  // work on its tensors. It takes the factors and indexes. Since scale_out is a destination, even a call that has no
+  // other one must end with finish().
   dlf_options &options(int32_t ndim);
   // The same for a transfer that will not run, so it waits for nothing.
   dlf_options &describe(int32_t ndim);

@@ -40,6 +40,14 @@ def test_a_tensor_without_axes_or_elements_is_quantised():
     assert lists(*dlferry.quantize(np.array(-254.0), "cpu", dtype="int8")) == [-127, 2]
     results = dlferry.quantize(X[:0], "cpu", dtype="int8", block=BLOCK)
     assert [result.shape for result in results] == [(0, 6), (0, 2)]
+    assert dlferry.quantize(X[:0], "cpu", dtype="int8")[1].shape == (0, 1)
+
+
+@pytest.mark.parametrize("axes", [(0, 1), (1, 0)])
+def test_lanes_of_the_source_lengthen_its_last_axis(axes):
+    options = {"dtype": "int8", "block": (2, 2), "axes": axes}
+    in_lanes = dlferry.to(X, "cpu").view("float32x2")
+    assert lists(*dlferry.quantize(in_lanes, "cpu", **options)) == lists(*dlferry.quantize(X, "cpu", **options))
 
 
 def test_quantize_takes_chosen_slices():
@@ -142,9 +150,9 @@ def test_a_pairs_options_replace_those_of_its_batch():
     dlferry.copy_batch(dsts, srcs, scale=0.25, round=True, pairs=pairs)
     assert lists(*dsts) == [[32, -1], [[127], [-9]], [31, 0]]
 
-    dsts = [np.zeros((3, 1)), np.zeros((1, 6))]
-    dlferry.copy_batch(dsts, [X, X], src_index=[2], axis=1, pairs=[None, {"axis": 0}])
-    assert lists(*dsts) == lists(X[:, 2:3], X[2:])
+    dsts, square = [np.zeros((3, 1)), np.zeros((1, 3))], X[:, :3]
+    dlferry.copy_batch(dsts, [square, square], src_index=[2], axis=1, pairs=[None, {"axis": 0}])
+    assert lists(*dsts) == lists(square[:, 2:], square[2:])
 
 
 def into(**options):
@@ -182,6 +190,9 @@ def quantize(**options):
         (quantize(block=(4,)), InvalidArgumentError, "block has 1 extents, but x has 2 axes"),
         (quantize(dtype="int8x4"), InvalidArgumentError, "multiple of 4, but it has the extent 6"),
         (quantize(axes=(0, 0)), InvalidArgumentError, "^axes"),
+        (quantize(dtype="float32"), InvalidArgumentError, "^dtype is float32, but quantised values"),
+        (quantize(scale_dtype="int8"), InvalidArgumentError, "^scale_dtype is int8"),
+        (quantize(tensor_scale=True), InvalidArgumentError, "^tensor_scale=True .* scale_dtype is float32"),
         (quantize(scale_out=SCALES), TypeError, "takes no scale_out"),
     ],
 )
