@@ -43,6 +43,6 @@ void forget_objects_of(const Context &context);
 bool has_objects(const Allocation &memory);
 // For a kernel in `context`. Both throw Fault.
 uint64_t address_in_surface(Context &context, uint64_t surface, uint32_t x_bytes, uint32_t y);
-std::array<float, 4> replay_texel(Context &context, uint64_t texture, uint32_t x, uint32_t y);
+std::array<float, 4> sample_texel(Context &context, uint64_t texture, uint32_t x, uint32_t y);
 
 } // namespace standin

@@ -1,6 +1,7 @@
-// Surfaces and textures. There is no texture unit: a texture replays the cells of recorded/texels.tsv, which proves
-// addressing and nothing about decoding.
+// Surfaces and textures. The texture unit decodes BC1 to BC7 with the library's decoder, which the tests hold to what
+// an H100 read. For other formats it replays the cells of recorded/texels.tsv.
 #include "arrays.hpp"
+#include "convert/bc/decode.hpp"
 
 #include <cstring>
 
@@ -59,6 +60,18 @@ const Object &object_in(Context &context, uint64_t handle, bool texture) {
   return found->second;
 }
 
+// Channels that the format lacks are 0, and alpha 1.
+std::array<float, 4> decode_texel(const Array &array, const std::byte *cell, size_t texel) {
+  const auto format = dlf::bc::BlockFormat::of(array.format->number);
+  std::array<uint64_t, 2> halves{};
+  std::memcpy(halves.data(), cell, format.bytes());
+  const dlf::bc::Decoded decoded = dlf::bc::decode({halves[0], halves[1]}, format);
+  std::array<float, 4> sampled{0, 0, 0, 1};
+  for (int channel = 0; channel < static_cast<int>(array.desc.NumChannels); channel++)
+    sampled[channel] = dlf::bc::as_sampled(decoded.texels[texel][channel], format, channel);
+  return sampled;
+}
+
 } // namespace
 
 namespace standin {
@@ -79,7 +92,7 @@ uint64_t address_in_surface(Context &context, uint64_t surface, uint32_t x_bytes
   return array.memory->region.address + array.offset_of(x_bytes, y, 0);
 }
 
-std::array<float, 4> replay_texel(Context &context, uint64_t texture, uint32_t x, uint32_t y) {
+std::array<float, 4> sample_texel(Context &context, uint64_t texture, uint32_t x, uint32_t y) {
   const auto &[array, sampling] = object_in(context, texture, true);
   if (x >= array.desc.Width || y >= array.desc.Height)
     throw Fault(CUDA_ERROR_ILLEGAL_ADDRESS, "a kernel reaches outside a texture");
@@ -89,11 +102,13 @@ std::array<float, 4> replay_texel(Context &context, uint64_t texture, uint32_t x
 
   const size_t edge = array.format->block_edge;
   const std::byte *cell = array.memory->region.bytes + array.offset_of(x / edge * array.cell_bytes(), y / edge, 0);
+  if (edge > 1)
+    return decode_texel(array, cell, y % edge * edge + x % edge);
   for (const recorded::Cell &sample : array.format->samples) {
     if (std::memcmp(sample.stored.data(), cell, sample.stored.size()) != 0)
       continue;
     std::array<float, 4> texel{};
-    std::copy_n(&sample.texels[(y % edge * edge + x % edge) * texel.size()], texel.size(), texel.begin());
+    std::ranges::copy(sample.texels, texel.begin());
     return texel;
   }
   throw Fault(CUDA_ERROR_LAUNCH_FAILED, "a texture reads a cell that was never recorded");

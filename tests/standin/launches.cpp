@@ -35,7 +35,7 @@ public:
     return address_in_surface(context_, surface, x_bytes, y);
   }
   std::array<float, 4> texel(uint64_t texture, uint32_t x, uint32_t y) override {
-    return replay_texel(context_, texture, x, y);
+    return sample_texel(context_, texture, x, y);
   }
 
 private:
