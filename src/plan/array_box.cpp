@@ -4,6 +4,8 @@
 #include "core/dtype.hpp"
 #include "core/error.hpp"
 
+#include <utility>
+
 namespace dlf {
 namespace {
 
@@ -12,14 +14,9 @@ constexpr size_t values_axis = 3;
 // A tensor's axes run z, y, x.
 constexpr size_t tensor_axis(size_t box_axis) { return 2 - box_axis; }
 
-bool holds_fractions(const View &tensor) {
-  const Family family = format_of(tensor.element.type).family;
-  return family == Family::floating || family == Family::complex;
-}
-
 void require_one_piece(const ArrayDesc &array) {
   if (array.levels > 0)
-    invalid("the array is mipmapped, so it goes level by level; use its levels, which are parts of the array");
+    invalid("the array is mipmapped, so it is read level by level; use its levels, which are parts of the array");
   if (array.format->kind == ArrayFormat::planar)
     invalid("the array is {}, which goes plane by plane; use its {} planes, which are parts of the array",
             array.format->name, array.format->planes);
@@ -40,10 +37,8 @@ SmallVector<Dim, 8> four_axes(const ArrayDesc &array, const View &tensor) {
   return dims;
 }
 
-bool fits_channels(int64_t given, int64_t channels) { return given == channels || (given == 3 && channels == 4); }
-
 // For the formats whose stored values are not their channels.
-void require_stored_values(const ArrayDesc &array, const View &tensor, int64_t given, Direction direction) {
+void require_stored_values(const ArrayDesc &array, const View &tensor, int64_t given) {
   const ArrayFormat &format = *array.format;
   if (format.kind == ArrayFormat::packed) {
     if (holds_fractions(tensor))
@@ -56,15 +51,10 @@ void require_stored_values(const ArrayDesc &array, const View &tensor, int64_t g
         tensor.dtype.bits != element_of(format.stored).bits)
       invalid("{} is {}, but {} is packed and moves its stored words unconverted; use a tensor of {}", tensor.name,
               dtype_name(tensor.dtype), format.name, type_name(format.stored));
-  } else if (direction == Direction::into_array && (holds_fractions(tensor) || fits_channels(given, array.channels))) {
-    fail(Code::unsupported,
-         "{} holds texels, and writing those to {} needs an encoder; write its blocks, as uint8 with "
-         "a last axis of {}",
-         tensor.name, format.name, format.values);
   } else if (tensor.element.type != Type::uint8 || given != format.values) {
-    invalid("{} is {} with a last axis of {}, but the blocks of {} are uint8 with a last axis of {}; only a float "
-            "tensor is read as texels",
-            tensor.name, dtype_name(tensor.dtype), given, format.name, format.values);
+    invalid("{} is {} with a last axis of {}, but the blocks of {} are uint8 with a last axis of {}, and its "
+            "texels have {} channels",
+            tensor.name, dtype_name(tensor.dtype), given, format.name, format.values, array.channels);
   }
 }
 
@@ -86,7 +76,27 @@ Box box_of(const ArrayDesc &array, const View &tensor, std::span<const uint64_t,
   return box;
 }
 
+// A write that covered part of a block would have to encode the rest of it again.
+void require_whole_blocks(const ArrayDesc &array, const View &tensor, const Box &texels, Direction direction) {
+  const int64_t edge = array.format->block_edge();
+  for (size_t i = 0; i < 2; i++) {
+    const int64_t end = texels.origin[i] + texels.extent[i];
+    if (texels.origin[i] % edge != 0)
+      invalid("origin[{}] is {}, which is off the block grid; it must be a multiple of {}", i, texels.origin[i], edge);
+    if (direction == Direction::into_array && end % edge != 0 && std::cmp_not_equal(end, i ? array.height : array.width))
+      invalid("{} ends at {} = {}, which is off the block grid; it must end at a multiple of {}, or at the array's edge",
+              tensor.name, i ? "y" : "x", end, edge);
+  }
+}
+
 } // namespace
+
+bool holds_fractions(const View &tensor) {
+  const Family family = format_of(tensor.element.type).family;
+  return family == Family::floating || family == Family::complex;
+}
+
+bool fits_channels(int64_t given, int64_t channels) { return given == channels || (given == 3 && channels == 4); }
 
 ArrayGrid::ArrayGrid(const ArrayDesc &array, bool decoded) : values(decoded ? 4 : array.cell_values()) {
   row = (static_cast<int64_t>(array.width) + 1) * values;
@@ -164,8 +174,9 @@ ArrayBox::ArrayBox(const ArrayDesc &array, const Place &place, View whole, std::
   const int64_t given = tensor.dims[values_axis].extent;
 
   const bool decoded = format.decoded() && direction == Direction::out_of_array && holds_fractions(tensor);
-  if (!decoded && (format.kind == ArrayFormat::compressed || format.kind == ArrayFormat::packed))
-    require_stored_values(array, tensor, given, direction);
+  coded = format.kind == ArrayFormat::compressed && !decoded && (holds_fractions(tensor) || fits_channels(given, array.channels));
+  if (!decoded && !coded && (format.kind == ArrayFormat::compressed || format.kind == ArrayFormat::packed))
+    require_stored_values(array, tensor, given);
   else if (!fits_channels(given, array.channels))
     invalid("{} has {} channels, but the array has {}; they must be equal, or 3 for an array of 4", tensor.name, given,
             array.channels);
@@ -177,7 +188,11 @@ ArrayBox::ArrayBox(const ArrayDesc &array, const Place &place, View whole, std::
   else if (format.kind == ArrayFormat::packed)
     type = tensor.element.type; // a signed word keeps its bits, even with saturation
   tensor.dtype.lanes = 1;
-  const Box box = box_of(array, tensor, origin, decoded ? 1 : format.block_edge());
+  Box box = box_of(array, tensor, origin, decoded || coded ? 1 : format.block_edge());
+  if (coded) {
+    require_whole_blocks(array, tensor, box, direction);
+    box = cells_of(box, format);
+  }
 
   const ArrayGrid grid(array, decoded);
   cells.name = direction == Direction::into_array ? "dst" : "src";
@@ -185,11 +200,19 @@ ArrayBox::ArrayBox(const ArrayDesc &array, const Place &place, View whole, std::
   cells.element = element_of(type);
   // The scaled types have no DLPack code, so errors name the codes that they store.
   cells.dtype = dtype_of(format.kind == ArrayFormat::normalised ? format.stored : type);
-  cells.dims = {{box.extent[2], grid.slice}, {box.extent[1], grid.row}, {box.extent[0], grid.values}, {given, 1}};
+  cells.dims = {{box.extent[2], grid.slice}, {box.extent[1], grid.row}, {box.extent[0], grid.values}, {coded ? grid.values : given, 1}};
   cells.place = place;
   cells.place.memory = decoded ? Memory::texture : Memory::array;
   cells.place.offset_bits =
       (box.origin[0] * grid.values + box.origin[1] * grid.row + box.origin[2] * grid.slice) * cells.element.bits;
+}
+
+ArrayBox ArrayBox::whole(const ArrayDesc &array, const Place &place, View tensor) {
+  const SmallVector<Dim, 8> four = std::exchange(tensor.dims, {});
+  for (size_t i = 0; i < four.size(); i++)
+    if (i > 1 || (i == 0 ? array.depth : array.height) > 0)
+      tensor.dims.push_back(four[i]);
+  return {array, place, std::move(tensor), std::array<uint64_t, 3>{}, Direction::into_array};
 }
 
 Box cells_of(const Box &texels, const ArrayFormat &format) {

@@ -53,9 +53,18 @@ struct ArrayBox {
   ArrayBox(const ArrayDesc &array, const Place &place, View whole, std::span<const uint64_t, 3> origin,
            Direction direction);
 
+  // The same for a tensor that already has four axes, and covers the whole array.
+  static ArrayBox whole(const ArrayDesc &array, const Place &place, View tensor);
+
   // Both are [depth, height, width, values], without lanes. They may lack the last of the array's values.
   View tensor, cells;
+  // Whether the tensor holds texels and the cells are their blocks, so that a codec goes between them, and no copy.
+  bool coded = false;
 };
+
+bool holds_fractions(const View &tensor);
+// Whether a tensor with `given` channels fits texels of `channels`.
+bool fits_channels(int64_t given, int64_t channels);
 
 // The compressed blocks that hold these texels.
 Box cells_of(const Box &texels, const ArrayFormat &format);

@@ -50,10 +50,11 @@ struct Bc7Block {
     read.swaps_indexes = fields.read(read.mode == 4);
     const int p = mode.p_bits != PBits::none;
     DLF_ROLLED
-    for (int channel = 0; channel < mode.channels(); channel++)
+    for (int channel = 0; channel < mode.channels(); channel++) {
       DLF_ROLLED
     for (int i = 0; i < 2 * mode.subsets; i++)
       read.endpoints[i] |= static_cast<uint32_t>(fields.read(mode.bits_of(channel) - p)) << (8 * channel + p);
+}
     DLF_ROLLED
     for (int i = 0, bit = 0; p && i < 2 * mode.subsets; i++) {
       bit = mode.p_bits == PBits::per_endpoint || i % 2 == 0 ? fields.read(1) : bit;
@@ -83,10 +84,11 @@ struct Bc7Block {
     fields.write(swaps_indexes, mode == 4);
     const int p = layout.p_bits != PBits::none;
     DLF_ROLLED
-    for (int channel = 0; channel < layout.channels(); channel++)
+    for (int channel = 0; channel < layout.channels(); channel++) {
       DLF_ROLLED
     for (int i = 0; i < 2 * layout.subsets; i++)
       fields.write(code(i, channel) >> p, layout.bits_of(channel) - p);
+}
     DLF_ROLLED
     for (int i = 0; p && i < 2 * layout.subsets; i += layout.p_bits == PBits::per_subset ? 2 : 1)
       fields.write(code(i, 0), 1);

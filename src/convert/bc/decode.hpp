@@ -135,7 +135,6 @@ DLF_PORTABLE Decoded decode(const Block &block, BlockFormat format) {
   if (format.codec <= Codec::bc3)
     decode_colours(format.codec == Codec::bc1 ? block.low : block.high, format.codec == Codec::bc1, decoded);
   if (format.codec == Codec::bc2)
-    DLF_ROLLED
   for (int i = 0; i < block_texels; i++)
     decoded.texels[i][3] = widen(static_cast<int>(block.low >> 4 * i & 15), 4);
   if (format.codec == Codec::bc3 || format.interpolates_finely())
@@ -152,7 +151,7 @@ DLF_PORTABLE Decoded decode(const Block &block, BlockFormat format) {
 // What a texture reads for one channel of a decoded texel.
 DLF_PORTABLE float as_sampled(int value, BlockFormat format, int channel) {
   if (format.codec == Codec::bc6h) {
-    // Moved into a float32's fields, a float16 is 2^-112 of its value. Only a signed block can hold an infinity.
+    // A float16 widens to float32. Only a signed block can hold an infinity, and none a NaN.
     const uint32_t sign = (value & 0x8000U) << 16, magnitude = value & 0x7fff;
     if (magnitude < 0x400)
       return static_cast<float>(magnitude) * rules::float_of(sign | rules::bits_of(0x1p-24F));

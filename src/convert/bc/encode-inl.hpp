@@ -164,8 +164,36 @@ DLF_NOT_INLINED void encode_bc6h(const Channel *halves, bool is_signed, Block *b
     blocks[i] = {head.of_lane(i), tail.of_lane(i)};
 }
 
-// Encodes `lanes` blocks. `texels` holds four channels, as Compression::level_of gives them.
-DLF_PORTABLE void encode(const Channel *texels, BlockFormat format, Block *blocks) {
+// One value of the type `rule.texel`, as the encoders take it.
+DLF_PORTABLE Float value_of(Int bits, const Compression &rule, int channel) {
+  const BlockFormat format = rule.format;
+  if (rule.texel == Type::uint8)
+    return to_float(bits);
+  if (rule.texel == Type::int8)
+    return to_float(greater(bits ^ 128, all(1)));
+  if (rule.texel == Type::float16) {
+    const Int magnitude = bits & 0x7fff, finite = magnitude > 0x7c00 ? Int{} : lesser(magnitude, all(0x7bff));
+    return to_float(bits < 0x8000 ? finite : format.is_signed ? -finite : Int{});
+  }
+  if (format.srgb && channel < 3)
+    return to_float(from_lanes([&](int i) { return srgb::to_code(rules::float_of(lane(bits, i))); }));
+  const Int number = (bits & 0x7fffffff) > 0x7f800000 ? Int{} : bits;
+  Float fraction;
+  memcpy(&fraction, &number, sizeof fraction);
+  const Float code = format.is_signed ? clamped(fraction, -1, 1) * 127.0F + 128.0F : clamped(fraction, 0, 1) * 255.0F;
+  return format.interpolates_finely() ? code : rounded(code);
+}
+
+// Encodes `lanes` blocks, from the bits of their values. Alpha is opaque if there are fewer than four channels.
+DLF_PORTABLE void encode(const Int (*bits)[block_texels], int channels, const Compression &rule, Block *blocks) {
+  Channel texels[4];
+  DLF_ROLLED
+  for (int c = 0; c < 4; c++) {
+    DLF_ROLLED
+    for (int i = 0; i < block_texels; i++)
+      texels[c][i] = c < channels ? value_of(bits[c][i], rule, c) : all(255.0F);
+  }
+  const BlockFormat format = rule.format;
   if (format.codec == Codec::bc7)
     return encode_bc7(texels, blocks);
   if (format.codec == Codec::bc6h)

@@ -12,7 +12,7 @@
 // A GPU thread has one lane, and plain numbers. Every machine gives the same bytes, because only IEEE additions,
 // multiplications and divisions are used, in one order, and `any` only skips work whose result no lane would take.
 
-using namespace dlf::bc;
+using namespace ::dlf::bc;
 
 using Channel = Float[block_texels];
 
