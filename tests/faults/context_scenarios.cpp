@@ -3,6 +3,7 @@
 #include "backends/plugin/plugin_memory.hpp"
 #include "faults/trial.hpp"
 #include "recorded/arrays.hpp"
+#include "support/textures.hpp"
 
 using namespace suite;
 
@@ -110,6 +111,28 @@ void compressed_array(const Loop &loop) {
   });
 }
 
+// The texels lie in `memory`, where they are filtered and encoded.
+std::function<void(const Loop &)> encoding_mipmaps(Memory memory) {
+  return [=](const Loop &loop) {
+    const Context gpu = open_context("cuda");
+    const Codec codec = Codec::named("BC4_UNORM");
+    const Operand texels(memory, dense(dtype("uint8"), {2, 2, 1}), {10, 10, 30, 30});
+    loop([&](Trial &trial) {
+      const Operand blocks(Memory::pageable, dense(dtype("uint8"), {1, 1, 8})), back(memory, texels.layout());
+      trial([&] { return dlf_compress(blocks.get(), texels.get(), codec.number, nullptr, nullptr); });
+      trial([&] { return dlf_decompress(back.get(), blocks.get(), codec.number, nullptr, nullptr); });
+      const Operand mean(memory, dense(dtype("uint8"), {1, 1}));
+      const dlf_cuda_array_desc desc{sizeof desc, codec.number, 2, 2, 0, 0, 0, 2};
+      Array array, level;
+      must(dlf_cuda_array_create(gpu.get(), &desc, Into(array)));
+      trial([&] { return dlf_cuda_array_write(array.get(), nullptr, back.get(), nullptr, nullptr); });
+      must(dlf_cuda_array_part(array.get(), 1, 0, Into(level)));
+      trial([&] { return dlf_cuda_array_read(mean.get(), level.get(), nullptr, nullptr, nullptr); });
+      expect(mean.values() == Values{20}, "the last level is the mean");
+    });
+  };
+}
+
 void expect_mock_listed_once(Trial &trial) {
   size_t count = 0, tables = 0;
   trial([&] { return dlf_plugin_count(&count); });
@@ -180,6 +203,8 @@ std::vector<Scenario> context_scenarios() {
       {"green partitions", Scenario::opens, playing(partitioning(DLF_CUDA_PARTITION_GREEN))},
       {"a mipmapped array", Scenario::on_contexts, mipmapped_array},
       {"a compressed array", Scenario::on_contexts, compressed_array},
+      {"encoding mipmaps on the host", Scenario::on_contexts, encoding_mipmaps(Memory::pageable)},
+      {"encoding mipmaps on a GPU", Scenario::on_contexts, encoding_mipmaps(Memory::device)},
 
       {"starting the driver", Scenario::first_use, playing(opening("cuda"))},
       {"the first green partitions", Scenario::first_use, playing(partitioning(DLF_CUDA_PARTITION_GREEN))},

@@ -111,9 +111,10 @@ TEST_CASE_METHOD(Cuda, "a tensor that does not fit is refused, and neither side 
       {bc1, "uint8", {2, 3, 8}, {0, 4, 0}, invalid_argument("outside the array")},
       {bc1, "uint8", {2, 3, 16}, {}, invalid_argument("last axis of 8")},
       {bc1, "int16", {2, 3, 8}, {}, invalid_argument("are uint8")},
-      {bc1, "uint8", {6, 10, 4}, {}, unsupported("encoder"), invalid_argument("float tensor")},
-      {bc1, "float32", {6, 10, 2}, {}, unsupported("encoder"), invalid_argument("channels")},
-      {bc1, "float32", {8, 12, 4}, {}, unsupported("encoder"), invalid_argument("outside the array")},
+      {bc1, "uint8", {4, 4, 4}, {2, 0, 0}, invalid_argument("block grid")},
+      {bc1, "uint8", {6, 10, 2}, {}, invalid_argument("texels have 4 channels")},
+      {bc1, "float32", {6, 10, 2}, {}, invalid_argument("channels")},
+      {bc1, "float32", {8, 12, 4}, {}, invalid_argument("outside the array")},
       {y410, "float32", {2, 4}, {}, unsupported("stored words")},
       {{CU_AD_FORMAT_AYUV, 4, 2}, "uint8", {2, 4, 3}, {}, invalid_argument("stored words")},
       {{CU_AD_FORMAT_UNORM_INT_101010_2, 4, 2},
@@ -170,7 +171,7 @@ TEST_CASE_METHOD(Cuda, "a whole planar or mipmapped array says to use its parts"
   Array part;
   CHECK(write(nv12, tensor) == invalid_argument("use its 2 planes"));
   CHECK(read(tensor, nv12) == invalid_argument("planes"));
-  CHECK(write(mipmapped, tensor) == invalid_argument("use its levels"));
+  CHECK(read(tensor, mipmapped) == invalid_argument("use its levels"));
   CHECK(outcome(dlf_cuda_array_get_texture(nv12.get(), nullptr, &object)) == invalid_argument("one plane"));
   CHECK(outcome(dlf_cuda_array_get_surface(nv12.get(), &object)) == invalid_argument("one plane"));
   CHECK(outcome(dlf_cuda_array_get_surface(mipmapped.get(), &object)) == invalid_argument("one level"));

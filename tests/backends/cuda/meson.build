@@ -10,7 +10,7 @@ test('cuda on the stand-in', cuda_tests, args: '--rng-seed=1', suite: ['cuda', '
      depends: standin, timeout: 600)
 
 array_tests = executable('arrays', 'arrays.cpp', 'array_lifetime_test.cpp', 'array_refusals_test.cpp',
-                         'array_texels_test.cpp', 'array_transfers_test.cpp',
+                         'array_encoding_test.cpp', 'array_texels_test.cpp', 'array_transfers_test.cpp',
                          objects: cuda_tests.extract_objects('application.cpp'), dependencies: support_dep,
                          override_options: ['optimization=0'])
 test('arrays', array_tests, args: ['--rng-seed', '1', '--allow-running-no-tests'], suite: ['arrays', 'machine'],
