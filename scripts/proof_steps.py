@@ -57,7 +57,7 @@ TEST_ORDER = {
 # The test cases that reach the most kernels, and the workloads that reach the tuned ones.
 SANITIZED_CASES = re.compile(
     r"suite/transfer/(random |large random |a batch (may|of) )"
-    r"|(suite/arrays|assumptions)/.*(surface (kernel|stores)|texture unit)"
+    r"|(suite/arrays|assumptions)/.*(surface (kernel|stores)|texture unit|mean of the area)"
 )
 SANITIZED_WORKLOADS = "gpu/layout", "gpu/convert", "gpu/permutations-*", "gpu/odd-shapes-*", "gpu/images*"
 
