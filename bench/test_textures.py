@@ -20,8 +20,17 @@ def test_no_photograph_is_half_a_decibel_below_the_peer():
         assert row["worst_gain"] >= -textures.MOST_LOSS, row
 
 
-@pytest.mark.parametrize(("format", "channels", "tolerance"), [
-    ("BC1_UNORM", 4, 6), ("BC2_UNORM", 4, 6), ("BC3_UNORM", 4, 6), ("BC4_UNORM", 1, 4), ("BC5_UNORM", 2, 4), ("BC7_UNORM", 4, 0)])
+@pytest.mark.parametrize(
+    ("format", "channels", "tolerance"),
+    [
+        ("BC1_UNORM", 4, 6),
+        ("BC2_UNORM", 4, 6),
+        ("BC3_UNORM", 4, 6),
+        ("BC4_UNORM", 1, 4),
+        ("BC5_UNORM", 2, 4),
+        ("BC7_UNORM", 4, 0),
+    ],
+)
 def test_pillow_decodes_random_blocks_alike_but_for_the_hardwares_rounding(format, channels, tolerance):
     blocks = np.random.default_rng(1).integers(0, 256, (128, 128, 8 if format[2] in "14" else 16), np.uint8)
     if format == "BC7_UNORM":

@@ -47,7 +47,9 @@ CONTESTS = (
     Contest("BC3", "BC3_UNORM", ispc.compress_blocks_bc3, alpha=True),
     Contest("BC6H", "BC6H_UF16", profile(ispc.compress_blocks_bc6h, ispc.BC6HEncSettings, "veryfast"), 1),
     Contest("BC7", "BC7_UNORM", profile(ispc.compress_blocks_bc7, ispc.BC7EncSettings, "veryfast"), 1),
-    Contest("BC7 with alpha", "BC7_UNORM", profile(ispc.compress_blocks_bc7, ispc.BC7EncSettings, "alpha_veryfast"), 1, True),
+    Contest(
+        "BC7 with alpha", "BC7_UNORM", profile(ispc.compress_blocks_bc7, ispc.BC7EncSettings, "alpha_veryfast"), 1, True
+    ),
 )
 
 

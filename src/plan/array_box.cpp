@@ -83,9 +83,11 @@ void require_whole_blocks(const ArrayDesc &array, const View &tensor, const Box 
     const int64_t end = texels.origin[i] + texels.extent[i];
     if (texels.origin[i] % edge != 0)
       invalid("origin[{}] is {}, which is off the block grid; it must be a multiple of {}", i, texels.origin[i], edge);
-    if (direction == Direction::into_array && end % edge != 0 && std::cmp_not_equal(end, i ? array.height : array.width))
-      invalid("{} ends at {} = {}, which is off the block grid; it must end at a multiple of {}, or at the array's edge",
-              tensor.name, i ? "y" : "x", end, edge);
+    if (direction == Direction::into_array && end % edge != 0 &&
+        std::cmp_not_equal(end, i ? array.height : array.width))
+      invalid(
+          "{} ends at {} = {}, which is off the block grid; it must end at a multiple of {}, or at the array's edge",
+          tensor.name, i ? "y" : "x", end, edge);
   }
 }
 
@@ -174,7 +176,8 @@ ArrayBox::ArrayBox(const ArrayDesc &array, const Place &place, View whole, std::
   const int64_t given = tensor.dims[values_axis].extent;
 
   const bool decoded = format.decoded() && direction == Direction::out_of_array && holds_fractions(tensor);
-  coded = format.kind == ArrayFormat::compressed && !decoded && (holds_fractions(tensor) || fits_channels(given, array.channels));
+  coded = format.kind == ArrayFormat::compressed && !decoded &&
+          (holds_fractions(tensor) || fits_channels(given, array.channels));
   if (!decoded && !coded && (format.kind == ArrayFormat::compressed || format.kind == ArrayFormat::packed))
     require_stored_values(array, tensor, given);
   else if (!fits_channels(given, array.channels))
@@ -200,7 +203,10 @@ ArrayBox::ArrayBox(const ArrayDesc &array, const Place &place, View whole, std::
   cells.element = element_of(type);
   // The scaled types have no DLPack code, so errors name the codes that they store.
   cells.dtype = dtype_of(format.kind == ArrayFormat::normalised ? format.stored : type);
-  cells.dims = {{box.extent[2], grid.slice}, {box.extent[1], grid.row}, {box.extent[0], grid.values}, {coded ? grid.values : given, 1}};
+  cells.dims = {{box.extent[2], grid.slice},
+                {box.extent[1], grid.row},
+                {box.extent[0], grid.values},
+                {coded ? grid.values : given, 1}};
   cells.place = place;
   cells.place.memory = decoded ? Memory::texture : Memory::array;
   cells.place.offset_bits =

@@ -10,7 +10,8 @@ int64_t blocks_for(int64_t texels) { return (texels + bc::block_edge - 1) / bc::
 
 // An operand of a tensor with four axes. Along x and y, each of its elements stands for `edge` points of the grid.
 Operand operand_of(const View &view, bool written, int64_t edge = 1) {
-  Operand operand{.place = view.place, .element = view.element, .channels = view.dims[3], .written = written, .name = view.name};
+  Operand operand{
+      .place = view.place, .element = view.element, .channels = view.dims[3], .written = written, .name = view.name};
   for (size_t i = 0; i < 3; i++)
     operand.axes.push_back({view.dims[2 - i].extent, view.dims[2 - i].stride, 1, i < 2 ? edge : 1, 0});
   return operand;
@@ -21,7 +22,8 @@ Region grid_of(const View &texels) {
 }
 
 void require_real(const View &texels) {
-  if (const Family family = format_of(texels.element.type).family; family == Family::complex || family == Family::opaque)
+  if (const Family family = format_of(texels.element.type).family;
+      family == Family::complex || family == Family::opaque)
     fail(Code::unsupported, "{} is {}, but texels are integers or real floats", texels.name, dtype_name(texels.dtype));
 }
 
@@ -42,7 +44,8 @@ Halving first_halving(const ArrayFormat &format, const View &texels, const Arith
     return rule;
   }
   constexpr float largest_float16 = 65504;
-  const bool is_bc6h = format.kind == ArrayFormat::compressed && bc::BlockFormat::of(format.number).codec == bc::Codec::bc6h;
+  const bool is_bc6h =
+      format.kind == ArrayFormat::compressed && bc::BlockFormat::of(format.number).codec == bc::Codec::bc6h;
   rule.clamps = true;
   rule.highest = is_bc6h ? largest_float16 : 1;
   rule.lowest = is_signed ? -rule.highest : 0;
@@ -86,9 +89,10 @@ void match_blocks(View &blocks, View &texels, const ArrayFormat &format) {
   for (size_t i = 0; i + 1 < axes; i++) {
     const int64_t extent = texels.dims[i].extent, needed = i + 3 < axes ? extent : blocks_for(extent);
     if (blocks.dims[i].extent != needed)
-      invalid("blocks has the shape {}, but texels of the shape {} need {} along its axis {}: a block holds 4x4 texels, "
-              "and sizes are rounded up",
-              blocks.shape_text(), texels.shape_text(), needed, i);
+      invalid(
+          "blocks has the shape {}, but texels of the shape {} need {} along its axis {}: a block holds 4x4 texels, "
+          "and sizes are rounded up",
+          blocks.shape_text(), texels.shape_text(), needed, i);
   }
   for (View *view : {&blocks, &texels}) {
     SmallVector<Dim, 8> dims;
@@ -115,11 +119,12 @@ void plan_compression(std::vector<Transform> &transforms, const View &blocks, co
          dtype_name(texels.dtype));
   if (texels.empty())
     return;
-  transforms.push_back({.rule = rule,
-                        .region = grid_of(texels),
-                        .grains = {bc::block_edge, bc::block_edge, 1},
-                        .operands = {operand_of(texels, rule.decodes), operand_of(blocks, !rule.decodes, bc::block_edge)},
-                        .home = Compression::texels});
+  transforms.push_back(
+      {.rule = rule,
+       .region = grid_of(texels),
+       .grains = {bc::block_edge, bc::block_edge, 1},
+       .operands = {operand_of(texels, rule.decodes), operand_of(blocks, !rule.decodes, bc::block_edge)},
+       .home = Compression::texels});
 }
 
 void plan_mipmaps(std::vector<Transform> &transforms, std::span<const Level> levels, const View &texels,
@@ -128,7 +133,8 @@ void plan_mipmaps(std::vector<Transform> &transforms, std::span<const Level> lev
   const bool compressed = format.kind == ArrayFormat::compressed;
   require_real(texels);
   if (format.kind == ArrayFormat::packed || format.stored == Type::int32 || format.stored == Type::uint32)
-    fail(Code::unsupported, "mipmaps of {} are not generated; write its levels, which are parts of the array", format.name);
+    fail(Code::unsupported, "mipmaps of {} are not generated; write its levels, which are parts of the array",
+         format.name);
 
   Halving rule = first_halving(format, texels, how);
   View above = texels;

@@ -65,7 +65,7 @@ TEST_CASE("random blocks decode to the very floats that an H100 read", "[api]") 
 }
 
 TEST_CASE("a picture survives every format", "[api][host]") {
-  const std::pair<const char *, double> least_psnr[] = {{"BC1", 0}, {"BC2", 0}, {"BC3", 0}, {"BC4", 0},
+  const std::pair<const char *, double> least_psnr[] = {{"BC1", 0}, {"BC2", 0},  {"BC3", 0}, {"BC4", 0},
                                                         {"BC5", 0}, {"BC6H", 0}, {"BC7", 0}};
   for (const Codec &codec : Codec::all()) {
     CAPTURE(codec.name);
@@ -87,9 +87,11 @@ TEST_CASE("flat colours are exact in all but the 5:6:5 formats, where they are w
     const int64_t channels = coarse ? 3 : codec.channels, lowest = codec.is_signed() ? -127 : 0;
     Values colours;
     for (int i = 0; i < 60 * channels; i++)
-      colours.push_back(codec.is("BC6H") ? std::ldexp(random.between(lowest * 16, 2047), static_cast<int>(random.between(-24, 5)))
-                                         : random.between(lowest, lowest ? 127 : 255));
-    const Operand texels = flat_blocks(codec.is("BC6H") ? float32 : dtype(lowest ? "int8" : "uint8"), colours, channels);
+      colours.push_back(codec.is("BC6H")
+                            ? std::ldexp(random.between(lowest * 16, 2047), static_cast<int>(random.between(-24, 5)))
+                            : random.between(lowest, lowest ? 127 : 255));
+    const Operand texels =
+        flat_blocks(codec.is("BC6H") ? float32 : dtype(lowest ? "int8" : "uint8"), colours, channels);
     CHECK(largest_difference(round_trip(codec, texels), texels.values()) <= (coarse ? 2 : 0));
   }
 }
@@ -98,7 +100,8 @@ TEST_CASE("alpha is kept as well as its format can, and opaque blocks stay opaqu
   const Shape shape{12, 40, 4};
   const Operand texels(Memory::pageable, dense(uint8, shape), picture(shape));
   const Values given = texels.values();
-  for (const auto &[name, tolerance] : {std::pair{"BC1_UNORM", 0}, {"BC2_UNORM", 8}, {"BC3_UNORM", 6}, {"BC7_UNORM", 16}}) {
+  for (const auto &[name, tolerance] :
+       {std::pair{"BC1_UNORM", 0}, {"BC2_UNORM", 8}, {"BC3_UNORM", 6}, {"BC7_UNORM", 16}}) {
     const Codec codec = Codec::named(name);
     const Values found = round_trip(codec, texels);
     for (size_t i = 3; i < given.size(); i += 4) {
@@ -167,7 +170,8 @@ TEST_CASE("every memory, layout and type gives the same blocks and texels", "[ap
   Generator random(4);
   for (int round = 0; round < rounds(6); round++)
     for (const Codec &codec : Codec::all()) {
-      Shape shape{random.between(1, 13), random.between(1, 41), codec.channels == 4 && random.one_in(3) ? 3 : codec.channels};
+      Shape shape{random.between(1, 13), random.between(1, 41),
+                  codec.channels == 4 && random.one_in(3) ? 3 : codec.channels};
       if (random.one_in(3))
         shape.insert(shape.begin(), 2);
       const bool floats = codec.is("BC6H") || random.one_in(2);
@@ -192,13 +196,15 @@ TEST_CASE("every memory, layout and type gives the same blocks and texels", "[ap
         dst.set_values(result.values());
         CHECK((dst.bytes() == after));
       };
-      check_call(blocks, wanted, [&] { return dlf_compress(blocks.get(), texels.get(), codec.number, nullptr, nullptr); });
+      check_call(blocks, wanted,
+                 [&] { return dlf_compress(blocks.get(), texels.get(), codec.number, nullptr, nullptr); });
       check_call(texels, codec.decompress(wanted, dense(plain, shape)),
                  [&] { return dlf_decompress(texels.get(), blocks.get(), codec.number, nullptr, nullptr); });
     }
 }
 
-TEST_CASE("a block is the same whatever its neighbours, and an image's last texels fill its last blocks", "[api][host]") {
+TEST_CASE("a block is the same whatever its neighbours, and an image's last texels fill its last blocks",
+          "[api][host]") {
   for (const Codec &codec : Codec::all()) {
     CAPTURE(codec.name);
     const int64_t channels = codec.channels;
@@ -294,11 +300,13 @@ TEST_CASE("tensors that do not fit a format are refused, and nothing changes", "
     CHECK((std::pair(texels.bytes(), blocks.bytes()) == before));
   }
 
-  const Operand texels(Memory::pageable, image), blocks(Memory::pageable, fitting), one(Memory::pageable, dense(float32, {}));
+  const Operand texels(Memory::pageable, image), blocks(Memory::pageable, fitting),
+      one(Memory::pageable, dense(float32, {}));
   const Operand nibbles(Memory::pageable, dense(dtype("uint4"), image.shape));
   const dlf_options scaled{.struct_size = sizeof scaled, .scale = one.get()};
   CHECK(outcome(dlf_compress(blocks.get(), texels.get(), bc1, &scaled, nullptr)) == unsupported("options.scale"));
-  CHECK(outcome(dlf_compress(texels.view(fitting).get(), texels.get(), bc1, nullptr, nullptr)) == invalid_argument("overlaps"));
+  CHECK(outcome(dlf_compress(texels.view(fitting).get(), texels.get(), bc1, nullptr, nullptr)) ==
+        invalid_argument("overlaps"));
   CHECK(outcome(dlf_compress(nullptr, texels.get(), bc1, nullptr, nullptr)) == invalid_argument("blocks"));
   CHECK(outcome(dlf_decompress(nibbles.get(), blocks.get(), bc1, nullptr, nullptr)) == unsupported("8 bits or more"));
 }

@@ -61,7 +61,8 @@ inline Values picture(const Shape &shape) {
     const auto c = static_cast<double>(i % channels), x = static_cast<double>(i / channels % width);
     const int64_t row = i / channels / width;
     const auto y = static_cast<double>(row);
-    const double wave = 90 + 50 * std::sin(x / 9 + c / 2) * std::cos(y / 11), edge = 2 * x > 3 * y + 5 ? 70 + 15 * c : 0;
+    const double wave = 90 + 50 * std::sin(x / 9 + c / 2) * std::cos(y / 11),
+                 edge = 2 * x > 3 * y + 5 ? 70 + 15 * c : 0;
     const double value = c == 3 ? 700 - 20 * x - y : wave + edge + static_cast<double>(random.between(-2, 2));
     values.push_back(std::round(std::clamp(value, 0.0, 255.0)));
   }

@@ -78,7 +78,7 @@ void encode_blocks(const Compression &rule, const TexelRows &texels, std::byte *
     Int bits[4][block_texels];
     Block encoded[lanes];
     load(texels, x, bits);
-    encode(bits, texels.channels, rule, encoded);
+    encode([&](int channel, int texel) { return bits[channel][texel]; }, texels.channels, rule, encoded);
     for (int i = 0; i < lanes && x < texels.width; i++, x += block_edge, blocks += rule.format.bytes())
       rule.format.bytes() == 8 ? memcpy(blocks, &encoded[i], 8) : memcpy(blocks, &encoded[i], 16);
   }

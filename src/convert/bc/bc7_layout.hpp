@@ -52,9 +52,9 @@ struct Bc7Block {
     DLF_ROLLED
     for (int channel = 0; channel < mode.channels(); channel++) {
       DLF_ROLLED
-    for (int i = 0; i < 2 * mode.subsets; i++)
-      read.endpoints[i] |= static_cast<uint32_t>(fields.read(mode.bits_of(channel) - p)) << (8 * channel + p);
-}
+      for (int i = 0; i < 2 * mode.subsets; i++)
+        read.endpoints[i] |= static_cast<uint32_t>(fields.read(mode.bits_of(channel) - p)) << (8 * channel + p);
+    }
     DLF_ROLLED
     for (int i = 0, bit = 0; p && i < 2 * mode.subsets; i++) {
       bit = mode.p_bits == PBits::per_endpoint || i % 2 == 0 ? fields.read(1) : bit;
@@ -86,9 +86,9 @@ struct Bc7Block {
     DLF_ROLLED
     for (int channel = 0; channel < layout.channels(); channel++) {
       DLF_ROLLED
-    for (int i = 0; i < 2 * layout.subsets; i++)
-      fields.write(code(i, channel) >> p, layout.bits_of(channel) - p);
-}
+      for (int i = 0; i < 2 * layout.subsets; i++)
+        fields.write(code(i, channel) >> p, layout.bits_of(channel) - p);
+    }
     DLF_ROLLED
     for (int i = 0; p && i < 2 * layout.subsets; i += layout.p_bits == PBits::per_subset ? 2 : 1)
       fields.write(code(i, 0), 1);

@@ -4,7 +4,8 @@
 #pragma once
 #include "convert/rules.hpp"
 
-// The codecs are long, so their loops stay rolled and their larger functions are called.
+// The codecs are long, so their loops stay rolled and their larger functions are called. They also keep few copies of
+// a block, since a driver enlarges the stack of every thread of a GPU for a kernel that needs more than 1 KiB.
 #ifdef __CUDACC__
 #define DLF_ROLLED _Pragma("unroll 1")
 #define DLF_NOT_INLINED __host__ __device__ __noinline__ inline

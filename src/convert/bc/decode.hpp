@@ -135,8 +135,8 @@ DLF_PORTABLE Decoded decode(const Block &block, BlockFormat format) {
   if (format.codec <= Codec::bc3)
     decode_colours(format.codec == Codec::bc1 ? block.low : block.high, format.codec == Codec::bc1, decoded);
   if (format.codec == Codec::bc2)
-  for (int i = 0; i < block_texels; i++)
-    decoded.texels[i][3] = widen(static_cast<int>(block.low >> 4 * i & 15), 4);
+    for (int i = 0; i < block_texels; i++)
+      decoded.texels[i][3] = widen(static_cast<int>(block.low >> 4 * i & 15), 4);
   if (format.codec == Codec::bc3 || format.interpolates_finely())
     decode_channel(block.low, format, format.codec == Codec::bc3 ? 3 : 0, decoded);
   if (format.codec == Codec::bc5)

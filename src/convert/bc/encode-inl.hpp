@@ -128,13 +128,12 @@ struct Bc6hPrecision {
 };
 
 // The values are float16's bits, as a sign and a magnitude. Errors in those are nearly relative errors of the light.
-DLF_NOT_INLINED void encode_bc6h(const Channel *halves, bool is_signed, Block *blocks) {
+DLF_NOT_INLINED void encode_bc6h(Channel *texels, bool is_signed, Block *blocks) {
   // The decoder scales by 31/64 or 31/32 and truncates, so this aims at the middle of what gives each value.
-  Channel texels[3];
   DLF_ROLLED
   for (int i = 0; i < block_texels; i++)
     for (int c = 0; c < 3; c++) {
-      const Float half = halves[c][i], middle = half > 0.0F ? half + 0.5F : half < 0.0F ? half - 0.5F : half;
+      const Float half = texels[c][i], middle = half > 0.0F ? half + 0.5F : half < 0.0F ? half - 0.5F : half;
       texels[c][i] = rounded(middle * (is_signed ? 32.0F / 31 : 64.0F / 31));
     }
   const Fit<3> fit = fit_line<3>(texels, all(whole_block), Bc6hPrecision{is_signed}, 16, 3);
@@ -184,14 +183,14 @@ DLF_PORTABLE Float value_of(Int bits, const Compression &rule, int channel) {
   return format.interpolates_finely() ? code : rounded(code);
 }
 
-// Encodes `lanes` blocks, from the bits of their values. Alpha is opaque if there are fewer than four channels.
-DLF_PORTABLE void encode(const Int (*bits)[block_texels], int channels, const Compression &rule, Block *blocks) {
+// Encodes `lanes` blocks, whose values are `bits_of(channel, texel)`. Alpha is opaque with fewer than four channels.
+template <class BitsOf> DLF_PORTABLE void encode(BitsOf bits_of, int channels, const Compression &rule, Block *blocks) {
   Channel texels[4];
   DLF_ROLLED
   for (int c = 0; c < 4; c++) {
     DLF_ROLLED
     for (int i = 0; i < block_texels; i++)
-      texels[c][i] = c < channels ? value_of(bits[c][i], rule, c) : all(255.0F);
+      texels[c][i] = c < channels ? value_of(bits_of(c, i), rule, c) : all(255.0F);
   }
   const BlockFormat format = rule.format;
   if (format.codec == Codec::bc7)

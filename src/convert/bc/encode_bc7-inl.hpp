@@ -57,19 +57,20 @@ template <int channels> struct Moments {
   static constexpr int size = channels * (channels + 3) / 2;
   Float sums[size];
 
-  static DLF_PORTABLE Moments of(const Channel *texels, int texel) {
-    Moments moments;
+  DLF_PORTABLE void add(const Channel *texels, int texel) {
     for (int c = 0, next = channels; c < channels; c++) {
-      moments.sums[c] = texels[c][texel];
+      sums[c] += texels[c][texel];
       for (int k = 0; k <= c; k++)
-        moments.sums[next++] = texels[c][texel] * texels[k][texel];
+        sums[next++] += texels[c][texel] * texels[k][texel];
     }
-    return moments;
   }
 
-  DLF_PORTABLE void add(const Moments &other) {
-    for (int i = 0; i < size; i++)
-      sums[i] += other.sums[i];
+  static DLF_PORTABLE Moments of_block(const Channel *texels) {
+    Moments moments{};
+    DLF_ROLLED
+    for (int i = 0; i < block_texels; i++)
+      moments.add(texels, i);
+    return moments;
   }
 
   DLF_PORTABLE Moments without(const Moments &other) const {
@@ -100,12 +101,7 @@ inline constexpr int tried_partitions = 3, bc7_rounds = 2;
 
 // Finds the partitions into two subsets that promise the least error, the best first.
 template <int channels> DLF_NOT_INLINED void rank_partitions(const Channel *texels, Int (&best)[tried_partitions]) {
-  Moments<channels> each[block_texels], whole{};
-  DLF_ROLLED
-  for (int i = 0; i < block_texels; i++) {
-    each[i] = Moments<channels>::of(texels, i);
-    whole.add(each[i]);
-  }
+  const auto whole = Moments<channels>::of_block(texels);
   Float errors[tried_partitions];
   for (int i = 0; i < tried_partitions; i++) {
     errors[i] = all(huge_error);
@@ -118,7 +114,7 @@ template <int channels> DLF_NOT_INLINED void rank_partitions(const Channel *texe
     DLF_ROLLED
     for (int rest = Partition::second_subset(number); rest != 0; count++) {
       const int texel = rules::highest_bit(rest);
-      second.add(each[texel]);
+      second.add(texels, texel);
       rest ^= 1 << texel;
     }
     Float error =
@@ -153,11 +149,7 @@ DLF_NOT_INLINED Bc7Choice fit_mode(const Channel *texels, int number, Int partit
 
 // The rotation that moves to alpha the channel without which the others lie nearest to a line.
 DLF_PORTABLE Int best_rotation(const Channel *texels) {
-  Moments<4> whole{};
-  DLF_ROLLED
-  for (int i = 0; i < block_texels; i++)
-    whole.add(Moments<4>::of(texels, i));
-  const Scatter<4> scatter = whole.scatter(block_texels);
+  const Scatter<4> scatter = Moments<4>::of_block(texels).scatter(block_texels);
   Int best{};
   Float least = all(huge_error);
   DLF_ROLLED
@@ -174,17 +166,20 @@ DLF_PORTABLE Int best_rotation(const Channel *texels) {
   return best;
 }
 
-DLF_PORTABLE void try_separate_channel(const Channel *texels, Bc7Choice &best) {
-  const Int rotation = best_rotation(texels);
-  Channel rotated[4];
+// A second call undoes it.
+DLF_PORTABLE void rotate(Channel *texels, Int rotation) {
   DLF_ROLLED
-  for (int i = 0; i < block_texels; i++) {
-    rotated[3][i] = texels[3][i];
+  for (int i = 0; i < block_texels; i++)
     for (int c = 0; c < 3; c++) {
-      rotated[c][i] = rotation == c + 1 ? texels[3][i] : texels[c][i];
-      rotated[3][i] = rotation == c + 1 ? texels[c][i] : rotated[3][i];
+      const Float alpha = texels[3][i];
+      texels[3][i] = rotation == c + 1 ? texels[c][i] : alpha;
+      texels[c][i] = rotation == c + 1 ? alpha : texels[c][i];
     }
-  }
+}
+
+DLF_PORTABLE void try_separate_channel(Channel *texels, Bc7Choice &best) {
+  const Int rotation = best_rotation(texels);
+  rotate(texels, rotation);
   // Mode 5, and then mode 4 with its indexes each way round.
   DLF_ROLLED
   for (int variant = 0; variant < 3; variant++) {
@@ -194,13 +189,14 @@ DLF_PORTABLE void try_separate_channel(const Channel *texels, Bc7Choice &best) {
     const CodePrecision colour{{mode.colour_bits, mode.colour_bits, mode.colour_bits}}, alpha{{mode.alpha_bits}};
     const int first = 1 << mode.index_bits, second = 1 << mode.second_index_bits;
     Bc7Choice choice{.mode = all(number), .rotation = rotation, .swaps_indexes = all(int{swaps})};
-    choice.add(fit_line<3>(rotated, all(whole_block), colour, swaps ? second : first, bc7_rounds), 0, 0, swaps);
-    choice.add(fit_line<1>(rotated + 3, all(whole_block), alpha, swaps ? first : second, bc7_rounds), 0, 3, !swaps);
+    choice.add(fit_line<3>(texels, all(whole_block), colour, swaps ? second : first, bc7_rounds), 0, 0, swaps);
+    choice.add(fit_line<1>(texels + 3, all(whole_block), alpha, swaps ? first : second, bc7_rounds), 0, 3, !swaps);
     best.keep_better(choice);
   }
+  rotate(texels, rotation);
 }
 
-DLF_NOT_INLINED void encode_bc7(const Channel *texels, Block *blocks) {
+DLF_NOT_INLINED void encode_bc7(Channel *texels, Block *blocks) {
   Bc7Choice best = fit_mode<4>(texels, 6, Int{}, Float{});
   try_separate_channel(texels, best);
 

@@ -47,12 +47,14 @@ std::vector<Bytes> levels_of(const Array &array) {
 
 } // namespace
 
-TEST_CASE_METHOD(Cuda, "texels written to a compressed array are its blocks, and the texture unit reads what we decode") {
+TEST_CASE_METHOD(Cuda,
+                 "texels written to a compressed array are its blocks, and the texture unit reads what we decode") {
   Generator random(1);
   for (const Codec &codec : Codec::all())
     for (const Desc &desc : {Desc{codec.number, 39, 10}, Desc{codec.number, 6, 5, 2, 0, CUDA_ARRAY3D_LAYERED}}) {
       const Shape shape = shape_of(desc, codec.channels);
-      const Operand texels(random.pick(memories()), random.layout(float32, shape, false), fractions(shape, codec.is_signed()));
+      const Operand texels(random.pick(memories()), random.layout(float32, shape, false),
+                           fractions(shape, codec.is_signed()));
       CAPTURE(desc, texels);
       const Array array = create(gpu.get(), desc);
       const Operand blocks = codec.compress(texels);
@@ -118,7 +120,9 @@ TEST_CASE_METHOD(Cuda, "each level is the mean of the area above it, in every sh
     CHECK(write(array, {Memory::pageable, dense(uint8, shape), wanted}) == success);
     CHECK(write(twin, {Memory::device, random.layout(dtype("int32"), shape, false), wanted}) == success);
     CHECK((levels_of(array) == levels_of(twin)));
-    const double tolerance = desc.format == CU_AD_FORMAT_FLOAT ? 1e-4 : desc.format == CU_AD_FORMAT_HALF ? 0.0626 : 0.501;
+    const double tolerance = desc.format == CU_AD_FORMAT_FLOAT  ? 1e-4
+                             : desc.format == CU_AD_FORMAT_HALF ? 0.0626
+                                                                : 0.501;
     for (uint32_t level = 0; level < desc.levels; level++) {
       CAPTURE(level);
       const Array part = part_of(array, level, 0);
@@ -147,7 +151,8 @@ TEST_CASE_METHOD(Cuda, "sRGB levels are filtered in linear light, and alpha is n
   for (int i = 0; i < 8 * 8 * 4; i++)
     stripes.push_back(i / 4 % 2 ? 254 : 0);
   for (const Memory memory : host_and_device())
-    for (const auto &[format, grey] : {std::pair{CU_AD_FORMAT_BC7_UNORM_SRGB, 187.0L}, {CU_AD_FORMAT_BC7_UNORM, 127.0L}}) {
+    for (const auto &[format, grey] :
+         {std::pair{CU_AD_FORMAT_BC7_UNORM_SRGB, 187.0L}, {CU_AD_FORMAT_BC7_UNORM, 127.0L}}) {
       const Array array = create(gpu.get(), {static_cast<uint32_t>(format), 8, 8, 0, 0, 0, 4});
       const Operand last(Memory::pageable, dense(uint8, {1, 1, 4}));
       CHECK(write(array, {memory, dense(uint8, {8, 8, 4}), stripes}) == success);
@@ -170,7 +175,8 @@ TEST_CASE_METHOD(Cuda, "compressed levels are filtered before they are encoded")
     for (uint32_t level = 0; level < desc.levels; level++) {
       const Shape smaller{8 >> level, 40 >> level, codec.channels};
       wanted = resized(wanted, std::exchange(shape, smaller), smaller);
-      CHECK(values_of(part_of(array, level, 0)) == codec.compress({Memory::pageable, dense(float32, shape), wanted}).values());
+      CHECK(values_of(part_of(array, level, 0)) ==
+            codec.compress({Memory::pageable, dense(float32, shape), wanted}).values());
     }
   }
 }

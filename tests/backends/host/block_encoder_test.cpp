@@ -25,7 +25,7 @@ TEST_CASE("every instruction set encodes the blocks that a GPU's thread does") {
           bits[c][i] = texels[i / 4][block * 4 + i % 4][c] =
               (c == 3 && block % 2 ? 255 : base + random() % spread) & (halves ? 0xffff : 0xff);
       bc::Block encoded;
-      bc::one_lane::encode(bits, 4, rule, &encoded);
+      bc::one_lane::encode([&](int channel, int texel) { return bits[channel][texel]; }, 4, rule, &encoded);
       std::memcpy(&wanted[block * format.bytes()], &encoded, format.bytes());
     }
     host::TexelRows rows{{}, width, sizeof texels[0][0], sizeof texels[0][0][0], 4};

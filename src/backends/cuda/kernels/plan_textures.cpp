@@ -35,7 +35,8 @@ void launch_grains(KernelId kernel, const Transform &transform, TextureParameter
     parameter.columns = grains(0);
     parameter.rows = grains(1);
     parameter.count = grains(0) * grains(1) * grains(2);
-    launch({static_cast<size_t>(kernel), (parameter.count + block_threads - 1) / block_threads, block_threads, &parameter});
+    launch({static_cast<size_t>(kernel), (parameter.count + block_threads - 1) / block_threads, block_threads,
+            &parameter});
   }
 }
 

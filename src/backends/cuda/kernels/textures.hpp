@@ -53,18 +53,14 @@ struct EncodeBlocks : TextureKernel<Compression> {
     if (!p.find(thread, at))
       return;
     const Image &texels = p.images[Compression::texels], &blocks = p.images[Compression::blocks];
-    int32_t bits[4][bc::block_texels];
-    DLF_NO_UNROLL
-    for (int i = 0; i < bc::block_texels; i++) {
+    const auto bits_of = [&](int channel, int i) {
       // Past the image's edges, its last texels repeat.
       const Point texel{smaller(at.x * bc::block_edge + i % bc::block_edge, texels.extents.x - 1),
                         smaller(at.y * bc::block_edge + i / bc::block_edge, texels.extents.y - 1), at.z};
-      DLF_NO_UNROLL
-      for (int c = 0; c < texels.channels; c++)
-        bits[c][i] = static_cast<int32_t>(p.converters[0]({texels.access.code(&p, texels.offset(texel, c))}).low);
-    }
+      return static_cast<int32_t>(p.converters[0]({texels.access.code(&p, texels.offset(texel, channel))}).low);
+    };
     bc::Block block;
-    bc::one_lane::encode(bits, texels.channels, p.rule, &block);
+    bc::one_lane::encode(bits_of, texels.channels, p.rule, &block);
     const int step = blocks.channel_stride == 1 ? 8 : 1;
     DLF_NO_UNROLL
     for (int i = 0; i < blocks.channels; i += step)
@@ -83,7 +79,8 @@ struct DecodeBlocks : TextureKernel<Compression> {
     const int step = blocks.channel_stride == 1 ? 8 : 1;
     DLF_NO_UNROLL
     for (int i = 0; i < blocks.channels; i += step)
-      (i < 8 ? block.low : block.high) |= General::read(blocks.access.base.address(&p) + blocks.offset(at, i), step) << i % 8 * 8;
+      (i < 8 ? block.low : block.high) |= General::read(blocks.access.base.address(&p) + blocks.offset(at, i), step)
+                                          << i % 8 * 8;
     const bc::Decoded decoded = bc::decode(block, p.rule.format);
     DLF_NO_UNROLL
     for (int i = 0; i < bc::block_texels; i++) {
