@@ -5,7 +5,7 @@ sources = files('core/device_names.cpp', 'core/dtype.cpp', 'core/error.cpp', 'co
 sources += files('transfer/background.cpp', 'transfer/chain.cpp', 'transfer/execute.cpp', 'transfer/explain.cpp',
                  'transfer/indexes.cpp', 'transfer/ordering.cpp', 'transfer/pipeline.cpp', 'transfer/plan.cpp',
                  'transfer/pools.cpp', 'transfer/schedule.cpp', 'transfer/transforms.cpp')
-sources += files('core/array_format.cpp', 'plan/array_box.cpp')
+sources += files('core/array_format.cpp', 'plan/array_box.cpp', 'plan/texture.cpp')
 sources += files('plan/scaling.cpp', 'plan/shared_bytes.cpp', 'plan/transform.cpp')
 version = meson.project_version().split('.')
 configure_file(input: 'core/version.hpp.in', output: 'version.hpp',
@@ -29,7 +29,7 @@ dlferry_library = shared_library(
   'dlferry',
   files('api/array.cpp', 'api/boundary.cpp', 'api/context.cpp', 'api/copy.cpp', 'api/event.cpp', 'api/move.cpp',
         'api/names.cpp', 'api/options.cpp', 'api/plugin.cpp', 'api/request.cpp', 'api/stream.cpp',
-        'api/stream_rules.cpp', 'api/tensor.cpp'),
+        'api/stream_rules.cpp', 'api/tensor.cpp', 'api/texture.cpp'),
   # abidiff reads the interface from these files' debug information.
   cpp_args: '-g',
   dependencies: internals_dep,

@@ -12,7 +12,7 @@ endif
 # The contract, through the C API alone. Unoptimised, since assertions are slow to compile and the work is elsewhere.
 contract = executable(
   'contract',
-  'api/array_formats_test.cpp', 'api/limits_test.cpp',
+  'api/array_formats_test.cpp', 'api/limits_test.cpp', 'api/texture_test.cpp',
   'api/factors_and_indexes_test.cpp', 'api/move_test.cpp', 'api/names_test.cpp', 'api/process_test.cpp',
   'api/refusals_test.cpp', 'api/tensors_test.cpp', 'convert/conversions_test.cpp', 'plan/layouts_test.cpp',
   'api/options_test.cpp', 'api/plan_test.cpp', 'transfer/batch_test.cpp', 'transfer/cases_test.cpp',

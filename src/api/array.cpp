@@ -5,6 +5,7 @@
 #include "api/event.hpp"
 #include "api/request.hpp"
 #include "core/dtype.hpp"
+#include "plan/texture.hpp"
 
 #include <dlferry/cuda.h>
 
@@ -28,31 +29,48 @@ Device &gpu_of(dlf_context *context) {
   return *context->device;
 }
 
+// A tensor and a box of an array that has no levels.
+void add_box(Request &request, Plan &plan, ArrayBox &box, const ArrayFormat &format, Direction direction,
+             const Options &options) {
+  View &dst = direction == Direction::into_array ? box.cells : box.tensor;
+  View &src = direction == Direction::into_array ? box.tensor : box.cells;
+  if (!box.coded)
+    return request.add(dst, src);
+  request.add_streams(dst, src);
+  plan_compression(plan.transforms, box.cells, box.tensor, format, direction, {options.saturate, options.round});
+}
+
+// The levels after the first, which `box` has written.
+void add_mipmaps(Plan &plan, cuda::Array &array, const ArrayBox &box, const Options &options) {
+  std::vector<Level> levels;
+  for (uint32_t number = 0; number < array.desc().levels; number++) {
+    const std::shared_ptr<cuda::Array> level = array.part(number, 0); // which lives as long as the array
+    levels.push_back({level->desc(), level->place()});
+  }
+  plan_mipmaps(plan.transforms, levels, box, {options.saturate, options.round},
+               [&](const Place &near, int64_t bytes) { return plan.scratch(near, bytes); });
+}
+
 void transfer(const std::shared_ptr<cuda::Array> &array, const uint64_t *origin, const View &tensor,
               Direction direction, const Options &options, dlf_event **done) {
   if (options.scale || options.bias)
     fail(Code::unsupported, "options.{} cannot apply to an array; scale the tensor in a copy of its own",
          options.scale ? "scale" : "bias");
   static constexpr std::array<uint64_t, 3> corner{};
-  ArrayBox box(array->desc(), array->place(), tensor, std::span<const uint64_t, 3>(origin ? origin : corner.data(), 3),
+  const bool fills_levels = direction == Direction::into_array && array->desc().levels > 0;
+  const std::shared_ptr<cuda::Array> first = fills_levels ? array->part(0, 0) : array;
+  ArrayBox box(first->desc(), first->place(), tensor, std::span<const uint64_t, 3>(origin ? origin : corner.data(), 3),
                direction);
   Transfer transfer;
   Request request(options, transfer);
-  direction == Direction::into_array ? request.add(box.cells, box.tensor) : request.add(box.tensor, box.cells);
+  add_box(request, transfer.plan, box, *array->desc().format, direction, options);
+  if (fills_levels && array->desc().levels > 1)
+    add_mipmaps(transfer.plan, *array, box, options);
   request.finish();
   transfer.plan.kept.push_back(array);
   const Ordering ordering = transfer.streams.ordering(options.run);
   ordering.refuse_capture("a transfer to or from an array");
   std::move(transfer).run_once(options, ordering, done);
-}
-
-// `axes` permutes the source. An array cannot be permuted, so the destination takes the inverse instead.
-void unpermute(View &dst, const Options &options) {
-  View checked = dst;
-  permute(checked, options);
-  const SmallVector<Dim, 8> before = dst.dims;
-  for (size_t i = 0; i < options.axes.size(); i++)
-    dst.dims[options.axes[i]] = before[i];
 }
 
 } // namespace

@@ -142,6 +142,14 @@ void permute(View &view, const Options &options) {
   view.permute(options.axes);
 }
 
+void unpermute(View &dst, const Options &options) {
+  View checked = dst;
+  permute(checked, options);
+  const SmallVector<Dim, 8> before = dst.dims;
+  for (size_t i = 0; i < options.axes.size(); i++)
+    dst.dims[options.axes[i]] = before[i];
+}
+
 View destination_of(const dlf_tensor *tensor, const Options &options, std::string_view name) {
   View view(tensor, name);
   note_owner(view, tensor);

@@ -54,6 +54,8 @@ RunOptions read_run_options(const dlf_options *options);
 
 // Applies `axes` to a source.
 void permute(View &view, const Options &options);
+// For a source that cannot be permuted, such as an array: the destination takes the inverse instead.
+void unpermute(View &dst, const Options &options);
 
 // The views of a copy's two sides, with the source's axes permuted.
 View destination_of(const dlf_tensor *tensor, const Options &options, std::string_view name = "dst");

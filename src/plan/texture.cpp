@@ -69,6 +69,18 @@ View floats_for(const ArrayDesc &level, View like) {
   return like;
 }
 
+void require_whole_image(const ArrayDesc &array, const ArrayBox &box) {
+  constexpr const char *way_out = "write its levels one by one, which are parts of the array";
+  const ArrayFormat &format = *array.format;
+  if (format.kind == ArrayFormat::packed || format.stored == Type::int32 || format.stored == Type::uint32)
+    fail(Code::unsupported, "mipmaps of {} are not generated; {}", format.name, way_out);
+  if (format.kind == ArrayFormat::compressed && !box.coded)
+    invalid("{} holds blocks, but mipmaps are generated from texels; {}", box.tensor.name, way_out);
+  if (floats_for(array, box.tensor).count != box.tensor.count)
+    invalid("the array is mipmapped, so {} must cover all of it; to change a part, {}", box.tensor.name, way_out);
+  require_real(box.tensor);
+}
+
 } // namespace
 
 void match_blocks(View &blocks, View &texels, const ArrayFormat &format) {
@@ -127,14 +139,12 @@ void plan_compression(std::vector<Transform> &transforms, const View &blocks, co
        .home = Compression::texels});
 }
 
-void plan_mipmaps(std::vector<Transform> &transforms, std::span<const Level> levels, const View &texels,
+void plan_mipmaps(std::vector<Transform> &transforms, std::span<const Level> levels, const ArrayBox &first,
                   const Arithmetic &how, Scratch scratch) {
   const ArrayFormat &format = *levels[0].desc.format;
   const bool compressed = format.kind == ArrayFormat::compressed;
-  require_real(texels);
-  if (format.kind == ArrayFormat::packed || format.stored == Type::int32 || format.stored == Type::uint32)
-    fail(Code::unsupported, "mipmaps of {} are not generated; write its levels, which are parts of the array",
-         format.name);
+  const View &texels = first.tensor;
+  require_whole_image(levels[0].desc, first);
 
   Halving rule = first_halving(format, texels, how);
   View above = texels;

@@ -19,8 +19,8 @@ struct Level {
   Place place;
 };
 
-// Fills the levels after the first, from the texels that the first is written from, which have four axes.
-void plan_mipmaps(std::vector<Transform> &transforms, std::span<const Level> levels, const View &texels,
+// Fills the levels after the first. `first` lays the tensor over that one, and the tensor has been located.
+void plan_mipmaps(std::vector<Transform> &transforms, std::span<const Level> levels, const ArrayBox &first,
                   const Arithmetic &how, Scratch scratch);
 
 } // namespace dlf

@@ -8,6 +8,8 @@
 // Any box of the grid can be run alone, given each operand's window for that box. So the transfer layer can cut a
 // transform into chunks, and move the windows that its runner cannot reach, without knowing what it computes.
 #pragma once
+#include "convert/compression.hpp"
+#include "convert/halving.hpp"
 #include "convert/scaling.hpp"
 #include "core/view.hpp"
 #include "plan/job.hpp"
@@ -47,7 +49,7 @@ struct Operand {
 };
 
 // What is computed. Each rule says which operands it has, and has a `name()` for dlf_explain.
-using Rule = std::variant<Scaling>;
+using Rule = std::variant<Scaling, Compression, Halving>;
 
 struct Transform {
   Rule rule;

@@ -2,6 +2,8 @@
 
 #include "pattern.hpp"
 
+#include <dlferry/texture.h>
+
 #include <algorithm>
 #include <array>
 #include <utility>
@@ -93,6 +95,8 @@ Event Transfer::start_batch(bool by_plan) const {
 void Transfer::run() {
   if (array)
     return check(dlf_cuda_array_write(array->get(), nullptr, from.get(), &options, nullptr));
+  if (workload_.call == Call::compress)
+    return check(dlf_compress(to.get(), from.get(), workload_.bc_format, &options, nullptr));
   if (plan_)
     return check(dlf_event_wait(start_batch(true).get(), -1, nullptr));
   if (workload_.call == Call::batch)
@@ -109,6 +113,8 @@ void Transfer::run() {
 std::string Transfer::route() const {
   if (array)
     return "into an RGBA8 array that is a surface";
+  if (workload_.call == Call::compress)
+    return "encoded where the texels lie";
   std::array<char, 1024> text{};
   check(is_batch() || is_indexed()
             ? dlf_plan_explain(prepare().get(), text.data(), text.size())
@@ -122,7 +128,21 @@ void Transfer::wipe() {
     array->fill_from(machine_.driver(), *to);
 }
 
+void Transfer::verify_blocks() {
+  dlf_context *const host = machine_.context("cpu");
+  const Tensor texels = allocate(host, from->dl_tensor.dtype, case_.from.shape);
+  const Tensor wanted = allocate(host, to->dl_tensor.dtype, case_.to.shape);
+  machine_.write(*texels, [&](std::byte *data) { fill_source(machine_.crew, workload_, case_, data); });
+  check(dlf_compress(wanted.get(), texels.get(), workload_.bc_format, nullptr, nullptr));
+  machine_.read(*to, [&](std::byte *data) {
+    if (!std::equal(data, data + bytes_of(*to), static_cast<std::byte *>(wanted->dl_tensor.data)))
+      throw std::runtime_error("wrong result: the blocks differ from the host's");
+  });
+}
+
 void Transfer::verify() {
+  if (workload_.call == Call::compress)
+    return verify_blocks();
   if (array)
     array->copy_to(machine_.driver(), *to);
   machine_.read(*to, [&](std::byte *data) { tool::verify(machine_.crew, workload_, case_, data); });

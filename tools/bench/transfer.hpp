@@ -33,6 +33,7 @@ private:
   bool is_batch() const { return workload_.call == Call::batch || workload_.call == Call::prepared; }
   bool is_indexed() const { return workload_.call == Call::indexed || workload_.call == Call::gather; }
   Plan prepare() const;
+  void verify_blocks();
   const dlf_tensor *keep(Tensor tensor) { return kept_.emplace_back(std::move(tensor)).get(); }
   std::vector<const dlf_tensor *> views_of(const dlf_tensor &stored, const Side &side);
   const dlf_tensor *factor(float (*value_at)(int64_t), int axis);

@@ -25,6 +25,7 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Call, {{Call::copy, "copy"},
                                     {Call::indexed, "indexed"},
                                     {Call::gather, "gather"},
                                     {Call::array, "array"},
+                                    {Call::compress, "compress"},
                                     {Call::partition, "partition"}})
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Target, of, ratio, over_us, p99_us, growth, share)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_ONLY_SERIALIZE(Side, shape, stored, rows, steps, index_axis)
@@ -179,6 +180,13 @@ std::vector<Case> sampled(std::vector<Case> cases, size_t most) {
   return kept;
 }
 
+Shape blocks_of(const Shape &texels, uint32_t format) {
+  dlf_cuda_format_info info{.struct_size = sizeof(info)};
+  check(dlf_cuda_format_get_info(format, &info));
+  const int64_t edge = info.block_edge;
+  return {(texels[0] + edge - 1) / edge, (texels[1] + edge - 1) / edge, info.values};
+}
+
 Workload workload_of(const json &row, const Settings &settings) {
   std::string dtype = row.value("dtype", "float32");
   Workload workload{.name = row.at("name"),
@@ -199,6 +207,7 @@ Workload workload_of(const json &row, const Settings &settings) {
                     .bits = dtype_named(dtype).bits,
                     .callers = row.value("callers", 1),
                     .sm_count = row.value("sm_count", 0U),
+                    .bc_format = row.value("bc_format", 0U),
                     .target = optional_field<Target>(row, "target"),
                     .second_target = optional_field<Target>(row, "second_target"),
                     .floor = optional_field<Target>(row, "floor"),
@@ -212,6 +221,8 @@ Workload workload_of(const json &row, const Settings &settings) {
     Shape turned;
     for (int32_t axis : axes)
       turned.push_back(shape[axis]);
+    if (workload.call == Call::compress)
+      turned = blocks_of(turned, workload.bc_format);
     workload.cases.push_back({side_of(row, "from", shape, random), side_of(row, "to", turned, random), axes});
   }
   workload.unsampled = workload.cases.size();

@@ -11,7 +11,7 @@ namespace dlf::tool {
 
 using Shape = std::vector<int64_t>;
 
-enum class Call : uint8_t { copy, clone, batch, prepared, indexed, gather, array, partition };
+enum class Call : uint8_t { copy, clone, batch, prepared, indexed, gather, array, compress, partition };
 
 struct Target {
   std::string of = "limit";
@@ -48,7 +48,7 @@ struct Workload {
   bool bias = false, against_driver = false, from_c = false, peers = true, first = false;
   int bits = 0; // of a source element
   int callers = 1;
-  uint32_t sm_count = 0;
+  uint32_t sm_count = 0, bc_format = 0;
   std::optional<Target> target, second_target, floor;
   std::optional<Target> median; // of all the workloads of its folder, which compare.py judges
   std::vector<Case> cases;

@@ -11,6 +11,7 @@ namespace dlf::host {
 #define DLF_DECLARE_KERNELS(target, space)                                                                             \
   namespace space {                                                                                                    \
   extern const LayoutKernels layout_kernels;                                                                           \
+  BlockEncoder encode_blocks;                                                                                          \
   BlockPassesMaker make_block_passes;                                                                                  \
   PassChainMaker make_pass_chain;                                                                                      \
   }
@@ -19,15 +20,17 @@ HWY_VISIT_TARGETS(DLF_DECLARE_KERNELS)
 namespace {
 
 struct Supported {
-  std::array<Simd, 2> sets{{{hwy::TargetName(HWY_STATIC_TARGET), &HWY_NAMESPACE::layout_kernels,
-                             HWY_NAMESPACE::make_pass_chain, HWY_NAMESPACE::make_block_passes}}};
+  std::array<Simd, 2> sets{
+      {{hwy::TargetName(HWY_STATIC_TARGET), &HWY_NAMESPACE::layout_kernels, HWY_NAMESPACE::make_pass_chain,
+        HWY_NAMESPACE::make_block_passes, HWY_NAMESPACE::encode_blocks}}};
   size_t count = 1;
 
   Supported() noexcept {
 #if HWY_TARGETS & ~HWY_STATIC_TARGET & HWY_AVX2
     __builtin_cpu_init();
     if (__builtin_cpu_supports("x86-64-v3"))
-      sets[count++] = {"AVX2", &N_AVX2::layout_kernels, N_AVX2::make_pass_chain, N_AVX2::make_block_passes};
+      sets[count++] = {"AVX2", &N_AVX2::layout_kernels, N_AVX2::make_pass_chain, N_AVX2::make_block_passes,
+                       N_AVX2::encode_blocks};
 #endif
   }
 };

@@ -1,5 +1,6 @@
 // The instruction sets that the kernels are compiled for.
 #pragma once
+#include "backends/host/block_encoder.hpp"
 #include "backends/host/block_passes.hpp"
 #include "backends/host/layouts.hpp"
 #include "backends/host/pass_chain.hpp"
@@ -13,6 +14,7 @@ struct Simd {
   const LayoutKernels *layouts;
   PassChainMaker *make_pass_chain;
   BlockPassesMaker *make_block_passes;
+  BlockEncoder *encode_blocks;
 };
 
 // Those that this processor runs, the best last. Tests pass each one to `TiledJob`.

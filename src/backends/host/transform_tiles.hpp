@@ -48,5 +48,7 @@ void for_each_tile(const Transform &transform, int64_t capacity, int threads, Fu
 
 // Each rule's kernels, for operands in host memory.
 void run_rule(const Scaling &rule, const Transform &transform, int threads);
+void run_rule(const Compression &rule, const Transform &transform, int threads);
+void run_rule(const Halving &rule, const Transform &transform, int threads);
 
 } // namespace dlf::host

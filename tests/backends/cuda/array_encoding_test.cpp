@@ -93,7 +93,7 @@ TEST_CASE_METHOD(Cuda, "only blocks cross the link") {
   const Array array = create(gpu.get(), {CU_AD_FORMAT_BC1_UNORM, 64, 64});
   for (const Memory memory : {Memory::pageable, Memory::pinned, Memory::device}) {
     const Operand texels(memory, dense(uint8, {64, 64, 4}));
-    standin_reset_counts();
+    STANDIN(standin_reset_counts)();
     CHECK(write(array, texels) == success);
     CHECK(launches().size() == (memory == Memory::device ? 1 : 0));
     CHECK(calls("cuMemcpy3DAsync") == 1);

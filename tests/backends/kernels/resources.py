@@ -8,6 +8,8 @@ from pathlib import Path
 CUOBJDUMP, FATBIN, LIBRARY = sys.argv[1:]
 # With more, an SM holds fewer than four blocks.
 MOST_REGISTERS = 64
+# These keep a block of texels on the stack, which must fit in what a driver gives each thread without being asked.
+CODECS, MOST_STACK = {"dlf_encode_blocks", "dlf_decode_blocks", "dlf_halve_level"}, 1024
 # Kernels behind the headline figures, and the accesses that they depend on.
 WIDE_ACCESSES = {
     "dlf_pieces": ["LDG.E.128", "STG.E.128"],
@@ -31,11 +33,15 @@ def dump(*options: str) -> str:
 
 def main() -> int:
     usage = re.findall(r"Function (\w+):\s+REG:(\d+) STACK:(\d+) SHARED:\d+ LOCAL:(\d+)", dump("-res-usage"))
-    faults = [f"{name} uses local memory" for name, _, stack, local in usage if int(stack) + int(local) > 0]
+    faults = [
+        f"{name} uses {int(stack) + int(local)} bytes of local memory"
+        for name, _, stack, local in usage
+        if int(stack) + int(local) > (MOST_STACK if name in CODECS else 0)
+    ]
     faults += [
         f"{name} has {registers} registers"
         for name, registers, *_ in usage
-        if int(registers) > MOST_REGISTERS and name != "dlf_general"
+        if int(registers) > MOST_REGISTERS and name not in {"dlf_general", *CODECS}
     ]
     faults += [] if Path(FATBIN).read_bytes() in Path(LIBRARY).read_bytes() else ["the library holds another fatbin"]
     faults += [f"{name} is missing" for name in WIDE_ACCESSES.keys() - {name for name, *_ in usage}]

@@ -20,5 +20,7 @@ void plan_launches(std::span<const Transform> transforms, Launcher launch);
 // Each rule's planner launches the first transform, and any that follow and can share its launches. It returns how many
 // it has taken.
 size_t launch_rule(const Scaling &rule, std::span<const Transform> transforms, Launcher launch);
+size_t launch_rule(const Compression &rule, std::span<const Transform> transforms, Launcher launch);
+size_t launch_rule(const Halving &rule, std::span<const Transform> transforms, Launcher launch);
 
 } // namespace dlf::cuda

@@ -31,3 +31,4 @@ sources += custom_target('kernel-image', input: ['image.S', fatbin], output: 'im
                          command: [cpp.cmd_array(), '-c', '-DDLF_FATBIN="@INPUT1@"', '@INPUT0@', '-o', '@OUTPUT@'])
 sources += files('cast.cpp', 'fit.cpp', 'fit_bricks.cpp', 'launch.cpp', 'launch_transforms.cpp', 'layout.cpp',
                  'payload.cpp', 'plan_blocks.cpp', 'plan_general.cpp', 'plan_tuned.cpp')
+sources += files('plan_textures.cpp')

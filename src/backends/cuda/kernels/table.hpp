@@ -9,6 +9,7 @@
 #include "backends/cuda/kernels/general.hpp"
 #include "backends/cuda/kernels/pieces.hpp"
 #include "backends/cuda/kernels/rows.hpp"
+#include "backends/cuda/kernels/textures.hpp"
 #include "backends/cuda/kernels/tiles.hpp"
 
 // clang-format off
@@ -32,6 +33,7 @@
   X(general, General)                                                                         \
   DLF_ARRAY_KERNELS(X)                                                                      \
   DLF_BLOCK_KERNELS(X)                                                                        \
+  DLF_TEXTURE_KERNELS(X)                                                                      \
   X(pieces, Pieces)                                                                           \
   DLF_COPY(X, rows, Rows, 128)                                                                \
   DLF_NARROW_CASTS(X, rows, Rows)                                                             \
