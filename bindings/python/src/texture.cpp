@@ -5,9 +5,6 @@
 
 #include <dlferry/texture.h>
 
-#pragma weak dlf_compress
-#pragma weak dlf_decompress
-
 namespace dlf::python {
 namespace {
 
