@@ -36,10 +36,10 @@ TEST_CASE("a factor broadcasts against the result, after its axes are permuted",
   CHECK(transfer.dst.values() == Values{-100, 2, -99, 5, 100, 127});
 }
 
-TEST_CASE("a factor must be float32, broadcast, and lie apart from the result", "[api]") {
+TEST_CASE("a factor must be real, broadcast, and lie apart from the result", "[api]") {
   const Memory memory = GENERATE(from_range(host_and_device()));
   const Transfer transfer{tensor(memory, "float32", {2, 3}), tensor(memory, "uint8", {2, 3})};
-  for (const DLDataType type : {dtype("float64"), dtype("float16"), dtype("int32"), dtype("float32", 3)})
+  for (const DLDataType type : {dtype("complex64"), dtype("opaque"), dtype("float32", 3)})
     check_refused_factor(transfer, {memory, dense(type, {})}, DLF_ERROR_INVALID_ARGUMENT);
   for (const Shape &shape : std::vector<Shape>{{2}, {3, 2}, {0}, {1, 2, 3}, {1, 1, 1}, {4, 3}})
     check_refused_factor(transfer, tensor(memory, "float32", shape), DLF_ERROR_INVALID_ARGUMENT);
@@ -50,14 +50,12 @@ TEST_CASE("a factor must be float32, broadcast, and lie apart from the result", 
   check_refused_factor(transfer, no_data, DLF_ERROR_INVALID_ARGUMENT);
 }
 
-TEST_CASE("factors are unsupported with complex types, opaque handles and lanes", "[api]") {
+TEST_CASE("factors are unsupported with complex types and opaque handles", "[api]") {
   constexpr Memory host = Memory::pageable;
-  const Operand factor = tensor(host, "float32", {}), lanes(host, dense(dtype("int8", 4), {2}));
+  const Operand factor = tensor(host, "float32", {});
   for (const Transfer &transfer : std::vector<Transfer>{{tensor(host, "complex64", {2}), tensor(host, "float32", {2})},
                                                         {tensor(host, "bool", {2}), tensor(host, "complex64", {2})},
-                                                        {tensor(host, "opaque", {2}), tensor(host, "opaque", {2})},
-                                                        {lanes, tensor(host, "int8", {2, 4})},
-                                                        {tensor(host, "int8", {2, 4}), lanes}})
+                                                        {tensor(host, "opaque", {2}), tensor(host, "opaque", {2})}})
     check_refused_factor(transfer, factor, DLF_ERROR_UNSUPPORTED);
 }
 
@@ -187,7 +185,6 @@ TEST_CASE("an indexed copy refuses indexes and tensors that do not fit", "[api]"
         invalid_argument("axes"));
   CHECK(refusal_of({.dst = dst, .src = tensor(memory, "float32", {4, 5}), .dst_index = two, .src_index = two}) ==
         invalid_argument("shape"));
-  CHECK(refusal_of({.dst = dst, .src = dst, .dst_index = two, .src_index = two}) == invalid_argument("overlap"));
   // A factor is for the two slices moved, not for the four that each side has.
   CHECK(refusal_of(
             {.dst = dst, .src = src, .scale = tensor(memory, "float32", {4, 1}), .dst_index = two, .src_index = two}) ==

@@ -205,8 +205,17 @@ TEST_CASE("a source stream needs its flag, and unknown flags are unsupported", "
   options.source_stream = DLF_STREAM_NONE;
   check_refused_source(good(), options, invalid_argument("DLF_SOURCE_STREAM"));
   options = default_options;
-  options.flags = GENERATE(16U, 1U << 31);
+  options.flags = GENERATE(32U, 1U << 31);
   check_refused_source(good(), options, unsupported("flags"));
+}
+
+TEST_CASE("options of version 0.1 are read no further than they go", "[api]") {
+  const Transfer transfer{good(), good()};
+  dlf_options options = default_options;
+  options.struct_size = offsetof(dlf_options, dst_index);
+  options.dst_index = options.scale_out = stale<dlf_tensor>();
+  const Expected expected(transfer);
+  CHECK(expected.mismatch(outcome(transfer.call(options))) == "");
 }
 
 TEST_CASE("options may be larger than ours only by zeros", "[api]") {
@@ -214,7 +223,8 @@ TEST_CASE("options may be larger than ours only by zeros", "[api]") {
     dlf_options options = default_options;
     uint8_t future[5000]{};
   } larger;
-  for (const size_t size : {size_t{0}, size_t{4}, sizeof(dlf_options) - 1, size_t{4097}, size_t{UINT32_MAX}}) {
+  for (const size_t size :
+       {size_t{0}, size_t{4}, offsetof(dlf_options, dst_index) - 1, size_t{4097}, size_t{UINT32_MAX}}) {
     CAPTURE(size);
     larger.options.struct_size = size;
     check_refused_source(good(), larger.options, invalid_argument("struct_size"));

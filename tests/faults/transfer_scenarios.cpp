@@ -2,6 +2,7 @@
 #include "backends/cuda/application.hpp"
 #include "backends/plugin/plugin_memory.hpp"
 #include "faults/trial.hpp"
+#include "support/blocks.hpp"
 #include "support/producer.hpp"
 #include "support/reference.hpp"
 
@@ -70,6 +71,38 @@ void batch(const Loop &loop, const std::vector<Transfer> &pairs, bool with_event
   check(loop, pairs, with_event, [&](dlf_event **done) {
     return dlf_copy_batch(pairs.size(), lists.dst.data(), lists.src.data(), nullptr, done);
   });
+}
+
+void copy_blocks(const Loop &loop, const BlockTransfer &transfer) {
+  const ExpectedBlocks expected(transfer);
+  const Bytes blank = transfer.dst.bytes();
+  const dlf_options options = transfer.options();
+  loop([&](Trial &trial) {
+    trial([&] { return dlf_copy(transfer.dst.get(), transfer.src.get(), &options, nullptr); },
+          [&] { transfer.dst.set_bytes(blank); });
+    expect(expected.mismatch().empty(), "the result equals the reference");
+    transfer.dst.set_bytes(blank);
+  });
+}
+
+BlockTransfer quantizing(Memory to, Memory from, bool two_levels) {
+  BlockTransfer transfer{{to, dense(dtype("float4_e2m1fn"), {2, 32})},
+                         {from, dense(dtype("float32"), {2, 32}), iota(64)},
+                         Operand(to, dense(dtype("float8_e4m3fn"), {2, 2})),
+                         {1, 16},
+                         true};
+  if (two_levels)
+    transfer.tensor_scale = Operand(to, dense(dtype("float32"), {}));
+  transfer.derives_tensor_scale = two_levels;
+  return transfer;
+}
+
+BlockTransfer compacting(Memory memory) {
+  const Operand pool(memory, dense(dtype("int16"), {4, 8}));
+  const auto index = [](const Values &entries) {
+    return Operand(Memory::pageable, dense(dtype("int32"), {2}), entries);
+  };
+  return {.dst = pool, .src = pool, .dst_index = index({0, 1}), .src_index = index({1, 3})};
 }
 
 // A fault on the library's thread strikes after the call has returned, so the call and its wait count as one.
@@ -360,6 +393,10 @@ std::vector<Scenario> transfer_scenarios() {
           batch(loop, {flat(device, pinned), flat(pageable, device), flat(pageable, pageable)}, false)),
       FIRST_USE("the first transfer on the program's GPU memory", copy(loop, turned(device, pageable))),
 
+      ROW("host, quantising", copy_blocks(loop, quantizing(pageable, pageable, true))),
+      ROW("direct, quantising", copy_blocks(loop, quantizing(pinned, device, false))),
+      ROW("staged, quantising", copy_blocks(loop, quantizing(pageable, device, true))),
+      ROW("staged, within one pool", copy_blocks(loop, compacting(device))),
       ROW("host, in place", copy(loop, in_place(pageable))),
       ROW("staged, in place", copy(loop, in_place(device))),
       ROW("direct, indexed from the GPU", copy(loop, indexed(device, pinned, device), true)),

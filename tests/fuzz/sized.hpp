@@ -8,12 +8,12 @@
 
 namespace fuzz {
 
-// Every struct is still in its first version. The allocation ends where the struct says, for the sanitizer's sake.
+// The allocation ends where the struct says, for the sanitizer's sake. Fields beyond `first_size` are zero.
 template <class T> class Sized {
 public:
-  Sized(Input &input, T fields) {
+  Sized(Input &input, T fields, size_t first_size = sizeof(T)) {
     fields.struct_size = !input.one_in(8) ? sizeof fields : input.one_in(4) ? input.edge() : input.between(0, 4200);
-    sized_ = fields.struct_size >= sizeof fields && fields.struct_size <= 4096;
+    sized_ = fields.struct_size >= first_size && fields.struct_size <= 4096;
     bytes_.resize(sized_ ? fields.struct_size : sizeof fields.struct_size);
     std::memcpy(bytes_.data(), &fields, std::min(bytes_.size(), sizeof fields));
     if (bytes_.size() > sizeof fields && input.one_in(2))
@@ -42,7 +42,8 @@ public:
 
 private:
   bool tail_is_zero() const {
-    return !sized_ || std::all_of(bytes_.begin() + sizeof(T), bytes_.end(), [](uint8_t byte) { return byte == 0; });
+    return bytes_.size() <= sizeof(T) ||
+           std::all_of(bytes_.begin() + sizeof(T), bytes_.end(), [](uint8_t byte) { return byte == 0; });
   }
 
   std::vector<uint8_t> bytes_;

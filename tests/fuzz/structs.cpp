@@ -43,10 +43,11 @@ bool check_options(Input &input) {
     transfer.axes.resize(3), fields.axes = fields.axes ? transfer.axes.data() : nullptr;
   if (fields.axis_count == 0)
     transfer.axes.clear();
-  Sized options(input, fields);
+  Sized options(input, fields, offsetof(dlf_options, dst_index));
 
   Faults faults = options.faults_as_input();
-  faults.unsupported_if(fields.flags > 15);
+  faults.unsupported_if(fields.flags > 31);
+  faults.invalid_if(fields.flags & DLF_SCALE_UP);   // without `scale_out`
   faults.invalid_if(fields.flags & DLF_BACKGROUND); // without `done`
   faults.invalid_if(fields.axis_count == 0 && fields.axes);
   faults.invalid_if(fields.source_stream && !(fields.flags & DLF_SOURCE_STREAM));
