@@ -178,7 +178,7 @@ Device *sole_queue(const Plan &plan) {
     return nullptr;
   Device *const runner = plan.stages.empty() ? &runner_of(plan.transforms[0]) : plan.stages[0].runner;
   const auto queues_there = [&](const Transform &transform) {
-    return runner->kind() == Device::Kind::gpu && runner->shares_memory_with(runner_of(transform)) &&
+    return runner != &host_device() && runner->shares_memory_with(runner_of(transform)) &&
            out_of_reach(transform, *runner).empty();
   };
   return std::ranges::all_of(plan.transforms, queues_there) ? runner : nullptr;

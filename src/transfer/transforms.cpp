@@ -19,11 +19,11 @@ int64_t bytes_of(const Operand &operand, const Region &region) {
 }
 
 std::unique_ptr<Block> take_slot(Device &runner, const Operand &operand, int64_t bytes, Place &place) {
-  const bool from_gpu = operand.place.owner->kind() == Device::Kind::gpu && !on_host(operand.place.memory);
+  Device &owner = *operand.place.owner;
   if (&runner != &host_device())
     place = {.owner = &runner.home(), .memory = Memory::device};
-  else if (from_gpu)
-    place = {.owner = operand.place.owner, .memory = operand.place.owner->staging_memory()};
+  else if (owner.staging_memory() == Memory::pinned)
+    place = {.owner = &owner, .memory = Memory::pinned};
   else
     place = {.owner = &runner};
   std::unique_ptr<Block> slot = place.owner->take_slot(place.memory, bytes);

@@ -68,9 +68,8 @@ struct Call {
 
 Faults faults_of_scale(const Call &call) {
   Faults faults;
-  faults.invalid_if(call.scale->tensor.dl_tensor.dtype != dtype("float32"));
   for (const DLDataType type : {call.dst->tensor.dl_tensor.dtype, call.src->tensor.dl_tensor.dtype})
-    faults.unsupported_if(type.lanes > 1 || type.code == kDLComplex || type.code == kDLOpaqueHandle);
+    faults.unsupported_if(type.code == kDLComplex || type.code == kDLOpaqueHandle);
   const Shape result = call.dst->full_shape(), factor = call.scale->full_shape();
   faults.invalid_if(factor.size() > result.size() ||
                     !std::equal(factor.rbegin(), factor.rend(), result.rbegin(),
@@ -78,13 +77,24 @@ Faults faults_of_scale(const Call &call) {
   return faults;
 }
 
-Faults faults_of(const Call &call) {
+Faults faults_of_each(const Call &call) {
   Faults faults = call.dst->faults();
   faults.invalid_if(!faults && !call.dst->writable());
   faults.add(call.src->faults());
   faults.add(call.scale ? call.scale->faults() : Faults{});
-  if (faults)
-    return faults;
+  return faults;
+}
+
+// The reference copy knows neither lanes that lengthen an axis, nor factors that are not float32.
+bool is_beyond_reference(const Call &call) {
+  const DLTensor &to = call.dst->tensor.dl_tensor, &from = call.src->tensor.dl_tensor;
+  const int with_lanes = (to.dtype.lanes > 1) + (from.dtype.lanes > 1);
+  return (to.ndim == from.ndim && (with_lanes == 1 || (with_lanes == 2 && call.scale))) ||
+         (call.scale && call.scale->tensor.dl_tensor.dtype != dtype("float32"));
+}
+
+Faults faults_together(const Call &call) {
+  Faults faults;
   const Shape stored = call.src->full_shape();
   Shape seen = stored;
   for (size_t i = 0; i < call.axes.size(); i++)
@@ -186,7 +196,16 @@ void check_without_memory(Input &input, Call &call) {
 bool try_input(Input &input) {
   Call call(input);
   check_alone(*call.src);
-  const Faults faults = faults_of(call);
+  Faults faults = faults_of_each(call);
+  if (!faults && is_beyond_reference(call)) {
+    const dlf_options options = call.options();
+    char route[64];
+    const Outcome result = outcome(dlf_explain(&call.dst->tensor, &call.src->tensor, &options, route, sizeof route));
+    require(result == success || result == invalid_argument() || result == unsupported(), result.message);
+    return result == success;
+  }
+  if (!faults)
+    faults = faults_together(call);
   if (faults || call.dst->empty()) {
     const dlf_options options = call.options();
     return accepted(outcome(dlf_copy(&call.dst->tensor, &call.src->tensor, &options, nullptr)), faults);
