@@ -9,10 +9,22 @@ namespace dlf {
 namespace {
 
 using enum ArrayFormat::Kind;
+using enum VideoSamples::Order;
 constexpr bool video = true, srgb = true;
+constexpr int cuda_13_1 = 13010;
 
-// Every format of CUDA 13.0. Channel counts and sizes are those that driver 580 takes, which cuda.h does not always
-// say.
+constexpr ArrayFormat packed_video(uint32_t number, const char *name, Type stored, uint8_t values, VideoSamples samples,
+                                   int since = 0) {
+  return {number, name, packed, stored, values, values, 1, video, !srgb, samples, since};
+}
+
+constexpr ArrayFormat planar_video(uint32_t number, const char *name, Type stored, uint8_t plane_count,
+                                   VideoSamples samples, int since = 0) {
+  return {number, name, planar, stored, 3, 0, plane_count, video, !srgb, samples, since};
+}
+
+// Every format of CUDA 13.2. Channel counts and sizes are those that driver 580 takes, which cuda.h does not always
+// say. That driver lacks the formats of CUDA 13.1, so what cuda.h leaves open is taken from their older twins.
 constexpr ArrayFormat formats[] = {
     {0x01, "UNSIGNED_INT8", plain, Type::uint8},
     {0x02, "UNSIGNED_INT16", plain, Type::uint16},
@@ -48,23 +60,37 @@ constexpr ArrayFormat formats[] = {
     {0x9c, "BC6H_SF16", compressed, Type::uint8, 3, 16},
     {0x9d, "BC7_UNORM", compressed, Type::uint8, 4, 16},
     {0x9e, "BC7_UNORM_SRGB", compressed, Type::uint8, 4, 16, 1, !video, srgb},
-    {0xa5, "YUY2", packed, Type::uint8, 4, 4, 1, video},
-    {0xa6, "Y210", packed, Type::uint16, 2, 2, 1, video},
-    {0xa7, "Y216", packed, Type::uint16, 2, 2, 1, video},
-    {0xa8, "AYUV", packed, Type::uint8, 4, 4, 1, video},
-    {0xa9, "Y410", packed, Type::uint32, 1, 1, 1, video},
-    {0xb1, "Y416", packed, Type::uint16, 4, 4, 1, video},
+    packed_video(0xa5, "YUY2", Type::uint8, 4, {yuyv, 2, 1}),
+    packed_video(0xa6, "Y210", Type::uint16, 2, {yuyv, 2, 1, 10}),
+    packed_video(0xa7, "Y216", Type::uint16, 2, {yuyv, 2, 1}),
+    packed_video(0xa8, "AYUV", Type::uint8, 4, {vuya}),
+    packed_video(0xa9, "Y410", Type::uint32, 1, {uyva_word, 1, 1, 10}),
+    packed_video(0xb1, "Y416", Type::uint16, 4, {uyva}),
     {0x50, "UNORM_INT_101010_2", packed, Type::uint32, 4, 1},
-    {0xb0, "NV12", planar, Type::uint8, 3, 0, 2, video},
-    {0x9f, "P010", planar, Type::uint16, 3, 0, 2, video},
-    {0xa1, "P016", planar, Type::uint16, 3, 0, 2, video},
-    {0xa2, "NV16", planar, Type::uint8, 3, 0, 2, video},
-    {0xa3, "P210", planar, Type::uint16, 3, 0, 2, video},
-    {0xa4, "P216", planar, Type::uint16, 3, 0, 2, video},
-    {0xb2, "Y444_PLANAR8", planar, Type::uint8, 3, 0, 3, video},
-    {0xb3, "Y444_PLANAR10", planar, Type::uint16, 3, 0, 3, video},
-    {0xb4, "YUV444_8bit_SemiPlanar", planar, Type::uint8, 3, 0, 2, video},
-    {0xb5, "YUV444_16bit_SemiPlanar", planar, Type::uint16, 3, 0, 2, video},
+    planar_video(0xb0, "NV12", Type::uint8, 2, {planes, 2, 2}),
+    planar_video(0x9f, "P010", Type::uint16, 2, {planes, 2, 2, 10}),
+    planar_video(0xa1, "P016", Type::uint16, 2, {planes, 2, 2}),
+    planar_video(0xa2, "NV16", Type::uint8, 2, {planes, 2, 1}),
+    planar_video(0xa3, "P210", Type::uint16, 2, {planes, 2, 1, 10}),
+    planar_video(0xa4, "P216", Type::uint16, 2, {planes, 2, 1}),
+    planar_video(0xb2, "Y444_PLANAR8", Type::uint8, 3, {planes, 1, 1}),
+    planar_video(0xb3, "Y444_PLANAR10", Type::uint16, 3, {planes, 1, 1, 10}),
+    planar_video(0xb4, "YUV444_8bit_SemiPlanar", Type::uint8, 2, {planes, 1, 1}),
+    planar_video(0xb5, "YUV444_16bit_SemiPlanar", Type::uint16, 2, {planes, 1, 1}),
+    packed_video(0x51, "UINT8_PACKED_422", Type::uint8, 4, {yuyv, 2, 1}, cuda_13_1),
+    packed_video(0x52, "UINT8_PACKED_444", Type::uint8, 4, {vuya}, cuda_13_1),
+    planar_video(0x53, "UINT8_SEMIPLANAR_420", Type::uint8, 2, {planes, 2, 2}, cuda_13_1),
+    planar_video(0x54, "UINT16_SEMIPLANAR_420", Type::uint16, 2, {planes, 2, 2}, cuda_13_1),
+    planar_video(0x55, "UINT8_SEMIPLANAR_422", Type::uint8, 2, {planes, 2, 1}, cuda_13_1),
+    planar_video(0x56, "UINT16_SEMIPLANAR_422", Type::uint16, 2, {planes, 2, 1}, cuda_13_1),
+    planar_video(0x57, "UINT8_SEMIPLANAR_444", Type::uint8, 2, {planes, 1, 1}, cuda_13_1),
+    planar_video(0x58, "UINT16_SEMIPLANAR_444", Type::uint16, 2, {planes, 1, 1}, cuda_13_1),
+    planar_video(0x59, "UINT8_PLANAR_420", Type::uint8, 3, {planes, 2, 2}, cuda_13_1),
+    planar_video(0x5a, "UINT16_PLANAR_420", Type::uint16, 3, {planes, 2, 2}, cuda_13_1),
+    planar_video(0x5b, "UINT8_PLANAR_422", Type::uint8, 3, {planes, 2, 1}, cuda_13_1),
+    planar_video(0x5c, "UINT16_PLANAR_422", Type::uint16, 3, {planes, 2, 1}, cuda_13_1),
+    planar_video(0x5d, "UINT8_PLANAR_444", Type::uint8, 3, {planes, 1, 1}, cuda_13_1),
+    planar_video(0x5e, "UINT16_PLANAR_444", Type::uint16, 3, {planes, 1, 1}, cuda_13_1),
 };
 
 } // namespace

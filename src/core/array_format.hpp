@@ -6,6 +6,21 @@
 
 namespace dlf {
 
+// How a video format holds Y, U and V.
+struct VideoSamples {
+  enum Order : uint8_t {
+    planes, // Y in the first, and U and V in one each or interleaved in the second
+    yuyv,   // four values for two pixels
+    vuya,
+    uyva,
+    uyva_word, // 10, 10, 10 and 2 bits of a uint32, from the lowest
+  };
+
+  Order order = planes;
+  uint8_t across = 1, down = 1; // the pixels that share one U and V
+  uint8_t bits = 0;             // of a sample, where it fills only the high bits of its value or a part of a word
+};
+
 struct ArrayFormat {
   enum Kind : uint8_t {
     plain,
@@ -23,6 +38,8 @@ struct ArrayFormat {
   uint8_t values = 0;   // of the stored type in one texel or block; 0 where the array or its planes decide
   uint8_t planes = 1;
   bool video = false, srgb = false;
+  VideoSamples samples{};
+  int since = 0; // the first driver that has it, as cuDriverGetVersion counts, where ours can be older
 
   int block_edge() const { return kind == compressed ? 4 : 1; }
   // Whether a float tensor can be had only from the texture unit.

@@ -1,5 +1,5 @@
 // The table of array formats, and cuDNN's vectorised layouts. Neither needs a GPU.
-#include "recorded/arrays.hpp"
+#include "recorded/assumed_arrays.hpp"
 #include "support/operand.hpp"
 
 #include <catch2/catch_test_macros.hpp>
@@ -25,11 +25,13 @@ std::string format_for(DLDataType type, uint32_t channels, bool normalized) {
 
 } // namespace
 
-TEST_CASE("the library lists the formats that the driver took, and describes each as it was recorded", "[api][host]") {
+TEST_CASE("the library lists the formats of cuda.h, and describes each as it was recorded or assumed", "[api][host]") {
   std::multiset<uint32_t> listed, wanted;
   for (size_t i = 0; dlf_cuda_format_at(i) != 0; i++)
     listed.insert(dlf_cuda_format_at(i));
-  for (const recorded::Format &format : recorded::formats()) {
+  std::vector<recorded::Format> formats = recorded::formats();
+  formats.insert(formats.end(), recorded::assumed_formats().begin(), recorded::assumed_formats().end());
+  for (const recorded::Format &format : formats) {
     CAPTURE(format.name);
     wanted.insert(format.number);
     const dlf_cuda_format_info info = format_info(format.number);
@@ -44,7 +46,7 @@ TEST_CASE("the library lists the formats that the driver took, and describes eac
     else
       CHECK(info.dtype == format_info(format.planes[0].format).dtype);
   }
-  CHECK(wanted.size() == 51);
+  CHECK(wanted.size() == 65);
   CHECK(listed == wanted);
   CHECK(dlf_cuda_format_at(SIZE_MAX) == 0);
 }

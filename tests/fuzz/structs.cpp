@@ -79,7 +79,7 @@ dlf_cuda_array_desc draw_desc(Input &input) {
   // CUDA_ARRAY3D_*
   constexpr uint32_t layered = 1, surface = 2, cubemap = 4, gather = 8;
   const auto extent = [&] { return or_edge<uint64_t>(input, input.pick({2, 2, 1, 4}) * input.between(1, 12)); };
-  dlf_cuda_array_desc desc{.format = or_edge(input, dlf_cuda_format_at(input.between(0, 63))), .width = extent()};
+  dlf_cuda_array_desc desc{.format = or_edge(input, dlf_cuda_format_at(input.between(0, 71))), .width = extent()};
   desc.height = input.one_in(8) ? 0 : extent();
   desc.depth = input.one_in(3) ? extent() : 0;
   desc.channels = or_edge<uint32_t>(input, input.one_in(3) ? input.between(1, 4) : 0);

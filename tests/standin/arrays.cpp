@@ -1,5 +1,6 @@
 // Making and destroying arrays, by the rules of recorded/arrays.tsv and of cuda.h.
 #include "arrays.hpp"
+#include "recorded/assumed_arrays.hpp"
 
 #include <bit>
 
@@ -39,7 +40,7 @@ std::array<size_t, 3> largest(const CUDA_ARRAY3D_DESCRIPTOR &desc, bool mipmappe
 }
 
 const recorded::Format &checked_format(const CUDA_ARRAY3D_DESCRIPTOR &desc, bool mipmapped) {
-  const recorded::Format *format = recorded::find_format(desc.Format);
+  const recorded::Format *format = recorded::find_format(desc.Format, machine().settings.driver_version);
   require(format && format->takes_channels(desc.NumChannels) && (desc.Flags & format->flags) == format->flags);
   const bool layered = desc.Flags & CUDA_ARRAY3D_LAYERED, cubemap = desc.Flags & CUDA_ARRAY3D_CUBEMAP;
   const std::pair<bool, const char *> shapes[] = {{desc.Height == 0, "1d"},

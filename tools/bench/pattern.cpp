@@ -1,6 +1,7 @@
 #include "pattern.hpp"
 
 #include "../library.hpp"
+#include "frames.hpp"
 
 #include <algorithm>
 #include <atomic>
@@ -137,6 +138,29 @@ Cursor cursor_at(const Case &one, const Cursor &first, const Shape &from_strides
   return cursor;
 }
 
+// The result is dense. It may differ from the formula by its own rounding, and a little for that of float32.
+void verify_frames(Crew &crew, const Workload &workload, const Case &one, std::byte *data) {
+  const Type from(workload.dtype), to(workload.to_dtype);
+  const Frames frames(one);
+  const auto code_at = [&](int64_t at) { return converts(workload) ? from.number_at(at) : from.noise_at(at); };
+  std::atomic<int64_t> wrong = 0;
+  crew.share(product(one.to.shape), [&](int64_t element, int64_t end) {
+    for (; element < end; ++element) {
+      std::array<int64_t, 4> index{};
+      for (int64_t axis = std::ssize(index) - 1, rest = element; axis >= 0; rest /= one.to.shape[axis--])
+        index[one.axes[axis]] = rest % one.to.shape[axis];
+      double value = frames.value_at(index, code_at);
+      if (const std::optional<int> axis = workload.factor_axis)
+        value = value * scale_at(index[one.axes[*axis]]) + (workload.bias ? bias_at(index[one.axes[*axis]]) : 0);
+      const double rounding = to.bits() == 8 ? 0.5 : std::abs(value) / 2048;
+      if (!(std::abs(to.decode(to.exchange(data, element, 0)) - value) <= rounding + 0.001))
+        ++wrong;
+    }
+  });
+  if (wrong > 0)
+    throw std::runtime_error("wrong result: " + std::to_string(wrong) + " elements differ");
+}
+
 } // namespace
 
 float scale_at(int64_t index) { return 0.5F + static_cast<float>(index % 97) / 67; }
@@ -156,6 +180,8 @@ void fill_guard(Crew &crew, std::byte *data, int64_t bytes) {
 }
 
 void verify(Crew &crew, const Workload &workload, const Case &one, std::byte *data) {
+  if (workload.call == Call::video)
+    return verify_frames(crew, workload, one, data);
   Type from(workload.dtype), to(workload.to_dtype);
   bool numbers = converts(workload);
   int factor_axis = workload.factor_axis.value_or(-1);

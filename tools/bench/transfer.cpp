@@ -1,5 +1,6 @@
 #include "transfer.hpp"
 
+#include "frames.hpp"
 #include "pattern.hpp"
 
 #include <algorithm>
@@ -86,6 +87,8 @@ Event Transfer::start_batch(bool by_plan) const {
 void Transfer::run() {
   if (array)
     return check(dlf_cuda_array_write(array->get(), nullptr, from.get(), &options, nullptr));
+  if (workload_.call == Call::video)
+    return convert_frames();
   if (plan_)
     return check(dlf_event_wait(start_batch(true).get(), -1, nullptr));
   if (workload_.call == Call::batch)
@@ -99,7 +102,24 @@ void Transfer::run() {
   replaced_.push_back(std::exchange(to, Tensor(clone)));
 }
 
+void Transfer::convert_frames() const {
+  const Frames frames(case_);
+  std::array layouts{frames.plane(0), frames.plane(1), frames.plane(2)};
+  std::array planes{*from, *from, *from};
+  for (size_t i = 0; i < planes.size(); ++i) {
+    planes[i].dl_tensor.byte_offset = layouts[i].first;
+    planes[i].dl_tensor.shape = layouts[i].shape.data();
+    planes[i].dl_tensor.strides = layouts[i].strides.data();
+  }
+  dlf_options with_color = options;
+  with_color.color = &Frames::color;
+  const auto &[y, u, v] = planes;
+  check(dlf_yuv_to_rgb(to_views_.front(), &y, &u, &v, &with_color, nullptr));
+}
+
 std::string Transfer::route() const {
+  if (workload_.call == Call::video)
+    return "from NV12, where the result lies";
   if (array)
     return "into an RGBA8 array that is a surface";
   std::array<char, 1024> text{};

@@ -35,6 +35,7 @@ private:
   Plan prepare() const;
   const dlf_tensor *keep(Tensor tensor) { return kept_.emplace_back(std::move(tensor)).get(); }
   std::vector<const dlf_tensor *> views_of(const dlf_tensor &stored, const Side &side);
+  void convert_frames() const;
   const dlf_tensor *factor(float (*value_at)(int64_t), int axis);
   const dlf_tensor *index(const std::vector<int64_t> &rows);
 

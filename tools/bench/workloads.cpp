@@ -2,6 +2,7 @@
 
 #include "../plugin/device.hpp"
 #include "embedded.hpp"
+#include "frames.hpp"
 
 #include <fnmatch.h>
 #include <nlohmann/json.hpp>
@@ -25,7 +26,8 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Call, {{Call::copy, "copy"},
                                     {Call::indexed, "indexed"},
                                     {Call::gather, "gather"},
                                     {Call::array, "array"},
-                                    {Call::partition, "partition"}})
+                                    {Call::partition, "partition"},
+                                    {Call::video, "video"}})
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Target, of, ratio, over_us, p99_us, growth, share)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_ONLY_SERIALIZE(Side, shape, stored, rows, steps, index_axis)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_ONLY_SERIALIZE(Case, from, to, axes)
@@ -212,6 +214,8 @@ Workload workload_of(const json &row, const Settings &settings) {
     for (int32_t axis : axes)
       turned.push_back(shape[axis]);
     workload.cases.push_back({side_of(row, "from", shape, random), side_of(row, "to", turned, random), axes});
+    if (Case &one = workload.cases.back(); workload.call == Call::video)
+      one.from = side_of(row, "from", Frames(one).stored(), random);
   }
   workload.unsampled = workload.cases.size();
   workload.cases = sampled(std::move(workload.cases), settings.sample);

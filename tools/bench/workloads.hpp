@@ -11,7 +11,7 @@ namespace dlf::tool {
 
 using Shape = std::vector<int64_t>;
 
-enum class Call : uint8_t { copy, clone, batch, prepared, indexed, gather, array, partition };
+enum class Call : uint8_t { copy, clone, batch, prepared, indexed, gather, array, partition, video };
 
 struct Target {
   std::string of = "limit";

@@ -16,7 +16,7 @@ def counting(shape, dtype):
 
 def test_formats_go_by_name_and_number_without_a_gpu():
     formats = ArrayFormat.all()
-    assert len(set(formats)) == 51
+    assert len(set(formats)) == 65
     assert all(ArrayFormat(one.name.lower()) == ArrayFormat(one.number) == one for one in formats)
     bc6 = ArrayFormat(" CU_AD_FORMAT_BC6H_UF16 ")
     assert (bc6.number, bc6.dtype, bc6.values, bc6.channels, bc6.block_edge, bc6.planes) == (0x9B, "uint8", 16, 3, 4, 1)
@@ -80,6 +80,8 @@ def test_a_planar_float_image_becomes_rgba_in_one_line(cuda):
 
 def test_every_format_round_trips_part_by_part(cuda):
     for one in ArrayFormat.all():
+        if 0x51 <= one.number <= 0x5E:  # these need a driver for CUDA 13.1, which the C tests play
+            continue
         with Array(one, 14, 6) as array:
             parts = [array.part(plane=plane) for plane in range(one.planes)]
         for part in parts:

@@ -61,6 +61,9 @@ void check_shape(const ArrayDesc &desc) {
 
 void check_format(const ArrayDesc &desc) {
   const ArrayFormat &format = *desc.format;
+  if (const int version = driver().version; version < format.since)
+    fail(Code::unsupported, "{} needs a driver for CUDA {}.{}, but this one is for CUDA {}.{}", format.name,
+         format.since / 1000, format.since % 1000 / 10, version / 1000, version % 1000 / 10);
   if ((format.video || format.kind == ArrayFormat::compressed) && desc.height == 0)
     invalid("the height is 0, but an array of {} cannot be one-dimensional", format.name);
   if (format.kind == ArrayFormat::compressed && (desc.flags & CUDA_ARRAY3D_SURFACE_LDST))

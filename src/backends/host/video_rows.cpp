@@ -1,0 +1,267 @@
+// Highway compiles this file once for each target.
+#include "backends/host/video_rows.hpp"
+#include "backends/host/highway.hpp"
+#include "backends/host/pass_chain.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <limits>
+#include <type_traits>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/host/video_rows.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace dlf::host::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+#include "backends/host/integer_passes-inl.hpp"
+
+#include "backends/host/float_passes-inl.hpp"
+
+#include "backends/host/encoders-inl.hpp"
+
+using FloatVector = hn::Vec<Floats>;
+constexpr Floats floats;
+constexpr Lanes<int32_t> integers;
+static_assert(4 * float_lanes <= video_slack && video_step % float_lanes == 0);
+
+// a * b + c with one rounding, for a whole vector.
+HWY_INLINE FloatVector multiply_add(FloatVector a, FloatVector b, FloatVector c) {
+#if HWY_NATIVE_FMA
+  return fused(a, b, c);
+#else
+  const FusedLanes half;
+  return hn::Combine(floats, fused(hn::UpperHalf(half, a), hn::UpperHalf(half, b), hn::UpperHalf(half, c)),
+                     fused(hn::LowerHalf(a), hn::LowerHalf(b), hn::LowerHalf(c)));
+#endif
+}
+
+// Exact for chroma, and so the same whether or not it is fused.
+HWY_INLINE FloatVector blend(FloatVector from, FloatVector to, FloatVector weight) {
+  return hn::MulAdd(hn::Sub(to, from), weight, from);
+}
+
+HWY_INLINE FloatVector clamped(FloatVector value, float highest) {
+  return hn::IfThenElseZero(hn::Gt(value, hn::Zero(floats)), hn::Min(value, hn::Set(floats, highest)));
+}
+
+// ---- To RGB ----
+
+template <class Value> HWY_INLINE uint32_t value_at(SampleRun run, int64_t i) {
+  Value value = 0;
+  std::memcpy(&value, run.first + i * run.stride, sizeof value);
+  return value;
+}
+
+// Reads whole strides as Words, and returns how many. The last sample's stride may reach beyond the tensor.
+template <class Word>
+HWY_INLINE int64_t read_words(float *out, SampleRun run, int64_t count, int first_bit, uint32_t mask, float zero) {
+  const int64_t whole = run.bytes == sizeof(Word) ? count : count - 1;
+  if (whole < float_lanes)
+    return 0;
+  const auto read = [&](auto field_of) HWY_ATTR {
+    const auto step = [&](int64_t i) HWY_ATTR {
+      const auto words = cast<int32_t>(load(Lanes<Word, float>(), run.first, i));
+      hn::StoreU(hn::Sub(hn::ConvertTo(floats, field_of(words)), hn::Set(floats, zero)), floats, out + i);
+    };
+    HWY_UNROLL(4)
+    for (int64_t i = 0; i < whole - float_lanes; i += float_lanes)
+      step(i);
+    step(whole - float_lanes);
+  };
+  const auto kept = hn::Set(integers, static_cast<int32_t>(mask));
+  if (sizeof(Word) == 1)
+    read([](auto words) HWY_ATTR { return words; });
+  else if (first_bit == 0)
+    read([&](auto words) HWY_ATTR { return hn::And(words, kept); });
+  else
+    read([&](auto words) HWY_ATTR { return hn::And(hn::ShiftRightSame(words, first_bit), kept); });
+  return whole;
+}
+
+HWY_FLATTEN void read_samples(float *out, SampleRun run, int64_t count, int first_bit, uint32_t mask, float zero) {
+  int64_t i = run.stride == 1   ? read_words<uint8_t>(out, run, count, first_bit, mask, zero)
+              : run.stride == 2 ? read_words<uint16_t>(out, run, count, first_bit, mask, zero)
+              : run.stride == 4 ? read_words<uint32_t>(out, run, count, first_bit, mask, zero)
+                                : 0;
+  for (; i < count; i++) {
+    const uint32_t value = run.bytes == 1   ? value_at<uint8_t>(run, i)
+                           : run.bytes == 2 ? value_at<uint16_t>(run, i)
+                                            : value_at<uint32_t>(run, i);
+    out[i] = static_cast<float>(value >> first_bit & mask) - zero;
+  }
+}
+
+// For a factor of 2 or 4. Each of the pixels that share a sample has its own place between two samples.
+void upsample(float *out, const float *in, int64_t samples, Subsampling across) {
+  const auto pixel = [&](int number) HWY_ATTR {
+    const auto [first, weight] = across.samples_around(number);
+    return [from = in + first, weights = hn::Set(floats, weight)](int64_t i) HWY_ATTR {
+      return blend(hn::LoadU(floats, from + i), hn::LoadU(floats, from + i + 1), weights);
+    };
+  };
+  const auto first = pixel(0), second = pixel(1);
+  if (across.factor() == 4) {
+    const auto third = pixel(2), fourth = pixel(3);
+    for (int64_t i = 0; i < samples; i += float_lanes)
+      hn::StoreInterleaved4(first(i), second(i), third(i), fourth(i), floats, out + 4 * i);
+  } else if (across.nearest) {
+    for (int64_t i = 0; i < samples; i += float_lanes)
+      hn::StoreInterleaved2(hn::LoadU(floats, in + i), hn::LoadU(floats, in + i), floats, out + 2 * i);
+  } else {
+    for (int64_t i = 0; i < samples; i += float_lanes)
+      hn::StoreInterleaved2(first(i), second(i), floats, out + 2 * i);
+  }
+}
+
+using Channels = std::array<FloatVector, 3>;
+
+// Calls `use` with a function that gives the colours of the pixels from i on, not yet clamped.
+template <class Use> HWY_INLINE void with_colors(const YuvRow &given, const Video &rule, Use use) {
+  const YuvRow row = given; // a copy, which the stores cannot alias
+  const auto gain = hn::Set(floats, rule.matrix[0].first), weight = hn::Set(floats, row.weight);
+  const auto red_cr = hn::Set(floats, rule.matrix[0].third), blue_cb = hn::Set(floats, rule.matrix[2].second);
+  const auto green_cb = hn::Set(floats, rule.matrix[1].second), green_cr = hn::Set(floats, rule.matrix[1].third);
+  const auto black = hn::Set(integers, static_cast<int32_t>(rule.black));
+  const auto with = [&](auto luma_at, auto chroma_at) HWY_ATTR {
+    use([=](int64_t i) HWY_ATTR {
+      const auto light = luma_at(i), cb = chroma_at(row.blue, i), cr = chroma_at(row.red, i);
+      return Channels{multiply_add(light, gain, hn::Mul(cr, red_cr)),
+                      multiply_add(light, gain, multiply_add(cb, green_cb, hn::Mul(cr, green_cr))),
+                      multiply_add(light, gain, hn::Mul(cb, blue_cb))};
+    });
+  };
+  const auto with_luma = [&](auto luma_at) HWY_ATTR {
+    if (row.weight == 0)
+      return with(luma_at, [](const auto &rows, int64_t i) HWY_ATTR { return hn::LoadU(floats, rows[0] + i); });
+    with(luma_at, [=](const auto &rows, int64_t i) HWY_ATTR {
+      return blend(hn::LoadU(floats, rows[0] + i), hn::LoadU(floats, rows[1] + i), weight);
+    });
+  };
+  if (row.luma)
+    return with_luma([=](int64_t i) HWY_ATTR { return hn::LoadU(floats, row.luma + i); });
+  with_luma([=](int64_t i) HWY_ATTR {
+    return hn::ConvertTo(floats, hn::Sub(cast<int32_t>(load(Lanes<uint8_t, float>(), row.luma_bytes, i)), black));
+  });
+}
+
+HWY_FLATTEN void to_rgb_floats(const std::array<float *, 3> &out, const YuvRow &row, int64_t count, const Video &rule) {
+  with_colors(row, rule, [out, count](auto colors_at) HWY_ATTR {
+    for (int64_t i = 0; i < count; i += float_lanes) {
+      const Channels colors = colors_at(i);
+      HWY_UNROLL(3)
+      for (size_t channel = 0; channel < colors.size(); channel++)
+        hn::StoreU(clamped(colors[channel], Video::white), floats, out[channel] + i);
+    }
+  });
+}
+
+// Each 16 bytes of the result hold four pixels, as RRRR GGGG BBBB AAAA. Packing saturates, and so clamps.
+HWY_INLINE auto channel_bytes(const Channels &colors) {
+  const auto code = [&](size_t channel) HWY_ATTR { return hn::NearestIntInRange(integers, colors[channel]); };
+  const auto first = to_halfway(code(0), code(1)), second = to_halfway(code(2), hn::Set(integers, 255));
+  if constexpr (HWY_TARGET == HWY_AVX2)
+    return hn::ReorderDemote2To(Lanes<uint8_t>(), first, second);
+  else
+    return hn::OrderedDemote2To(Lanes<uint8_t>(), first, second);
+}
+
+HWY_FLATTEN void to_rgb_bytes(std::byte *out, int channels, const YuvRow &row, int64_t count, const Video &rule) {
+  using Block = std::array<uint8_t, 16>;
+  alignas(16) static constexpr Block rgb{0, 4, 8, 1, 5, 9, 2, 6, 10, 3, 7, 11};
+  alignas(16) static constexpr Block rgba{0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
+  const auto order = hn::LoadDup128(Lanes<uint8_t>(), (channels == 3 ? rgb : rgba).data());
+  with_colors(row, rule, [=](auto colors_at) HWY_ATTR {
+    // Four pixels of three channels are stored as 16 bytes, of which the next store replaces the last 4.
+    const auto put = [=](std::byte *to, int64_t i) HWY_ATTR {
+      const auto pixels = hn::TableLookupBytes(channel_bytes(colors_at(i)), order);
+      store(hn::ExtractBlock<0>(pixels), to, 0);
+      if (float_lanes == 8)
+        store(hn::ExtractBlock<float_lanes / 8>(pixels), to, int64_t{4} * channels);
+    };
+    int64_t i = 0;
+    HWY_UNROLL(2)
+    for (; i + float_lanes + 2 <= count; i += float_lanes)
+      put(out + i * channels, i);
+    std::array<std::byte, 4 * float_lanes * 2> last;
+    for (int64_t k = 0; i + k < count; k += float_lanes)
+      put(last.data() + k * channels, i + k);
+    std::memcpy(out + i * channels, last.data(), (count - i) * channels);
+  });
+}
+
+// ---- From RGB ----
+
+void clamp(float *out, const float *in, int64_t count) {
+  if (count < float_lanes) { // `in` has no slack
+    std::transform(in, in + count, out, [](float value) { return Video::clamped(value, Video::white); });
+    return;
+  }
+  for (int64_t i = 0; i < count; i += float_lanes) {
+    const int64_t at = std::min(i, count - float_lanes);
+    hn::StoreU(clamped(hn::LoadU(floats, in + at), Video::white), floats, out + at);
+  }
+}
+
+// The weights are powers of two, so each product is exact, and fusing changes nothing.
+void filter(float *out, const float *const *rows, int64_t count, Subsampling::Taps taps) {
+  const auto inner = hn::Set(floats, taps.inner), outer = hn::Set(floats, taps.outer);
+  for (int64_t i = 0; i < count; i += float_lanes) {
+    auto sum = hn::Mul(hn::LoadU(floats, rows[0] + i), outer);
+    for (int tap = 1; tap < taps.count; tap++)
+      sum = hn::MulAdd(hn::LoadU(floats, rows[tap] + i), tap == taps.count - 1 ? outer : inner, sum);
+    hn::StoreU(sum, floats, out + i);
+  }
+}
+
+void halve(float *out, const float *in, int64_t count) {
+  for (int64_t i = 0; i < count; i += float_lanes)
+    hn::StoreU(hn::ConcatEven(floats, hn::LoadU(floats, in + 2 * i + float_lanes), hn::LoadU(floats, in + 2 * i)),
+               floats, out + i);
+}
+
+void to_codes(uint32_t *out, const std::array<float *, 3> &rgb, int64_t count, const Video &rule, int component) {
+  const auto [red, green, blue] = rgb;
+  const auto [of_red, of_green, of_blue] = rule.matrix[component];
+  const float zero = component == Video::luma ? rule.black : rule.grey, top = static_cast<float>(rule.top_code);
+  const int first_bit = rule.fields[component].first_bit;
+  for (int64_t i = 0; i < count; i += float_lanes) {
+    auto value = multiply_add(hn::LoadU(floats, blue + i), hn::Set(floats, of_blue), hn::Set(floats, zero));
+    value = multiply_add(hn::LoadU(floats, green + i), hn::Set(floats, of_green), value);
+    value = multiply_add(hn::LoadU(floats, red + i), hn::Set(floats, of_red), value);
+    const auto code = cast<uint32_t>(hn::NearestIntInRange(integers, clamped(value, top)));
+    hn::StoreU(hn::ShiftLeftSame(code, first_bit), Lanes<uint32_t>(), out + i);
+  }
+}
+
+template <class Value> HWY_INLINE void write_values(SampleRun run, const uint32_t *codes, int64_t count) {
+  int64_t i = 0;
+  if (run.stride == sizeof(Value))
+    for (; i + float_lanes <= count; i += float_lanes)
+      store(cast<Value>(hn::LoadU(Lanes<uint32_t>(), codes + i)), run.first, i);
+  HWY_UNROLL(4)
+  for (; i < count; i++) {
+    const auto value = static_cast<Value>(codes[i]);
+    std::memcpy(run.first + i * run.stride, &value, sizeof value);
+  }
+}
+
+void write_samples(SampleRun run, const uint32_t *codes, int64_t count) {
+  run.bytes == 1   ? write_values<uint8_t>(run, codes, count)
+  : run.bytes == 2 ? write_values<uint16_t>(run, codes, count)
+                   : write_values<uint32_t>(run, codes, count);
+}
+
+} // namespace
+
+extern const VideoKernels video_kernels;
+const VideoKernels video_kernels{read_samples, upsample, to_rgb_floats, to_rgb_bytes, clamp,
+                                 filter,       halve,    to_codes,      write_samples};
+
+} // namespace dlf::host::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
