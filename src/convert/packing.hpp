@@ -10,6 +10,8 @@ struct Packing {
 
   bool operator==(const Packing &) const = default;
 
+  static const char *name() { return "packing texels"; }
+
   // The word of a texel that has three channels, before those are added.
   static constexpr uint32_t opaque = 3U << 30;
 

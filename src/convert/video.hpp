@@ -74,13 +74,15 @@ struct Video {
   bool to_rgb, saturate;
   Subsampling across, down;
   Field fields[4];
-  bool has_alpha;    // a packed format's, which is written as opaque
-  bool in_one_word;  // all four fields, as in Y410
+  bool has_alpha;    // a packed format's fourth value, which is written as opaque
+  bool in_one_word;  // all four fields, alpha included, as in Y410
   uint32_t top_code; // of a sample, and so also its mask
   float black, grey; // the codes of no light, and of no colour
   Weights matrix[3];
 
   bool operator==(const Video &) const = default;
+
+  const char *name() const { return to_rgb ? "YUV to RGB" : "RGB to YUV"; }
 
   struct Color {
     float values[3];

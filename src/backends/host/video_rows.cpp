@@ -28,7 +28,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 using FloatVector = hn::Vec<Floats>;
 constexpr Floats floats;
 constexpr Lanes<int32_t> integers;
-static_assert(4 * float_lanes <= video_slack && video_step % float_lanes == 0);
+static_assert(video_step % float_lanes == 0);
 
 // a * b + c with one rounding, for a whole vector.
 HWY_INLINE FloatVector multiply_add(FloatVector a, FloatVector b, FloatVector c) {
@@ -152,12 +152,20 @@ template <class Use> HWY_INLINE void with_colors(const YuvRow &given, const Vide
 
 HWY_FLATTEN void to_rgb_floats(const std::array<float *, 3> &out, const YuvRow &row, int64_t count, const Video &rule) {
   with_colors(row, rule, [out, count](auto colors_at) HWY_ATTR {
-    for (int64_t i = 0; i < count; i += float_lanes) {
+    const auto put = [&](int64_t i, int64_t pixels) HWY_ATTR {
       const Channels colors = colors_at(i);
       HWY_UNROLL(3)
-      for (size_t channel = 0; channel < colors.size(); channel++)
-        hn::StoreU(clamped(colors[channel], Video::white), floats, out[channel] + i);
-    }
+      for (size_t channel = 0; channel < colors.size(); channel++) {
+        const auto values = clamped(colors[channel], Video::white);
+        pixels == float_lanes ? hn::StoreU(values, floats, out[channel] + i)
+                              : hn::StoreN(values, floats, out[channel] + i, pixels);
+      }
+    };
+    int64_t i = 0;
+    for (; i + float_lanes <= count; i += float_lanes)
+      put(i, float_lanes);
+    if (i < count)
+      put(i, count - i);
   });
 }
 
@@ -197,15 +205,9 @@ HWY_FLATTEN void to_rgb_bytes(std::byte *out, int channels, const YuvRow &row, i
 
 // ---- From RGB ----
 
-void clamp(float *out, const float *in, int64_t count) {
-  if (count < float_lanes) { // `in` has no slack
-    std::transform(in, in + count, out, [](float value) { return Video::clamped(value, Video::white); });
-    return;
-  }
-  for (int64_t i = 0; i < count; i += float_lanes) {
-    const int64_t at = std::min(i, count - float_lanes);
-    hn::StoreU(clamped(hn::LoadU(floats, in + at), Video::white), floats, out + at);
-  }
+void clamp(float *values, int64_t count) {
+  for (int64_t i = 0; i < count; i += float_lanes)
+    hn::StoreU(clamped(hn::LoadU(floats, values + i), Video::white), floats, values + i);
 }
 
 // The weights are powers of two, so each product is exact, and fusing changes nothing.

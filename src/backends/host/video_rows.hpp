@@ -7,9 +7,7 @@
 
 namespace dlf::host {
 
-// A kernel may read and write this many elements before and after a run of floats or codes, which are working memory.
-inline constexpr int64_t video_slack = 32;
-// The most pixels that a kernel takes at once.
+// The most elements that a kernel takes at once. Floats and codes are working memory, in which it rounds counts up.
 inline constexpr int64_t video_step = 8;
 
 // A row of one component, in a tensor. It may have any alignment.
@@ -34,12 +32,13 @@ struct VideoKernels {
   void (*read_samples)(float *out, SampleRun run, int64_t count, int first_bit, uint32_t mask, float zero);
   // Gives each pixel its chroma. `in` also has the sample before its first, and the one after its last.
   void (*upsample)(float *out, const float *in, int64_t samples, Subsampling across);
+  // These two write just `count` pixels.
   void (*to_rgb_floats)(const std::array<float *, 3> &out, const YuvRow &row, int64_t count, const Video &rule);
-  // Interleaved uint8, of 3 or 4 channels. It writes just these pixels.
+  // Interleaved uint8, of 3 or 4 channels.
   void (*to_rgb_bytes)(std::byte *out, int channels, const YuvRow &row, int64_t count, const Video &rule);
 
   // Brings values into the range of RGB.
-  void (*clamp)(float *out, const float *in, int64_t count);
+  void (*clamp)(float *values, int64_t count);
   // out[i] = the weighted sum of rows[tap][i]
   void (*filter)(float *out, const float *const *rows, int64_t count, Subsampling::Taps taps);
   // out[i] = in[2 * i]; the two may be one.
