@@ -88,6 +88,9 @@ bool packs_texels(const ArrayDesc &array, const View &tensor) {
 
 void add_packing(Request &request, Plan &plan, cuda::Array &array, std::span<const uint64_t, 3> origin, View texels) {
   const ArrayDesc &desc = array.desc();
+  if (desc.levels > 0)
+    fail(Code::unsupported, "mipmaps of {} are not generated; write its levels one by one, which are parts of the array",
+         desc.format->name);
   const size_t spatial = 1 + (desc.height > 0) + (desc.depth > 0);
   const Dim channels = texels.dims.size() == spatial + 1 ? texels.dims.back() : Dim{};
   if (channels.extent != 3 && channels.extent != 4)

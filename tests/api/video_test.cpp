@@ -83,7 +83,7 @@ Transfer random_rgb_copy(Generator &random, const Shape &rgb_shape, bool to_rgb)
 
 } // namespace
 
-TEST_CASE("the primaries have the codes that the standards publish", "[video]") {
+TEST_CASE("the primaries have the codes that the standards publish", "[api][video]") {
   const std::tuple<uint32_t, int, PlaneValues> bars[] = {
       {DLF_COLOR_BT601, 8, {{{81, 145, 41, 235, 16}, {90, 54, 240, 128, 128}, {240, 34, 110, 128, 128}}}},
       {DLF_COLOR_BT709, 8, {{{63, 173, 32, 235, 16}, {102, 42, 240, 128, 128}, {240, 26, 118, 128, 128}}}},
@@ -102,7 +102,7 @@ TEST_CASE("the primaries have the codes that the standards publish", "[video]") 
     }
 }
 
-TEST_CASE("YUV becomes the RGB of the formulas, and every route and layout gives the same bytes", "[video]") {
+TEST_CASE("YUV becomes the RGB of the formulas, and every route and layout gives the same bytes", "[api][video]") {
   Generator random(Catch::getSeed());
   for (int round = 0; round < rounds(300); round++) {
     const Coding coding = random_coding(random);
@@ -127,7 +127,7 @@ TEST_CASE("YUV becomes the RGB of the formulas, and every route and layout gives
   }
 }
 
-TEST_CASE("RGB becomes the YUV of the formulas, and every route and layout gives the same bytes", "[video]") {
+TEST_CASE("RGB becomes the YUV of the formulas, and every route and layout gives the same bytes", "[api][video]") {
   Generator random(Catch::getSeed());
   for (int round = 0; round < rounds(300); round++) {
     const Coding coding = random_coding(random);
@@ -156,7 +156,7 @@ TEST_CASE("RGB becomes the YUV of the formulas, and every route and layout gives
   }
 }
 
-TEST_CASE("a frame that is cut among threads and tiles has no seams", "[video][host]") {
+TEST_CASE("a frame that is cut among threads and tiles has no seams", "[api][video][host]") {
   Generator random(Catch::getSeed());
   const Shape pixels{130, 4300};
   Coding coding;
@@ -173,7 +173,7 @@ TEST_CASE("a frame that is cut among threads and tiles has no seams", "[video][h
   CHECK(largest_difference(planes.values(), coding.codes_of(pixels, noise.values())) <= code_tolerance);
 }
 
-TEST_CASE("a frame that crosses the link in chunks has no seams", "[video]") {
+TEST_CASE("a frame that crosses the link in chunks has no seams", "[api][video]") {
   SKIP_WITHOUT_GPU();
   const Shape pixels{1502, 3000};
   Coding coding;
@@ -194,7 +194,7 @@ TEST_CASE("a frame that crosses the link in chunks has no seams", "[video]") {
   CHECK((rgb.bytes() == wanted));
 }
 
-TEST_CASE("YUY2 is three views of one buffer", "[video]") {
+TEST_CASE("YUY2 is three views of one buffer", "[api][video]") {
   const Coding coding{.across = 2, .down = 1};
   for (const Memory memory : host_and_device()) {
     const Operand all(memory, dense(dtype("uint8"), {5, 2 * 38}));
@@ -215,7 +215,7 @@ TEST_CASE("YUY2 is three views of one buffer", "[video]") {
   }
 }
 
-TEST_CASE("bits above a sample's own are not read", "[video]") {
+TEST_CASE("bits above a sample's own are not read", "[api][video]") {
   Coding coding{.bits = 10, .across = 1, .down = 1};
   coding.color.bits = 10;
   for (const Memory memory : host_and_device()) {
@@ -227,7 +227,7 @@ TEST_CASE("bits above a sample's own are not read", "[video]") {
   }
 }
 
-TEST_CASE("a frame converts with an event, and in the background", "[video]") {
+TEST_CASE("a frame converts with an event, and in the background", "[api][video]") {
   const Coding coding;
   for (const Memory to : host_and_device())
     for (const uint32_t flags : {0U, DLF_BACKGROUND}) {
@@ -242,7 +242,7 @@ TEST_CASE("a frame converts with an event, and in the background", "[video]") {
     }
 }
 
-TEST_CASE("an empty frame is no error", "[video]") {
+TEST_CASE("an empty frame is no error", "[api][video]") {
   const Coding coding;
   for (const Shape &pixels : {Shape{0, 4}, Shape{4, 0}, Shape{0, 4, 4}}) {
     const Planes planes = Planes::separate(Memory::pageable, coding, pixels);
@@ -252,7 +252,7 @@ TEST_CASE("an empty frame is no error", "[video]") {
   }
 }
 
-TEST_CASE("a wrong video call names its rule, and changes nothing", "[video]") {
+TEST_CASE("a wrong video call names its rule, and changes nothing", "[api][video]") {
   const auto tensor = [](const char *type, const Shape &shape, uint16_t lanes = 1) {
     return Operand(Memory::pageable, dense(dtype(type, lanes), shape));
   };
