@@ -15,10 +15,11 @@ dlf_color read_color(const dlf_color *given) {
   const dlf_color color = read_struct(given, first_size, "options.color");
   if (color.matrix == 0)
     invalid("the colour names no matrix; there is no default, since a guess would give wrong colours in silence");
-  for (const auto &[value, last, name] : {std::tuple<uint32_t, uint32_t, const char *>{color.matrix, DLF_COLOR_BT2020, "matrix"},
-                                          {color.range, DLF_RANGE_FULL, "range"},
-                                          {color.chroma, DLF_CHROMA_NEAREST, "chroma"},
-                                          {color.siting, DLF_SITING_TOP_LEFT, "siting"}})
+  for (const auto &[value, last, name] :
+       {std::tuple<uint32_t, uint32_t, const char *>{color.matrix, DLF_COLOR_BT2020, "matrix"},
+        {color.range, DLF_RANGE_FULL, "range"},
+        {color.chroma, DLF_CHROMA_NEAREST, "chroma"},
+        {color.siting, DLF_SITING_TOP_LEFT, "siting"}})
     if (value > last)
       fail(Code::unsupported, "the colour's {} is {}, which this version does not know", name, value);
   return color;

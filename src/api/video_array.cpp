@@ -16,7 +16,8 @@ Box box_of(const ArrayDesc &array, const uint64_t *origin, const RgbSide &rgb) {
   const ArrayFormat &format = *array.format;
   rgb.require_image(array.depth > 0);
   const std::array sizes{array.width, array.height, array.depth};
-  const std::array<int64_t, 3> each{pixels_per_texel(format), 1, 1}, grid{format.samples.across, format.samples.down, 1};
+  const std::array<int64_t, 3> each{pixels_per_texel(format), 1, 1},
+      grid{format.samples.across, format.samples.down, 1};
   constexpr std::array names{"width", "height", "depth"};
   Box box{};
   for (size_t i = 0; i < 3; i++) {
@@ -89,7 +90,8 @@ bool packs_texels(const ArrayDesc &array, const View &tensor) {
 void add_packing(Request &request, Plan &plan, cuda::Array &array, std::span<const uint64_t, 3> origin, View texels) {
   const ArrayDesc &desc = array.desc();
   if (desc.levels > 0)
-    fail(Code::unsupported, "mipmaps of {} are not generated; write its levels one by one, which are parts of the array",
+    fail(Code::unsupported,
+         "mipmaps of {} are not generated; write its levels one by one, which are parts of the array",
          desc.format->name);
   const size_t spatial = 1 + (desc.height > 0) + (desc.depth > 0);
   const Dim channels = texels.dims.size() == spatial + 1 ? texels.dims.back() : Dim{};

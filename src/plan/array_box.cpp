@@ -18,7 +18,8 @@ void require_one_piece(const ArrayDesc &array) {
   if (array.levels > 0)
     invalid("the array is mipmapped, so it is read level by level; use its levels, which are parts of the array");
   if (array.format->kind == ArrayFormat::planar)
-    invalid("the array is {}, which goes plane by plane; use its {} planes, which are parts of the array, or give a colour for RGB",
+    invalid("the array is {}, which goes plane by plane; use its {} planes, which are parts of the array, or give a "
+            "colour for RGB",
             array.format->name, array.format->planes);
 }
 

@@ -245,8 +245,9 @@ SampleStrides strides_of(const Video &rule, const Transform &transform, int comp
   const Operand &operand = transform.operands[field.operand];
   // A column of Y, U, Y and V has a luma sample in every other value.
   const bool two_in_a_column = component == Video::luma && operand.axes[0].over == 2;
-  return {field.channel * operand.channels.stride, two_in_a_column ? 2 * operand.channels.stride : operand.axes[0].stride,
-          operand.axes[1].stride, operand.axes[2].stride};
+  return {field.channel * operand.channels.stride,
+          two_in_a_column ? 2 * operand.channels.stride : operand.axes[0].stride, operand.axes[1].stride,
+          operand.axes[2].stride};
 }
 
 } // namespace dlf

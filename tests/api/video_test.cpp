@@ -1,6 +1,6 @@
 // dlf_yuv_to_rgb and dlf_rgb_to_yuv.
-#include "support/video.hpp"
 #include "support/generator.hpp"
+#include "support/video.hpp"
 
 #include <catch2/catch_get_random_seed.hpp>
 #include <catch2/catch_test_macros.hpp>
@@ -67,14 +67,15 @@ bool holds_only(const Operand &operand, const Bytes &before, const Operand &want
 
 // Any type, axes and factors on the side of RGB, as a copy between that tensor and plain float32 RGB.
 Transfer random_rgb_copy(Generator &random, const Shape &rgb_shape, bool to_rgb) {
-  const DLDataType type = dtype(random.pick(
-      {"uint8", "uint8", "uint8", "float16", "float16", "float32", "bfloat16", "float64", "int16", "float8_e5m2", "uint4"}));
+  const DLDataType type = dtype(random.pick({"uint8", "uint8", "uint8", "float16", "float16", "float32", "bfloat16",
+                                             "float64", "int16", "float8_e5m2", "uint4"}));
   const std::vector<int32_t> axes = random.permutation(rgb_shape.size());
   Shape shape(rgb_shape.size());
   for (size_t i = 0; i < axes.size(); i++)
     shape[to_rgb ? i : axes[i]] = rgb_shape[to_rgb ? axes[i] : i];
   const Operand plain(Memory::pageable, dense(dtype("float32"), rgb_shape));
-  const Operand any(random.pick(memories()), random.one_in(2) ? dense(type, shape) : random.layout(type, shape, !to_rgb));
+  const Operand any(random.pick(memories()),
+                    random.one_in(2) ? dense(type, shape) : random.layout(type, shape, !to_rgb));
   Transfer copy{to_rgb ? any : plain, to_rgb ? plain : any, axes, DLF_ROUND};
   if (random.one_in(2))
     random.add_factors(copy, copy.dst.layout().shape, {Memory::pageable});
@@ -91,7 +92,8 @@ TEST_CASE("the primaries have the codes that the standards publish", "[api][vide
   const Values colors{255, 0, 0, 0, 255, 0, 0, 0, 255, 255, 255, 255, 0, 0, 0};
   for (const Memory memory : host_and_device())
     for (const auto &[matrix, bits, codes] : bars) {
-      const Coding coding{{.struct_size = sizeof(dlf_color), .matrix = matrix, .bits = bits == 8 ? 0U : 10U}, bits, 1, 1};
+      const Coding coding{
+          {.struct_size = sizeof(dlf_color), .matrix = matrix, .bits = bits == 8 ? 0U : 10U}, bits, 1, 1};
       CAPTURE(memory, coding);
       const Planes planes = Planes::separate(memory, coding, {1, 5});
       must(planes.from_rgb({memory, dense(dtype("uint8"), {1, 5, 3}), colors}, coding.options()));
@@ -153,6 +155,39 @@ TEST_CASE("RGB becomes the YUV of the formulas, and every route and layout gives
     REQUIRE(holds_only(any.y, before[0], plain.y));
     REQUIRE(holds_only(any.u, before[1], plain.u));
     REQUIRE(holds_only(any.v, before[2], plain.v));
+  }
+}
+
+TEST_CASE("the common layouts of a model's input give the bytes of a copy from float32", "[api][video]") {
+  Generator random(Catch::getSeed());
+  for (int round = 0; round < rounds(100); round++) {
+    Coding coding = random_coding(random);
+    coding.across = 2;
+    const Shape pixels{random.between(1, 2), random.between(3, 9), 8 * random.between(1, 5)};
+    const Shape shape = with_channels(pixels, 3), planar{shape[0], 3, shape[1], shape[2]};
+    const bool is_planar = random.one_in(2);
+    const Memory memory = random.pick(host_and_device());
+    const DLDataType type = dtype(random.pick({"uint8", "int8", "float16", "bfloat16", "float32", "float8_e4m3fn"}));
+    Transfer copy{{memory, dense(type, is_planar ? planar : shape)},
+                  {Memory::pageable, dense(dtype("float32"), shape)},
+                  is_planar ? std::vector{0, 3, 1, 2} : std::vector{0, 1, 2, 3},
+                  DLF_ROUND | (random.one_in(2) ? DLF_SATURATE : 0)};
+    for (std::optional<Operand> *factor : {&copy.scale, &copy.bias})
+      if (random.one_in(2))
+        factor->emplace(random.pick({Memory::pageable, memory}),
+                        dense(dtype("float32"), is_planar ? Shape{3, 1, 1} : Shape{3}),
+                        random_values(random, 3, -3, 3, 1024));
+    const Planes plain = Planes::separate(Memory::pageable, coding, pixels);
+    const Planes planes = Planes::separate(memory, coding, pixels);
+    planes.set_values(plain.values());
+    CAPTURE(round, coding, copy);
+    must(plain.to_rgb(copy.src, coding.options()));
+
+    const Expected expected(copy);
+    dlf_options options = copy.options();
+    options.color = &coding.color;
+    must(planes.to_rgb(copy.dst, options));
+    REQUIRE(expected.mismatch() == "");
   }
 }
 
@@ -310,5 +345,6 @@ TEST_CASE("a wrong video call names its rule, and changes nothing", "[api][video
   options.src_index = index.get();
   CHECK(outcome(Planes{y, u, v}.to_rgb(rgb, options)) != success);
   options = right.options();
-  CHECK(outcome(dlf_yuv_to_rgb(rgb.get(), y.get(), nullptr, v.get(), &options, nullptr)) == invalid_argument("u is NULL"));
+  CHECK(outcome(dlf_yuv_to_rgb(rgb.get(), y.get(), nullptr, v.get(), &options, nullptr)) ==
+        invalid_argument("u is NULL"));
 }

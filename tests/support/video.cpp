@@ -126,7 +126,8 @@ PlaneValues Coding::codes_of(const Shape &pixels, const Values &rgb, int64_t cha
             const int64_t pixel = (first_row + y) * columns.pixels + x;
             return light(pixel, channel) - luma(pixel);
           });
-      codes[plane].push_back(std::min(standard.grey + standard.chroma_range * difference / (2 * (1 - k)), standard.top));
+      codes[plane].push_back(
+          std::min(standard.grey + standard.chroma_range * difference / (2 * (1 - k)), standard.top));
     }
   }
   return codes;

@@ -43,7 +43,9 @@ public:
                                          std::min(column, shape[2] - 1) * strides[2]));
     };
     const auto chroma = [&](int number) {
-      const auto across = [&](int64_t row) { return (sample(number, row, x / 2) + sample(number, row, (x + 1) / 2)) / 2; };
+      const auto across = [&](int64_t row) {
+        return (sample(number, row, x / 2) + sample(number, row, (x + 1) / 2)) / 2;
+      };
       return (0.75 * across(y / 2) + 0.25 * across(y / 2 + (y % 2 ? 1 : -1)) - 128) / 224;
     };
     constexpr double kr = 0.2126, kb = 0.0722;

@@ -11,7 +11,7 @@ namespace dlf::host {
 #define DLF_DECLARE_KERNELS(target, space)                                                                             \
   namespace space {                                                                                                    \
   extern const LayoutKernels layout_kernels;                                                                           \
-  extern const VideoKernels video_kernels; \
+  extern const VideoKernels video_kernels;                                                                             \
   BlockEncoder encode_blocks;                                                                                          \
   BlockPassesMaker make_block_passes;                                                                                  \
   PassChainMaker make_pass_chain;                                                                                      \
@@ -30,8 +30,12 @@ struct Supported {
 #if HWY_TARGETS & ~HWY_STATIC_TARGET & HWY_AVX2
     __builtin_cpu_init();
     if (__builtin_cpu_supports("x86-64-v3"))
-      sets[count++] = {"AVX2", &N_AVX2::layout_kernels, N_AVX2::make_pass_chain, N_AVX2::make_block_passes,
-                       N_AVX2::encode_blocks, &N_AVX2::video_kernels};
+      sets[count++] = {"AVX2",
+                       &N_AVX2::layout_kernels,
+                       N_AVX2::make_pass_chain,
+                       N_AVX2::make_block_passes,
+                       N_AVX2::encode_blocks,
+                       &N_AVX2::video_kernels};
 #endif
   }
 };

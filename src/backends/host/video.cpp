@@ -182,9 +182,9 @@ private:
     if (y % rule.down.factor() != 0)
       return;
     const bool subsampled = rule.across.shift > 0 || rule.down.shift > 0;
-    const std::array colors =
-        subsampled ? std::array{subsample(0, y, frame), subsample(1, y, frame), subsample(2, y, frame)}
-                   : pixels(y, frame);
+    const std::array colors = subsampled
+                                  ? std::array{subsample(0, y, frame), subsample(1, y, frame), subsample(2, y, frame)}
+                                  : pixels(y, frame);
     for (const int component : {Video::blue, Video::red}) {
       kernels.to_codes(codes(), colors, samples, rule, component);
       kernels.write_samples(run_at(component, first_sample, y >> rule.down.shift, frame), codes(), samples);

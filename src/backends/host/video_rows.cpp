@@ -101,9 +101,8 @@ HWY_FLATTEN void read_samples(float *out, SampleRun run, int64_t count, int firs
 void upsample(float *out, const float *in, int64_t samples, Subsampling across) {
   const auto pixel = [&](int number) HWY_ATTR {
     const auto [first, weight] = across.samples_around(number);
-    return [from = in + first, weights = hn::Set(floats, weight)](int64_t i) HWY_ATTR {
-      return blend(hn::LoadU(floats, from + i), hn::LoadU(floats, from + i + 1), weights);
-    };
+    return [from = in + first, weights = hn::Set(floats, weight)](int64_t i)
+               HWY_ATTR { return blend(hn::LoadU(floats, from + i), hn::LoadU(floats, from + i + 1), weights); };
   };
   const auto first = pixel(0), second = pixel(1);
   if (across.factor() == 4) {

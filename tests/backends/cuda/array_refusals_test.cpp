@@ -117,7 +117,7 @@ TEST_CASE_METHOD(Cuda, "a tensor that does not fit is refused, and neither side 
       {bc1, "float32", {8, 12, 4}, {}, invalid_argument("outside the array")},
       {y410, "float32", {2, 4}, {}, unsupported("stored words")},
       {{CU_AD_FORMAT_AYUV, 4, 2}, "uint8", {2, 4, 3}, {}, invalid_argument("stored words")},
-      {{CU_AD_FORMAT_UNORM_INT_101010_2, 4, 2}, "float32", {2, 4, 1}, {},        invalid_argument("channels")}};
+      {{CU_AD_FORMAT_UNORM_INT_101010_2, 4, 2}, "float32", {2, 4, 1}, {}, invalid_argument("channels")}};
   for (const Case &one : cases) {
     CAPTURE(one.desc, one.type, one.shape);
     const Array array = create(gpu.get(), one.desc);

@@ -119,6 +119,31 @@ TEST_CASE("the formats of CUDA 13.1 work on such a driver, and are unsupported o
   }
 }
 
+TEST_CASE_METHOD(Cuda, "NV12 on a GPU becomes a model's input in one launch, which a graph can hold", "[video]") {
+  const Coding coding;
+  const Planes planes = Planes::semi_planar(Memory::device, coding, {6, 16});
+  const Operand rgb(Memory::device, dense(dtype("float32"), {6, 16, 3}));
+  const Operand scale(Memory::pageable, dense(dtype("float32"), {3}), {1, 1, 1});
+  const Stream stream;
+  dlf_options options = coding.options();
+  options.scale = scale.get();
+  options.stream = stream.get();
+  must(planes.to_rgb({Memory::device, rgb.layout()}, options)); // loads the kernels
+  const Graph graph(stream, [&] {
+    Event done;
+    must(planes.to_rgb(rgb, options, Into(done)));
+  });
+  if (on_standin())
+    STANDIN(standin_reset_counts)();
+  graph.launch(stream);
+  stream.synchronize();
+  CHECK(largest_difference(rgb.values(), coding.rgb_of({6, 16}, planes.values())) <= float_tolerance);
+  if (on_standin()) {
+    REQUIRE(launches().size() == 1);
+    CHECK(launches()[0].kernel == std::string("dlf_video_to_rgb_vectors"));
+  }
+}
+
 TEST_CASE_METHOD(Cuda, "a box of a video array is a frame of its own", "[video]") {
   const Coding coding;
   const Array array = create(gpu.get(), {CU_AD_FORMAT_NV12, 12, 8});
@@ -185,7 +210,8 @@ TEST_CASE_METHOD(Cuda, "a wrong transfer of RGB names its rule, and leaves the a
   CHECK(read(rgb({3, 5, 3}), nv12, {}, coding.options()) == success);
   Coding low_bits;
   low_bits.color.bits = 10;
-  refuses(create(gpu.get(), {CU_AD_FORMAT_P010, 4, 4}), rgb({4, 4, 3}), {}, low_bits.options(), invalid_argument("P010"));
+  refuses(create(gpu.get(), {CU_AD_FORMAT_P010, 4, 4}), rgb({4, 4, 3}), {}, low_bits.options(),
+          invalid_argument("P010"));
   CHECK(bytes_of(luma) == before);
 }
 

@@ -1,6 +1,6 @@
 // The API's tests hold the best instruction set to the formulas, and to the GPU's bytes. This holds the others to it.
-#include "backends/host/video.hpp"
 #include "backends/host/simd.hpp"
+#include "backends/host/video.hpp"
 #include "plan/video.hpp"
 
 #include <catch2/catch_get_random_seed.hpp>

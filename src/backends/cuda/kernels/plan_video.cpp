@@ -10,7 +10,7 @@ namespace {
 
 constexpr int64_t most_pixels = 1 << 28;
 
-Image image_of(const Access &access, const dlf::Operand &operand) {
+Strided strided_of(const Access &access, const dlf::Operand &operand) {
   if (!operand.present())
     return {};
   return {access, 0, operand.axes[0].stride, operand.axes[1].stride, operand.axes[2].stride, operand.channels.stride};
@@ -28,18 +28,25 @@ void launch_items(KernelId kernel, VideoParameter &p, const Region &region, int 
   launch({static_cast<size_t>(kernel), static_cast<uint32_t>(divide_up(p.count, block_threads)), block_threads, &p});
 }
 
+bool suits_vectors(const Strided &factor) {
+  const auto &[base, format, first_bit, bits] = factor.access;
+  return base.where == Where::absent ||
+         (factor.x == 0 && format.family == Family::floating && bits == 32 && base.at % sizeof(float) == 0);
+}
+
 bool suits_vectors(const VideoParameter &p, const Region &region) {
   constexpr int pixels = ToRgbVectors::pixels;
-  const Image &rgb = p.rgb;
+  const Strided &rgb = p.rgb;
   const int bytes = rgb.access.bits / 8;
   const bool planar = rgb.x == 1, interleaved = rgb.x == 3 && rgb.channel == 1;
   if (p.channels != 3 || !(planar || interleaved) || (bytes != 1 && bytes != 2 && bytes != 4) ||
-      p.rule.across.factor() != 2 || region[0].last % pixels != 0 || p.scale.x != 0 || p.bias.x != 0)
+      p.rule.across.factor() != 2 || region[0].last % pixels != 0 || !suits_vectors(p.scale) || !suits_vectors(p.bias))
     return false;
   const uint64_t starts = rgb.access.base.at | (rgb.y | rgb.frame | (planar ? rgb.channel : 0)) * bytes;
   return starts % std::min(pixels * bytes, most_vector_bytes) == 0 &&
-         std::all_of(p.components, p.components + Video::alpha, [](const Image &plane) {
-           return plane.access.base.where == Where::memory && plane.access.base.at % (plane.access.bits / 8) == 0;
+         std::all_of(p.components, p.components + Video::alpha, [](const Strided &plane) {
+           return plane.access.base.where == Where::memory && plane.access.base.at % (plane.access.bits / 8) == 0 &&
+                  std::abs(plane.x) <= ToRgbVectors::most_stride;
          });
 }
 
@@ -50,9 +57,9 @@ void launch_part(const Video &rule, Transform part, Launcher launch) {
   for (size_t i = 0; i < accesses.size(); i++)
     accesses[i] = access_to(part.operands[i], part.region, payload);
   const dlf::Operand &rgb = part.operands[Video::rgb];
-  p.rgb = image_of(accesses[Video::rgb], rgb);
-  p.scale = image_of(accesses[Video::scale], part.operands[Video::scale]);
-  p.bias = image_of(accesses[Video::bias], part.operands[Video::bias]);
+  p.rgb = strided_of(accesses[Video::rgb], rgb);
+  p.scale = strided_of(accesses[Video::scale], part.operands[Video::scale]);
+  p.bias = strided_of(accesses[Video::bias], part.operands[Video::bias]);
   for (int component = Video::luma; component <= Video::alpha; component++) {
     const auto [first, x, y, frame] = strides_of(rule, part, component);
     p.components[component] = {accesses[rule.fields[component].operand], first, x, y, frame};
@@ -77,8 +84,8 @@ void launch_part(const Packing & /*rule*/, Transform part, Launcher launch) {
   VideoParameter p{};
   Payload payload(p);
   dlf::Operand &texels = part.operands[Packing::texels], &words = part.operands[Packing::words];
-  p.rgb = image_of(access_to(texels, part.region, payload), texels);
-  p.components[0] = image_of(access_to(words, part.region, payload), words);
+  p.rgb = strided_of(access_to(texels, part.region, payload), texels);
+  p.components[0] = strided_of(access_to(words, part.region, payload), words);
   p.channels = static_cast<int>(texels.channels.extent);
   launch_items(KernelId::pack_texels, p, part.region, 1, 1, launch);
 }

@@ -12,8 +12,8 @@ struct Pixel {
   int64_t x, y, frame;
 };
 
-// An image, or the samples of one component. All count elements.
-struct Image {
+// RGB, a factor, or the samples of one component. The offset of the first and the strides count elements.
+struct Strided {
   Access access;
   int64_t first, x, y, frame, channel;
 
@@ -23,7 +23,7 @@ struct Image {
 };
 
 struct alignas(16) VideoParameter {
-  Image rgb, scale, bias, components[4];
+  Strided rgb, scale, bias, components[4];
   Video rule;
   Cast cast; // for the wide kernel
   int64_t width, height;
@@ -68,7 +68,7 @@ struct VideoKernel {
 // One pixel a thread, for any operands.
 struct ToRgbPixels : VideoKernel {
   static DLF_DEVICE float level_at(const Parameter &p, int component, const Pixel &at) {
-    const Image &plane = p.components[component];
+    const Strided &plane = p.components[component];
     return p.level(component, static_cast<uint32_t>(plane.access.code(&p, plane.offset(at))));
   }
 
@@ -107,29 +107,47 @@ struct ToRgbPixels : VideoKernel {
 };
 
 // Eight pixels of a row a thread, written as three aligned vectors: one for each channel, or interleaved. Chroma is
-// halved across, the planes are aligned and in memory, and the factors do not change along a row.
+// halved across, the planes are aligned and in memory, and the factors are aligned float32 that do not change along a
+// row.
 struct ToRgbVectors : VideoKernel {
   static constexpr int pixels = 8, own_samples = pixels / 2;
 
-  static DLF_DEVICE float level_at(const Parameter &p, int component, int64_t offset) {
-    const Access &plane = p.components[component].access;
-    return p.level(component, plane.bits == 8 ? load<1>(plane.base.at + offset).words[0]
-                                              : load<2>(plane.base.at + 2 * offset).words[0]);
+  // So that a step along a row fits 32 bits, which saves registers.
+  static constexpr int64_t most_stride = 1 << 24;
+
+  static DLF_DEVICE uint64_t address_of(const Strided &plane, const Pixel &at) {
+    return plane.access.base.at + plane.offset(at) * (plane.access.bits / 8);
+  }
+
+  // Of the sample that lies `steps` along the row from an address.
+  static DLF_DEVICE float level_at(const Parameter &p, int component, uint64_t address, int steps) {
+    const Strided &plane = p.components[component];
+    address += static_cast<int64_t>(steps * (static_cast<int>(plane.x) * (plane.access.bits / 8)));
+    return p.level(component, plane.access.bits == 8 ? load<1>(address).words[0] : load<2>(address).words[0]);
+  }
+
+  static DLF_DEVICE float factor_at(const Parameter &p, const Strided &factor, const Pixel &at, int channel,
+                                    float otherwise) {
+    const Operand &base = factor.access.base;
+    return base.present()
+               ? same_bits<float>(load_generic<4>(base.address(&p) + 4 * factor.offset(at, channel)).words[0])
+               : otherwise;
   }
 
   static DLF_DEVICE void read_chroma(const Parameter &p, int component, const Pixel &at, float (&out)[pixels]) {
-    const Image &plane = p.components[component];
+    const Strided &plane = p.components[component];
     const Subsampling::Between down = p.rule.down.samples_around(at.y);
     const int64_t rows = p.rule.down.samples_for(p.height);
-    const int64_t above = plane.offset({at.x / 2, Subsampling::within(down.first, rows), at.frame});
-    const int64_t below = plane.offset({at.x / 2, Subsampling::within(down.first + (down.weight != 0), rows), at.frame});
+    const uint64_t above = address_of(plane, {at.x / 2, Subsampling::within(down.first, rows), at.frame});
+    const uint64_t below =
+        address_of(plane, {at.x / 2, Subsampling::within(down.first + (down.weight != 0), rows), at.frame});
     // The item's own samples, and one more at each end if that may be read.
     const int first = p.rule.across.nearest || at.x == 0 ? 0 : -1;
     const int last = own_samples - (p.rule.across.nearest || at.x + pixels == p.width);
     float samples[own_samples + 2];
     DLF_EACH (i, own_samples + 2) {
-      const int64_t along = smaller(larger(i - 1, first), last) * plane.x;
-      samples[i] = blend(level_at(p, component, above + along), level_at(p, component, below + along), down.weight);
+      const int along = smaller(larger(i - 1, first), last);
+      samples[i] = blend(level_at(p, component, above, along), level_at(p, component, below, along), down.weight);
     }
     const Subsampling::Between even = p.rule.across.samples_around(0), odd = p.rule.across.samples_around(1);
     DLF_EACH (i, own_samples) {
@@ -156,12 +174,12 @@ struct ToRgbVectors : VideoKernel {
     float blue[pixels], red[pixels];
     read_chroma(p, Video::blue, at, blue);
     read_chroma(p, Video::red, at, red);
-    const Image &luma = p.components[Video::luma];
+    const uint64_t luma = address_of(p.components[Video::luma], at);
     Video::Color colors[pixels];
     DLF_EACH (i, pixels)
-      colors[i] = p.rule.rgb_of(level_at(p, Video::luma, luma.offset(at) + i * luma.x), blue[i], red[i]);
+      colors[i] = p.rule.rgb_of(level_at(p, Video::luma, luma, i), blue[i], red[i]);
     DLF_EACH (channel, 3) {
-      const float scale = p.scale_at(at, channel), bias = p.bias_at(at, channel);
+      const float scale = factor_at(p, p.scale, at, channel, 1), bias = factor_at(p, p.bias, at, channel, -0.0F);
       DLF_EACH (i, pixels)
         colors[i].values[channel] = fmaf(colors[i].values[channel], scale, bias);
     }
@@ -184,7 +202,8 @@ struct ToYuv : VideoKernel {
     DLF_NO_UNROLL
     for (int channel = 0; channel < 3; channel++) {
       const int64_t offset = p.rgb.offset(at, channel);
-      const float value = is_byte ? static_cast<float>(load<1>(from.base.at + offset).words[0]) : from.value(&p, offset);
+      const float value =
+          is_byte ? static_cast<float>(load<1>(from.base.at + offset).words[0]) : from.value(&p, offset);
       red = green;
       green = blue;
       blue = Video::clamped(fmaf(value, p.scale_at(at, channel), p.bias_at(at, channel)), Video::white);
