@@ -65,8 +65,9 @@ TEST_CASE("random blocks decode to the very floats that an H100 read", "[api]") 
 }
 
 TEST_CASE("a picture survives every format", "[api][host]") {
-  const std::pair<const char *, double> least_psnr[] = {{"BC1", 0}, {"BC2", 0},  {"BC3", 0}, {"BC4", 0},
-                                                        {"BC5", 0}, {"BC6H", 0}, {"BC7", 0}};
+  // About 1 dB below what the worse variant of each reaches on this picture.
+  const std::pair<const char *, double> least_psnr[] = {{"BC1", 37}, {"BC2", 37},  {"BC3", 38}, {"BC4", 39},
+                                                        {"BC5", 39}, {"BC6H", 42}, {"BC7", 42}};
   for (const Codec &codec : Codec::all()) {
     CAPTURE(codec.name);
     const Shape shape{22, 37, codec.is("BC1") ? 3 : codec.channels};
@@ -75,7 +76,7 @@ TEST_CASE("a picture survives every format", "[api][host]") {
     for (long double &value : values)
       value *= codec.is("SF16") ? -1 : 1;
     const auto *least = std::ranges::find_if(least_psnr, [&](const auto &entry) { return codec.is(entry.first); });
-    CHECK(psnr(round_trip(codec, {Memory::pageable, dense(float32, shape), values}), values) < least->second);
+    CHECK(psnr(round_trip(codec, {Memory::pageable, dense(float32, shape), values}), values) > least->second);
   }
 }
 
