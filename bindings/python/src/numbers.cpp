@@ -1,5 +1,8 @@
 #include "numbers.hpp"
 
+#include <array>
+#include <complex>
+
 namespace dlf::python {
 namespace {
 
@@ -26,6 +29,11 @@ bool has_device_interface(nb::handle object) {
 }
 
 } // namespace
+
+bool is_number(nb::handle object) {
+  // The first test spares nearly every tensor the others.
+  return PySequence_Check(object.ptr()) == 0 && PyNumber_Check(object.ptr()) != 0 && !has_device_interface(object);
+}
 
 bool is_factor_tensor(nb::handle object) {
   if (nb::isinstance<nb::float_>(object) || nb::isinstance<nb::int_>(object) || is_nested(object))
@@ -59,7 +67,7 @@ MemoryRef floats_of(nb::handle numbers, const char *name) {
   std::vector<float> values;
   for (const nb::object &number : level) {
     if (PyNumber_Check(number.ptr()) == 0)
-      wrong_type(name, "a float32 tensor, a number, or evenly nested lists of numbers", number);
+      wrong_type(name, "a tensor, a number, or evenly nested lists of numbers", number);
     values.push_back(static_cast<float>(PyFloat_AsDouble(checked(PyNumber_Float(number.ptr())).ptr())));
   }
   return host_tensor(std::move(values), std::move(shape), kDLFloat);
@@ -69,6 +77,42 @@ MemoryRef indexes_of(nb::handle integers, const char *name) {
   std::vector<int64_t> values = integers_of(integers, name);
   std::vector<int64_t> shape{static_cast<int64_t>(values.size())};
   return host_tensor(std::move(values), std::move(shape), kDLInt);
+}
+
+MemoryRef scalar_of(nb::handle number) {
+  const auto tensor_of = [](auto value, DLDataTypeCode code) {
+    return host_tensor(std::vector<decltype(value)>(1, value), {}, code);
+  };
+  const nb::object plain = nb::hasattr(number, "item") ? number.attr("item")() : nb::borrow(number);
+  if (PyComplex_Check(plain.ptr()))
+    return tensor_of(std::complex(PyComplex_RealAsDouble(plain.ptr()), PyComplex_ImagAsDouble(plain.ptr())),
+                     kDLComplex);
+  if (!PyLong_Check(plain.ptr()))
+    return tensor_of(PyFloat_AsDouble(checked(PyNumber_Float(plain.ptr())).ptr()), kDLFloat);
+  if (int64_t value = 0; nb::try_cast(plain, value))
+    return tensor_of(value, kDLInt);
+  if (uint64_t value = 0; nb::try_cast(plain, value))
+    return tensor_of(value, kDLUInt);
+  invalid("the source is an integer of more than 64 bits; give it as a float");
+}
+
+MemoryRef scalar_of(nb::handle number, DLDataType dtype, uint32_t flags) {
+  auto bytes = std::make_shared<std::array<std::byte, 32>>(); // a lane has fewer than 256 bits
+  MemoryRef scalar =
+      share(alias({.data = bytes->data(), .device = {kDLCPU, 0}, .dtype = {dtype.code, dtype.bits, 1}}, 0));
+  scalar->kept.push_back(std::move(bytes));
+  const dlf_options options{.struct_size = sizeof(options), .flags = flags & (DLF_SATURATE | DLF_ROUND)};
+  check(dlf_copy(scalar->tensor, scalar_of(number)->tensor, &options, nullptr));
+  return scalar;
+}
+
+MemoryRef repeated(const MemoryRef &scalar, std::vector<int64_t> shape) {
+  std::vector<int64_t> strides(shape.size());
+  DLTensor view = scalar->view();
+  view.ndim = static_cast<int32_t>(shape.size());
+  view.shape = shape.data();
+  view.strides = strides.data();
+  return share(alias(view, 0), scalar);
 }
 
 } // namespace dlf::python
