@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -25,8 +26,12 @@ struct Name {
 
 // Raises the exception that stands for one of DLF_ERROR_*.
 [[noreturn]] void fail(int32_t code, const nb::str &message, int32_t native_code = 0);
-// Releases the error, if there is one, and raises it.
-void check(dlf_error *error);
+// Words of the library's messages, and what Python calls that.
+struct Respelling {
+  const char *in_c, *in_python;
+};
+// Releases the error, if there is one, and raises it. A call's `own` respellings come before those of every call.
+void check(dlf_error *error, std::span<const Respelling> own = {});
 
 template <class... Args> [[noreturn]] void invalid(const char *format, const Args &...arguments) {
   fail(DLF_ERROR_INVALID_ARGUMENT, nb::str(format).format(arguments...));
@@ -48,6 +53,8 @@ PyObject *intern(const char *text);
 void release_reference(void *object) noexcept;
 // A reference that is dropped in that way.
 inline std::shared_ptr<void> keep(nb::handle object) { return {object.inc_ref().ptr(), release_reference}; }
+// The UTF-8 of a str, which lives as long as that does.
+std::string_view characters_of(nb::handle text);
 // A str as a C string, which therefore must hold no NUL.
 std::string text_of(nb::handle text, const char *name);
 // Anything with __index__, from `lowest` to `highest`.
@@ -56,5 +63,7 @@ int64_t integer_of(nb::handle value, const char *name, int64_t lowest = INT64_MI
 nb::handle in_order(nb::handle values, const char *name, const char *expected);
 std::vector<int64_t> integers_of(nb::handle values, const char *name, int64_t lowest = INT64_MIN,
                                  int64_t highest = INT64_MAX);
+// The position of a str among `choices`.
+uint32_t choice_of(nb::handle value, const char *name, std::span<const char *const> choices);
 
 } // namespace dlf::python
