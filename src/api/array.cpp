@@ -4,6 +4,7 @@
 #include "api/context.hpp"
 #include "api/event.hpp"
 #include "api/request.hpp"
+#include "api/video.hpp"
 #include "core/dtype.hpp"
 #include "plan/texture.hpp"
 
@@ -57,15 +58,19 @@ void transfer(const std::shared_ptr<cuda::Array> &array, const uint64_t *origin,
     fail(Code::unsupported, "options.{} cannot apply to an array; scale the tensor in a copy of its own",
          options.scale ? "scale" : "bias");
   static constexpr std::array<uint64_t, 3> corner{};
-  const bool fills_levels = direction == Direction::into_array && array->desc().levels > 0;
-  const std::shared_ptr<cuda::Array> first = fills_levels ? array->part(0, 0) : array;
-  ArrayBox box(first->desc(), first->place(), tensor, std::span<const uint64_t, 3>(origin ? origin : corner.data(), 3),
-               direction);
+  const std::span<const uint64_t, 3> start(origin ? origin : corner.data(), 3);
   Transfer transfer;
   Request request(options, transfer);
-  add_box(request, transfer.plan, box, *array->desc().format, direction, options);
-  if (fills_levels && array->desc().levels > 1)
-    add_mipmaps(transfer.plan, *array, box, options);
+  if (direction == Direction::into_array && packs_texels(array->desc(), tensor)) {
+    add_packing(request, transfer.plan, *array, start, tensor);
+  } else {
+    const bool fills_levels = direction == Direction::into_array && array->desc().levels > 0;
+    const std::shared_ptr<cuda::Array> first = fills_levels ? array->part(0, 0) : array;
+    ArrayBox box(first->desc(), first->place(), tensor, start, direction);
+    add_box(request, transfer.plan, box, *array->desc().format, direction, options);
+    if (fills_levels && array->desc().levels > 1)
+      add_mipmaps(transfer.plan, *array, box, options);
+  }
   request.finish();
   transfer.plan.kept.push_back(array);
   const Ordering ordering = transfer.streams.ordering(options.run);
@@ -150,12 +155,14 @@ dlf_error *dlf_cuda_array_write(dlf_cuda_array *dst, const uint64_t *origin, con
   return guarded([&] {
     clear(done);
     const std::shared_ptr<cuda::Array> &array = required(dst, "dst").array;
-    const Options checked = read_options(options);
+    const Options checked = read_options(options, takes::color);
     if (const Type stored = array->desc().format->stored;
         checked.dtype && (type_of(*checked.dtype, "options.dtype") != stored ||
                           (checked.dtype->lanes > 1 && checked.dtype->lanes != array->desc().cell_values())))
       invalid("options.dtype is {}, but dst stores {}; leave it out of a copy", dtype_name(*checked.dtype),
               type_name(stored));
+    if (checked.color)
+      return transfer_rgb(array, origin, src, Direction::into_array, checked, done);
     transfer(array, origin, source_of(src, checked), Direction::into_array, checked, done);
   });
 }
@@ -165,7 +172,9 @@ dlf_error *dlf_cuda_array_read(const dlf_tensor *dst, dlf_cuda_array *src, const
   return guarded([&] {
     clear(done);
     const std::shared_ptr<cuda::Array> &array = required(src, "src").array;
-    const Options checked = read_options(options);
+    const Options checked = read_options(options, takes::color);
+    if (checked.color)
+      return transfer_rgb(array, origin, dst, Direction::out_of_array, checked, done);
     View tensor = destination_of(dst, checked);
     unpermute(tensor, checked);
     transfer(array, origin, tensor, Direction::out_of_array, checked, done);

@@ -10,7 +10,9 @@
 #pragma once
 #include "convert/compression.hpp"
 #include "convert/halving.hpp"
+#include "convert/packing.hpp"
 #include "convert/scaling.hpp"
+#include "convert/video.hpp"
 #include "core/view.hpp"
 #include "plan/job.hpp"
 
@@ -49,7 +51,7 @@ struct Operand {
 };
 
 // What is computed. Each rule says which operands it has, and has a `name()` for dlf_explain.
-using Rule = std::variant<Scaling, Compression, Halving>;
+using Rule = std::variant<Scaling, Compression, Halving, Video, Packing>;
 
 struct Transform {
   Rule rule;

@@ -4,6 +4,7 @@
 #include "backends/host/block_passes.hpp"
 #include "backends/host/layouts.hpp"
 #include "backends/host/pass_chain.hpp"
+#include "backends/host/video_rows.hpp"
 
 #include <span>
 
@@ -15,6 +16,7 @@ struct Simd {
   PassChainMaker *make_pass_chain;
   BlockPassesMaker *make_block_passes;
   BlockEncoder *encode_blocks;
+  const VideoKernels *video;
 };
 
 // Those that this processor runs, the best last. Tests pass each one to `TiledJob`.
