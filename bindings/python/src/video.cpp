@@ -2,9 +2,6 @@
 
 #include "request.hpp"
 
-#pragma weak dlf_yuv_to_rgb
-#pragma weak dlf_rgb_to_yuv
-
 namespace dlf::python {
 namespace {
 

@@ -112,13 +112,13 @@ Y = np.ones((4, 6), np.uint8)
         (lambda dst: dlferry.yuv_to_rgb(dst, Y, Y, Y, color="709"), InvalidArgumentError, "'bt601', 'bt709'"),
         (lambda dst: dlferry.yuv_to_rgb(dst, Y, Y, Y, range="full"), InvalidArgumentError, "range needs color"),
         (lambda dst: dlferry.yuv_to_rgb(dst, Y, Y, Y, color="bt709", siting=1), InvalidArgumentError, "siting is 1"),
-        (lambda dst: dlferry.yuv_to_rgb(dst, Y, Y, Y, color="bt709", bits=10), InvalidArgumentError, "^bits"),
+        (lambda dst: dlferry.yuv_to_rgb(dst, Y, Y, Y, color="bt709", bits=10), InvalidArgumentError, "10 bits, but y"),
         (lambda dst: dlferry.yuv_to_rgb(dst, Y, Y[:3], Y, color="bt709"), InvalidArgumentError, r"\bu\b"),
         (lambda dst: dlferry.yuv_to_rgb(dst, Y, Y, Y, color="bt709", src_index=[0]), dlferry.Error, "src_index"),
         (lambda dst: dlferry.compress(dst, "UNORM_INT8X4"), InvalidArgumentError, "not compressed"),
         (lambda dst: dlferry.compress(dst[0, 0], "BC1_UNORM"), InvalidArgumentError, "texels has 1 axes"),
         (lambda dst: dlferry.compress(dst, "BC1_UNORM", scale=2), dlferry.Error, "scale"),
-        (lambda dst: dlferry.compress_into(dst, RGB, "BC1_UNORM"), InvalidArgumentError, r"\[1, 2, 8\]"),
+        (lambda dst: dlferry.compress_into(dst, RGB, "BC1_UNORM"), InvalidArgumentError, "^blocks is uint8"),
     ],
 )
 def test_a_bad_call_names_its_keyword_and_writes_nothing(call, error, message):

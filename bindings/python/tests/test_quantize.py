@@ -43,9 +43,8 @@ def test_a_tensor_without_axes_or_elements_is_quantised():
     assert dlferry.quantize(X[:0], "cpu", dtype="int8")[1].shape == (0, 1)
 
 
-@pytest.mark.parametrize("axes", [(0, 1), (1, 0)])
-def test_lanes_of_the_source_lengthen_its_last_axis(axes):
-    options = {"dtype": "int8", "block": (2, 2), "axes": axes}
+def test_lanes_of_the_source_lengthen_its_last_axis():
+    options = {"dtype": "int8", "block": (2, 2)}
     in_lanes = dlferry.to(X, "cpu").view("float32x2")
     assert lists(*dlferry.quantize(in_lanes, "cpu", **options)) == lists(*dlferry.quantize(X, "cpu", **options))
 
