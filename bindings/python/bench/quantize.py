@@ -14,7 +14,7 @@ import dlferry
 import torch
 from torchao.prototype.mx_formats.mx_tensor import to_mx
 
-SHAPE, BLOCK = (8192, 4096), (1, 32)
+SHAPE, BLOCK = (4096, 4096), (1, 32)
 TIMES_TORCHAO, SHARE_OF_FLAT = 5.0, 0.4
 FORMATS = {"MXFP8": torch.float8_e4m3fn, "MXFP4": torch.float4_e2m1fn_x2}
 
