@@ -115,7 +115,7 @@ Expected::Expected(Transfer transfer)
   const std::vector<int64_t> writes = named_positions(Grid::of(dst.layout()), dst_index);
 
   const bool scaled = scale || bias;
-  Shape moved = dst.layout().shape;
+  Shape moved = Grid::of(dst.layout()).shape; // with its lanes
   if (dst_index)
     moved[0] = dst_index->layout().shape[0];
   const std::vector<float> scales = scaled ? factors(scale, moved, 1.0F) : std::vector<float>();
