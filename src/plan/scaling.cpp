@@ -143,7 +143,8 @@ Operand block_operand(const View &factor, const View &values, bool of_source, co
     sizes.push_back(0);
   }
   for (size_t i = 0; i < ndim; i++) {
-    const int64_t block = blocks.extents[own(i)], each = own(i) + 1 == ndim ? lanes : 1;
+    const bool has_lanes = how.lanes.count > 1 ? i == how.lanes.axis : own(i) + 1 == ndim;
+    const int64_t block = blocks.extents[own(i)], each = has_lanes ? lanes : 1;
     const int64_t extent = values.dims[i].extent * each;
     if (block < 1 && block != -1)
       invalid("options.block[{}] is {}; it must be at least 1, or -1 for the whole axis", own(i), block);

@@ -44,7 +44,7 @@ def test_a_tensor_without_axes_or_elements_is_quantised():
 
 
 def test_lanes_of_the_source_lengthen_its_last_axis():
-    options = {"dtype": "int8", "block": (2, 2)}
+    options = {"dtype": "int8", "block": (2, 2), "axes": (1, 0)}
     in_lanes = dlferry.to(X, "cpu").view("float32x2")
     assert lists(*dlferry.quantize(in_lanes, "cpu", **options)) == lists(*dlferry.quantize(X, "cpu", **options))
 
