@@ -78,15 +78,62 @@ template <class From> HWY_FLATTEN void measure_blocks(float *magnitudes, const B
 }
 
 // The compiler vectorises these loops.
-inline void derive_scales(float *scales, float *multipliers, int64_t count, const Scaling &given, float tensor_level) {
+inline bool derive_scales(float *scales, float *multipliers, int64_t count, const Scaling &given, float tensor_level) {
   const Scaling rule = given;
   for (int64_t i = 0; i < count; i++)
     scales[i] = rule.scale_for(rules::bits_of(scales[i]), tensor_level);
-  for (int64_t i = 0; i < count; i++)
+  uint32_t largest = 0;
+  for (int64_t i = 0; i < count; i++) {
     multipliers[i] = Scaling::multiplier_for(scales[i], tensor_level);
+    largest = std::max(largest, Scaling::magnitude_of(multipliers[i]));
+  }
+  return largest < float32_infinity;
 }
 
 // ---- Dividing ----
+
+// SmallFloatEncoder in half the instructions, for values that saturate and are never NaN. Adding a power of two whose
+// last place is the result's rounds a value. The sum then has the significand in its low 16 bits and the exponent in
+// its high 16, and one multiply-add of the two halves gives the code, shifted and offset.
+struct SaturatingEncoder {
+  explicit SaturatingEncoder(const Converter &rule)
+      : shift(7 - rule.to.mantissa_bits), least_normal(float32_exponent(1 - rule.to.bias)),
+        last_place(float32_exponent(23 - rule.to.mantissa_bits)),
+        offset(static_cast<int16_t>((least_normal + last_place - float32_exponent(0)) >> 16)),
+        largest(static_cast<uint8_t>(rules::largest_code(rule.to))),
+        sign(static_cast<uint8_t>(1 << (rule.to.bits - 1))),
+        unsigned_code(rule.to.specials == Specials::unsigned_zero ? 0 : 255) {}
+
+  template <class Get> HWY_INLINE auto operator()(Get get) const {
+    const Lanes<int32_t> words;
+    const Lanes<int16_t> halves;
+    const Lanes<uint8_t> bytes;
+    const auto shifted_code = [&](auto value) HWY_ATTR {
+      const auto binade =
+          hn::Max(hn::And(bits_of(value), hn::Set(words, float32_infinity)), hn::Set(words, least_normal));
+      const auto sum = hn::MulAdd(float_of(binade), float_of(hn::Set(words, last_place)), hn::Abs(value));
+      return hn::WidenMulPairwiseAdd(words, hn::BitCast(halves, sum),
+                                     hn::BitCast(halves, hn::Set(words, 1 << 16 | 1 << shift)));
+    };
+    const auto codes_of = [&](auto first, auto second) HWY_ATTR {
+      return hn::ShiftRightSame(hn::Sub(to_halfway(shifted_code(first), shifted_code(second)), hn::Set(halves, offset)),
+                                shift);
+    };
+    const std::array values{get(0), get(1), get(2), get(3)};
+    const auto code = hn::Min(to_bytes<uint8_t>(codes_of(values[0], values[1]), codes_of(values[2], values[3])),
+                              hn::Set(bytes, largest));
+    // Packing saturates, and so keeps each sign.
+    const auto negative =
+        hn::RebindMask(bytes, hn::IsNegative(packed<int8_t>([&](int k) HWY_ATTR { return bits_of(values[k]); })));
+    return hn::Or(code, hn::IfThenElseZero(hn::AndNot(hn::Eq(code, hn::Set(bytes, unsigned_code)), negative),
+                                           hn::Set(bytes, sign)));
+  }
+
+  int shift;
+  int32_t least_normal, last_place; // as float32; the second is relative to a value's binade
+  int16_t offset;
+  uint8_t largest, sign, unsigned_code;
+};
 
 template <class From, class Encoder>
 HWY_FLATTEN void divide_blocks(std::byte *out, const BlockRow &row, const float *multipliers, const Converter &to,
@@ -126,7 +173,7 @@ template <class From> BlockPasses block_passes_from([[maybe_unused]] Element to)
 #if DLF_NATIVE_FLOAT16
   const Format format = format_of(to.type);
   if (has_sign_and_fits_a_byte(format) && (to.bits == 4 || (to.bits == 8 && format.bits != 4)))
-    passes.divide = divide_blocks<From, SmallFloatEncoder<int8_t>>;
+    passes.divide = divide_blocks<From, SaturatingEncoder>;
   else if (to == element_of(Type::int8) || to == element_of(Type::int4))
     passes.divide = divide_blocks<From, ByteEncoder<int8_t>>;
 #endif

@@ -14,10 +14,11 @@ struct BlockRow {
 struct BlockPasses {
   // Raises each block's entry of `magnitudes` to the block's largest.
   void (*measure)(float *magnitudes, const BlockRow &row);
-  // Turns magnitudes into scales in place, and gives each one's multiplier.
-  void (*derive)(float *scales, float *multipliers, int64_t count, const Scaling &rule, float tensor_level);
-  // Multiplies and converts, to bytes or to packed 4 bits. The row's length is a multiple of `divided_row`, and its
-  // block's of `divided_block`. It prefetches as much as it reads, from `next` on. NULL for other types.
+  // Turns magnitudes into scales in place, and gives each one's multiplier. False if one of those is NaN.
+  bool (*derive)(float *scales, float *multipliers, int64_t count, const Scaling &rule, float tensor_level);
+  // Multiplies and converts, to bytes or to packed 4 bits. No multiplier is NaN. The row's length is a multiple of
+  // `divided_row`, and its block's of `divided_block`. It prefetches as much as it reads, from `next` on. NULL for
+  // other types.
   void (*divide)(std::byte *out, const BlockRow &row, const float *multipliers, const Converter &to, uintptr_t next);
 
   static constexpr int64_t divided_row = 32, divided_block = 16;

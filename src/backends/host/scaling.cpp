@@ -127,11 +127,12 @@ void quantize_tile(const Scaling &rule, const BlockPasses &passes, Element read_
   for_each_row(tile, [&](std::span<const int64_t> point, std::span<const int64_t> its_block) {
     passes.measure(reinterpret_cast<float *>(address_of(scale, its_block)), {address_of(source, point), length, block});
   });
-  passes.derive(values.data(), floats_of(tile, multiplier).data(), std::ssize(values), rule, tensor_level_of(tile));
+  const bool is_finite =
+      passes.derive(values.data(), floats_of(tile, multiplier).data(), std::ssize(values), rule, tensor_level_of(tile));
   tile.scatter(tile.operands[scales], scale);
   if (!to.present())
     return;
-  if (!passes.divide || !has_plain_rows(tile))
+  if (!passes.divide || !is_finite || !has_plain_rows(tile))
     return apply(tile, rule, multiplier, {});
 
   const bool writes_directly = tile.is_unpicked(to) && starts_rows_on_bytes(to);
