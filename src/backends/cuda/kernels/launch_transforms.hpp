@@ -22,5 +22,7 @@ void plan_launches(std::span<const Transform> transforms, Launcher launch);
 size_t launch_rule(const Scaling &rule, std::span<const Transform> transforms, Launcher launch);
 size_t launch_rule(const Compression &rule, std::span<const Transform> transforms, Launcher launch);
 size_t launch_rule(const Halving &rule, std::span<const Transform> transforms, Launcher launch);
+size_t launch_rule(const Video &rule, std::span<const Transform> transforms, Launcher launch);
+size_t launch_rule(const Packing &rule, std::span<const Transform> transforms, Launcher launch);
 
 } // namespace dlf::cuda

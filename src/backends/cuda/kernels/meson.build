@@ -32,3 +32,4 @@ sources += custom_target('kernel-image', input: ['image.S', fatbin], output: 'im
 sources += files('cast.cpp', 'fit.cpp', 'fit_bricks.cpp', 'launch.cpp', 'launch_transforms.cpp', 'layout.cpp',
                  'payload.cpp', 'plan_blocks.cpp', 'plan_general.cpp', 'plan_tuned.cpp')
 sources += files('plan_textures.cpp')
+sources += files('plan_video.cpp')
