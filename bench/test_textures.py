@@ -25,9 +25,9 @@ def test_no_photograph_is_half_a_decibel_below_the_peer():
     [
         ("BC1_UNORM", 4, 6),
         ("BC2_UNORM", 4, 6),
-        ("BC3_UNORM", 4, 6),
-        ("BC4_UNORM", 1, 4),
-        ("BC5_UNORM", 2, 4),
+        ("BC3_UNORM", 4, 7),
+        ("BC4_UNORM", 1, 7),
+        ("BC5_UNORM", 2, 7),
         ("BC7_UNORM", 4, 0),
     ],
 )

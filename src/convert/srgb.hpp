@@ -3,6 +3,8 @@
 #pragma once
 #include "convert/rules.hpp"
 
+#include <bit>
+
 namespace dlf::srgb {
 
 // IEC 61966-2-1. x^2.4 is x^2 times the fifth root of x^2, which Newton's method finds at compile time.
@@ -32,13 +34,31 @@ DLF_PORTABLE float to_linear(int code) {
   return linear.at[code];
 }
 
-// The nearest code. NaN gives 0.
+// Finds the nearest code without a search. The highest 16 bits of a float32 name a range so narrow that the code
+// changes at most once within it.
+struct Encoder {
+  static constexpr uint32_t darkest = 0x39000000, brightest = 0x3f7fffff; // 2^-13, which is code 0, and just below 1
+
+  Table next = Table::from(0.5); // the light at which each code gives way to the next
+  uint8_t first_codes[((brightest - darkest) >> 16) + 1] = {};
+
+  constexpr Encoder() {
+    for (uint32_t range = 0, code = 0; range < sizeof first_codes; range++) {
+      code += std::bit_cast<float>(darkest + (range << 16)) >= next.at[code];
+      first_codes[range] = static_cast<uint8_t>(code);
+    }
+  }
+};
+
+// NaN gives 0.
 DLF_PORTABLE int to_code(float linear) {
-  static constexpr Table least = Table::from(-0.5); // the least light that rounds to each code
-  int code = 0;
-  for (int step = 128; step > 0; step /= 2)
-    code += linear >= least.at[code + step] ? step : 0;
-  return code;
+  static constexpr Encoder encoder;
+  const uint32_t given = linear > 0 ? rules::bits_of(linear) : 0;
+  const uint32_t bits = given < Encoder::darkest     ? Encoder::darkest
+                        : given > Encoder::brightest ? Encoder::brightest
+                                                     : given;
+  const int code = encoder.first_codes[(bits - Encoder::darkest) >> 16];
+  return code + (rules::float_of(bits) >= encoder.next.at[code]);
 }
 
 // What an H100's texture unit reads for a code. It keeps 8 significant bits, so it is up to 0.6% from the curve.

@@ -154,7 +154,11 @@ void plan_mipmaps(std::vector<Transform> &transforms, std::span<const Level> lev
     Transform step{rule, grid_of(floats), {1, 1, 1}, {operand_of(above, false), {}, {}}, Halving::above};
     for (size_t i = 0; i < 3; i++) {
       Operand::Axis &axis = step.operands[Halving::above].axes[i];
-      axis.times = axis.extent > step.region[i].size() ? 2 : 1;
+      axis.times = axis.extent == step.region[i].size() ? 1 : 2;
+      if (axis.extent / axis.times != step.region[i].size()) // or a kernel would read outside the level above
+        fail(Code::unsupported,
+             "this driver's level of {} texels is not half of the {} above it; write the levels one by one",
+             step.region[i].size(), axis.extent);
       axis.margin = axis.times == 2 ? axis.extent % 2 : 0;
     }
     if (compressed || &level != &levels.back()) {

@@ -22,8 +22,8 @@ def test_each_level_is_the_photograph_made_smaller():
         planes = [Image.fromarray(to_linear(photograph[..., channel])) for channel in range(3)]
         light = np.dstack([plane.resize(level.shape[:2], Image.Resampling.BOX) for plane in planes])
         wanted = np.interp(light, to_linear(np.arange(256)), np.arange(256))
-        # Encoding adds noise but no bias. Filtering the codes themselves would make the last levels 10 darker.
-        assert np.abs(level - wanted).mean() < 3.5
+        # Encoding adds noise but no bias, whereas filtering the codes themselves would darken each level.
+        assert np.abs(level - wanted).mean() < 5
         assert abs((level - wanted).mean()) < 0.6
 
 

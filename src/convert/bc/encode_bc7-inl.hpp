@@ -177,7 +177,7 @@ DLF_PORTABLE void rotate(Channel *texels, Int rotation) {
     }
 }
 
-DLF_PORTABLE void try_separate_channel(Channel *texels, Bc7Choice &best) {
+DLF_NOT_INLINED void try_separate_channel(Channel *texels, Bc7Choice &best) {
   const Int rotation = best_rotation(texels);
   rotate(texels, rotation);
   // Mode 5, and then mode 4 with its indexes each way round.

@@ -100,6 +100,38 @@ TEST_CASE_METHOD(Cuda, "only blocks cross the link") {
   }
 }
 
+TEST_CASE_METHOD(Cuda, "compression within a GPU can be captured, and takes small pageable blocks along") {
+  const Codec codec = Codec::named("BC3_UNORM");
+  const Operand texels(Memory::device, dense(uint8, {8, 8, 4})), back(Memory::device, texels.layout());
+  const Operand blocks(Memory::device, dense(uint8, {2, 2, 16})), wanted = codec.compress(texels);
+  const Stream stream;
+  const dlf_options options = stream.options();
+  const Graph graph(stream, [&] {
+    Event encoded, decoded;
+    must(dlf_compress(blocks.get(), texels.get(), codec.number, &options, Into(encoded)));
+    must(dlf_decompress(back.get(), wanted.get(), codec.number, &options, Into(decoded)));
+  });
+  CHECK(blocks.codes() != wanted.codes());
+  graph.launch(stream);
+  stream.synchronize();
+  CHECK(blocks.codes() == wanted.codes());
+  CHECK(back.codes() == codec.decompress(wanted, back.layout()).codes());
+}
+
+TEST_CASE_METHOD(Cuda, "levels that go in several chunks are the same from the host and from a GPU") {
+  for (const Desc &desc :
+       {Desc{CU_AD_FORMAT_FLOAT, 301, 263, 0, 4, 0, 2}, Desc{CU_AD_FORMAT_BC5_UNORM, 262, 1030, 0, 2, 0, 2}}) {
+    CAPTURE(desc);
+    const Operand on_host(Memory::pageable, dense(uint8, shape_of(desc, desc.channels))),
+        on_gpu(Memory::device, on_host.layout());
+    on_gpu.set_bytes(on_host.bytes());
+    const Array array = create(gpu.get(), desc), twin = create(gpu.get(), desc);
+    CHECK(write(array, on_host) == success);
+    CHECK(write(twin, on_gpu) == success);
+    CHECK((levels_of(array) == levels_of(twin)));
+  }
+}
+
 TEST_CASE_METHOD(Cuda, "each level is the mean of the area above it, in every shape of array") {
   const Desc descs[] = {{CU_AD_FORMAT_FLOAT, 13, 6, 0, 2, 0, 4},
                         {CU_AD_FORMAT_FLOAT, 21, 0, 0, 1, 0, 5},

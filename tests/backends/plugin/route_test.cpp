@@ -1,6 +1,7 @@
 // Which slots a transfer uses, and how much it moves at once.
 #include "backends/plugin/plugin_memory.hpp"
 #include "support/reference.hpp"
+#include "support/textures.hpp"
 
 #include <catch2/catch_test_macros.hpp>
 
@@ -172,5 +173,20 @@ TEST_CASE("explain names the plugin's part of a route, and touches nothing", "[p
       CHECK(Outcome{0, text.data()} == Outcome{0, expected});
     }
     CHECK(mock->reads + mock->writes + mock->maps == 0);
+  }
+}
+
+TEST_CASE("a plugin's texels and blocks are compressed through the host", "[plugin]") {
+  const Codec codec = Codec::named("BC7_UNORM");
+  const Shape shape{9, 14, 4};
+  const Operand image(Memory::pageable, dense(dtype("uint8"), shape), picture(shape)), wanted = codec.compress(image);
+  for (const char *words : {"npu", "npu-map"}) {
+    CAPTURE(words);
+    const Mock mock(words);
+    const PluginMemory npu(mock.table());
+    const Operand texels(npu, strided(dtype("uint8"), shape, {20, 1, 200}), image.values());
+    const Operand blocks = codec.compress(texels, npu);
+    CHECK(blocks.codes() == wanted.codes());
+    CHECK(codec.decompress(blocks, texels.layout(), npu).codes() == codec.decompress(wanted, image.layout()).codes());
   }
 }
