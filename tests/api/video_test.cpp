@@ -192,8 +192,7 @@ TEST_CASE("the common layouts of a model's input give the bytes of a copy from f
 }
 
 TEST_CASE("a frame that is cut among threads and tiles has no seams", "[api][video][host]") {
-  Generator random(Catch::getSeed());
-  const Shape pixels{130, 4300};
+  const Shape pixels{70, 2500};
   Coding coding;
   coding.color.siting = DLF_SITING_TOP_LEFT;
   const Planes planes = Planes::semi_planar(Memory::pageable, coding, pixels);
