@@ -39,7 +39,7 @@ struct dlf_color {
  * RGB is [height, width, 3 or 4] behind that axis, and runs from 0 to 255 whatever its type and the planes' depth. A
  * fourth channel is written as 255, and never read. `axes`, `scale` and `bias` apply as in a copy from or to such a
  * tensor, and integers are rounded and clamped. Streams, events and the background are as for dlf_copy. Only the planes
- * cross a link. */
+ * cross a GPU's link. */
 DLF_API dlf_error *dlf_yuv_to_rgb(const dlf_tensor *dst, const dlf_tensor *y, const dlf_tensor *u, const dlf_tensor *v,
                                   const dlf_options *options, dlf_event **done);
 DLF_API dlf_error *dlf_rgb_to_yuv(const dlf_tensor *y, const dlf_tensor *u, const dlf_tensor *v, const dlf_tensor *src,

@@ -163,7 +163,7 @@ TEST_CASE("the common layouts of a model's input give the bytes of a copy from f
   for (int round = 0; round < rounds(100); round++) {
     Coding coding = random_coding(random);
     coding.across = 2;
-    const Shape pixels{random.between(1, 2), random.between(3, 9), 8 * random.between(1, 5)};
+    const Shape pixels{random.between(1, 2), random.between(3, 9), 8 * random.between(1, 5) + random.pick({0, 0, 3})};
     const Shape shape = with_channels(pixels, 3), planar{shape[0], 3, shape[1], shape[2]};
     const bool is_planar = random.one_in(2);
     const Memory memory = random.pick(host_and_device());

@@ -1,5 +1,5 @@
 // Converts video on the host, row by row. The planes are read and written where they lie, whatever their strides. So is
-// RGB that is written as interleaved uint8 without factors; any other passes through a tile of planar float32.
+// the RGB of a display or of a model; any other passes through a tile of planar float32.
 #include "backends/host/video.hpp"
 
 #include "backends/host/run.hpp"
@@ -14,17 +14,44 @@ constexpr Element float32 = element_of(Type::float32);
 // In pixels. A tile of float32 stays in the second-level cache. Without one, larger tiles upsample fewer rows twice.
 constexpr int64_t buffered_capacity = 16 << 10, direct_capacity = 128 << 10;
 
-float *floats_at(const Operand &buffer, int64_t x, int64_t y, int64_t frame, int64_t channel) {
-  return reinterpret_cast<float *>(address_of(buffer, std::array{x, y, frame})) + channel * buffer.channels.stride;
+// How RGB is written.
+enum class Output : uint8_t {
+  bytes,  // interleaved uint8 without factors
+  planes, // three planes of a common float, with factors that do not change along a row
+  buffered,
+};
+
+Output output_of(const VideoKernels &kernels, const Video &rule, const Transform &transform) {
+  const Operand &to = transform.operands[Video::rgb];
+  const Operand &scale = transform.operands[Video::scale], &bias = transform.operands[Video::bias];
+  if (to.element.type == Type::uint8 && to.channels.stride == 1 && to.axes[0].stride == to.channels.extent &&
+      !scale.present() && !bias.present())
+    return Output::bytes;
+  const auto varies = [](const Operand &factor) { return factor.present() && factor.axes[0].stride != 0; };
+  const bool planar = to.channels.extent == 3 && to.axes[0].stride == 1 && !varies(scale) && !varies(bias);
+  return planar && !rule.saturate && kernels.planar_kernel(to.element.type) ? Output::planes : Output::buffered;
 }
 
-// Runs the copy between RGB and its buffer, in which the factors apply.
-void copy_rgb(TransformTile &tile, const Operand &to, const Operand &from, bool saturate) {
+std::byte *address_at(const Operand &operand, int64_t x, int64_t y, int64_t frame, int64_t channel = 0) {
+  return address_of(operand, std::array{x, y, frame}) + channel * operand.channels.stride * operand.element.bytes();
+}
+
+float *floats_at(const Operand &buffer, int64_t x, int64_t y, int64_t frame, int64_t channel) {
+  return reinterpret_cast<float *>(address_at(buffer, x, y, frame, channel));
+}
+
+// The scale and the bias.
+std::array<Operand, 2> float_factors(TransformTile &tile) {
   std::array<Operand, 2> factors{tile.operands[Video::scale], tile.operands[Video::bias]};
   for (Operand &factor : factors)
     if (factor.present() && factor.element != float32)
       factor = tile.gather(factor, float32);
-  const auto &[scale, bias] = factors;
+  return factors;
+}
+
+// Runs the copy between RGB and its buffer, in which the factors apply.
+void copy_rgb(TransformTile &tile, const Operand &to, const Operand &from, bool saturate) {
+  const auto [scale, bias] = float_factors(tile);
   Job job = copy_window(tile, to, from, scale.present() ? &scale : nullptr, bias.present() ? &bias : nullptr);
   job.conversion.saturate = saturate;
   job.conversion.round = true;
@@ -38,6 +65,8 @@ protected:
       : kernels(kernels), rule(rule), tile(tile), rgb(tile.operands[Video::rgb]), x(tile.region[0].first),
         width(tile.region[0].size()), first_sample(x >> rule.across.shift), samples(rule.across.samples_for(width)),
         pitch_((width + margin - 1) / margin * margin + 2 * margin) {
+    for (int component = Video::luma; component <= Video::alpha; component++)
+      strides_[component] = strides_of(rule, tile, component);
     const Operand::Axis once{1, 0, 0, 1, 1};
     const Operand rows{.axes = {once, once, once}, .channels = {row_count * pitch_, 1}};
     rows_ = reinterpret_cast<float *>(tile.room_for(rows, float32).place.pointer()) + margin;
@@ -48,7 +77,7 @@ protected:
 
   SampleRun run_at(int component, int64_t column, int64_t y, int64_t frame) const {
     const Operand &operand = tile.operands[rule.fields[component].operand];
-    const SampleStrides strides = strides_of(rule, tile, component);
+    const SampleStrides &strides = strides_[component];
     const int bytes = operand.element.bytes();
     Place place = operand.place;
     place.offset_bits += (strides.first + column * strides.x + y * strides.y + frame * strides.frame) * bytes * 8;
@@ -64,6 +93,7 @@ protected:
 private:
   static constexpr int64_t row_count = 6, margin = 4 * video_step;
 
+  std::array<SampleStrides, 4> strides_{};
   int64_t pitch_;
   float *rows_ = nullptr;
 };
@@ -72,26 +102,31 @@ class Decoder : Rows {
 public:
   Decoder(const VideoKernels &kernels, const Video &rule, TransformTile &tile) : Rows(kernels, rule, tile) {}
 
-  static bool writes_directly(const Transform &transform) {
-    const Operand &to = transform.operands[Video::rgb];
-    return to.element.type == Type::uint8 && to.channels.stride == 1 && to.axes[0].stride == to.channels.extent &&
-           !transform.operands[Video::scale].present() && !transform.operands[Video::bias].present();
-  }
-
-  void run() {
+  void run(Output output) {
     const auto channels = static_cast<int>(rgb.channels.extent);
-    if (writes_directly(tile))
+    if (output == Output::bytes)
       return for_each_row([&](const YuvRow &from, int64_t y, int64_t frame) {
-        kernels.to_rgb_bytes(address_of(rgb, std::array{x, y, frame}), channels, from, width, rule);
+        kernels.to_rgb_bytes(address_at(rgb, x, y, frame), channels, from, width, rule);
       });
-    const Operand buffer = tile.room_for(rgb, float32, true);
+    const bool direct = output == Output::planes;
+    const Operand to = direct ? rgb : tile.room_for(rgb, float32, true);
+    const auto [scale, bias] = direct ? float_factors(tile) : std::array<Operand, 2>{};
+    const PlanarKernel kernel = kernels.planar_kernel(to.element.type);
     for_each_row([&](const YuvRow &from, int64_t y, int64_t frame) {
-      const auto channel = [&](int number) { return floats_at(buffer, x, y, frame, number); };
-      kernels.to_rgb_floats({channel(0), channel(1), channel(2)}, from, width, rule);
+      PlanarRow out{};
+      for (int channel = 0; channel < 3; channel++) {
+        out.channels[channel] = address_at(to, x, y, frame, channel);
+        if (scale.present())
+          std::memcpy(&out.scales[channel], address_at(scale, x, y, frame, channel), sizeof(float));
+        if (bias.present())
+          std::memcpy(&out.biases[channel], address_at(bias, x, y, frame, channel), sizeof(float));
+      }
+      kernel(out, from, width, rule);
       if (channels == 4)
-        std::fill_n(channel(3), width, Video::white);
+        std::fill_n(floats_at(to, x, y, frame, 3), width, Video::white);
     });
-    copy_rgb(tile, rgb, buffer, rule.saturate);
+    if (!direct)
+      copy_rgb(tile, rgb, to, rule.saturate);
   }
 
 private:
@@ -159,8 +194,10 @@ public:
 
   void run() {
     copy_rgb(tile, buffer_, rgb, false);
-    kernels.clamp(floats_at(buffer_, window_[0].first, window_[1].first, window_[2].first, 0),
-                  window_count(rgb, tile.region));
+    if (rgb.element.type != Type::uint8 || tile.operands[Video::scale].present() ||
+        tile.operands[Video::bias].present())
+      kernels.clamp(floats_at(buffer_, window_[0].first, window_[1].first, window_[2].first, 0),
+                    window_count(rgb, tile.region));
     for (int64_t frame = tile.region[2].first; frame < tile.region[2].last; frame++)
       for (int64_t y = tile.region[1].first; y < tile.region[1].last; y++)
         rule.in_one_word ? write_words(y, frame) : write_samples(y, frame);
@@ -234,10 +271,11 @@ private:
 } // namespace
 
 void run_video(const VideoKernels &kernels, const Video &rule, const Transform &transform, int threads) {
-  const bool direct = rule.to_rgb && Decoder::writes_directly(transform);
-  for_each_tile(transform, direct ? direct_capacity : buffered_capacity, threads, [&](TransformTile &tile) {
-    rule.to_rgb ? Decoder(kernels, rule, tile).run() : Encoder(kernels, rule, tile).run();
-  });
+  const Output output = rule.to_rgb ? output_of(kernels, rule, transform) : Output::buffered;
+  for_each_tile(transform, output == Output::buffered ? buffered_capacity : direct_capacity, threads,
+                [&](TransformTile &tile) {
+                  rule.to_rgb ? Decoder(kernels, rule, tile).run(output) : Encoder(kernels, rule, tile).run();
+                });
 }
 
 void run_rule(const Video &rule, const Transform &transform, int threads) {

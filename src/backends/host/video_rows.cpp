@@ -149,23 +149,39 @@ template <class Use> HWY_INLINE void with_colors(const YuvRow &given, const Vide
   });
 }
 
-HWY_FLATTEN void to_rgb_floats(const std::array<float *, 3> &out, const YuvRow &row, int64_t count, const Video &rule) {
-  with_colors(row, rule, [out, count](auto colors_at) HWY_ATTR {
-    const auto put = [&](int64_t i, int64_t pixels) HWY_ATTR {
+template <class Encoder>
+HWY_FLATTEN void to_rgb_planes(const PlanarRow &given, const YuvRow &row, int64_t count, const Video &rule) {
+  constexpr Lanes<typename Encoder::Result, float> results;
+  constexpr size_t bytes = sizeof(typename Encoder::Result);
+  with_colors(row, rule, [out = given, count, results](auto colors_at) HWY_ATTR {
+    const Encoder encoder({});
+    const auto put = [&](const std::array<std::byte *, 3> &to, int64_t at, int64_t i) HWY_ATTR {
       const Channels colors = colors_at(i);
       HWY_UNROLL(3)
       for (size_t channel = 0; channel < colors.size(); channel++) {
-        const auto values = clamped(colors[channel], Video::white);
-        pixels == float_lanes ? hn::StoreU(values, floats, out[channel] + i)
-                              : hn::StoreN(values, floats, out[channel] + i, pixels);
+        const auto value = multiply_add(hn::Clamp(colors[channel], hn::Zero(floats), hn::Set(floats, Video::white)),
+                                        hn::Set(floats, out.scales[channel]), hn::Set(floats, out.biases[channel]));
+        store(hn::ResizeBitCast(results, encoder([=](int) HWY_ATTR { return value; })), to[channel], at);
       }
     };
     int64_t i = 0;
     for (; i + float_lanes <= count; i += float_lanes)
-      put(i, float_lanes);
-    if (i < count)
-      put(i, count - i);
+      put(out.channels, i, i);
+    if (i == count)
+      return;
+    std::array<std::array<std::byte, float_lanes * bytes>, 3> last;
+    put({last[0].data(), last[1].data(), last[2].data()}, 0, i);
+    for (size_t channel = 0; channel < last.size(); channel++)
+      std::memcpy(out.channels[channel] + i * bytes, last[channel].data(), (count - i) * bytes);
   });
+}
+
+PlanarKernel planar_kernel(Type type) {
+#if DLF_NATIVE_FLOAT16
+  if (type == Type::float16 || type == Type::bfloat16)
+    return type == Type::float16 ? to_rgb_planes<Float16Encoder> : to_rgb_planes<Bfloat16Encoder>;
+#endif
+  return type == Type::float32 ? to_rgb_planes<Float32Encoder> : nullptr;
 }
 
 // Each 16 bytes of the result hold four pixels, as RRRR GGGG BBBB AAAA. Packing saturates, and so clamps.
@@ -210,14 +226,21 @@ void clamp(float *values, int64_t count) {
 }
 
 // The weights are powers of two, so each product is exact, and fusing changes nothing.
-void filter(float *out, const float *const *rows, int64_t count, Subsampling::Taps taps) {
+template <int Count> void filter_with(float *out, const float *const *given, int64_t count, Subsampling::Taps taps) {
+  std::array<const float *, Count> rows;
+  std::copy_n(given, Count, rows.begin());
   const auto inner = hn::Set(floats, taps.inner), outer = hn::Set(floats, taps.outer);
   for (int64_t i = 0; i < count; i += float_lanes) {
     auto sum = hn::Mul(hn::LoadU(floats, rows[0] + i), outer);
-    for (int tap = 1; tap < taps.count; tap++)
-      sum = hn::MulAdd(hn::LoadU(floats, rows[tap] + i), tap == taps.count - 1 ? outer : inner, sum);
+    for (int tap = 1; tap < Count; tap++)
+      sum = hn::MulAdd(hn::LoadU(floats, rows[tap] + i), tap == Count - 1 ? outer : inner, sum);
     hn::StoreU(sum, floats, out + i);
   }
+}
+
+void filter(float *out, const float *const *rows, int64_t count, Subsampling::Taps taps) {
+  constexpr std::array by_count{filter_with<1>, filter_with<2>, filter_with<3>, filter_with<4>, filter_with<5>};
+  by_count[taps.count - 1](out, rows, count, taps);
 }
 
 void halve(float *out, const float *in, int64_t count) {
@@ -261,7 +284,7 @@ void write_samples(SampleRun run, const uint32_t *codes, int64_t count) {
 } // namespace
 
 extern const VideoKernels video_kernels;
-const VideoKernels video_kernels{read_samples, upsample, to_rgb_floats, to_rgb_bytes, clamp,
+const VideoKernels video_kernels{read_samples, upsample, planar_kernel, to_rgb_bytes, clamp,
                                  filter,       halve,    to_codes,      write_samples};
 
 } // namespace dlf::host::HWY_NAMESPACE

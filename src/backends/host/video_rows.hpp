@@ -27,14 +27,23 @@ struct YuvRow {
   float weight;
 };
 
+// A dense row of each of R, G and B, with any alignment, and their factors.
+struct PlanarRow {
+  std::array<std::byte *, 3> channels;
+  std::array<float, 3> scales{1, 1, 1}, biases{-0.0F, -0.0F, -0.0F};
+};
+
+// It writes just `count` pixels, and does not saturate.
+using PlanarKernel = void (*)(const PlanarRow &out, const YuvRow &row, int64_t count, const Video &rule);
+
 struct VideoKernels {
   // out = a component's samples - zero
   void (*read_samples)(float *out, SampleRun run, int64_t count, int first_bit, uint32_t mask, float zero);
   // Gives each pixel its chroma. `in` also has the sample before its first, and the one after its last.
   void (*upsample)(float *out, const float *in, int64_t samples, Subsampling across);
-  // These two write just `count` pixels.
-  void (*to_rgb_floats)(const std::array<float *, 3> &out, const YuvRow &row, int64_t count, const Video &rule);
-  // Interleaved uint8, of 3 or 4 channels.
+  // NULL if the type has none. float32 always has one.
+  PlanarKernel (*planar_kernel)(Type type);
+  // Interleaved uint8, of 3 or 4 channels. It writes just `count` pixels.
   void (*to_rgb_bytes)(std::byte *out, int channels, const YuvRow &row, int64_t count, const Video &rule);
 
   // Brings values into the range of RGB.

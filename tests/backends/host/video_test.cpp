@@ -39,8 +39,10 @@ std::array<Bytes, 4> convert(const host::Simd &simd, uint32_t seed) {
     planes.push_back(noisy(bytes[i], {kDLUInt, static_cast<uint8_t>(deep ? 16 : 8), 1},
                            {1, (height + down - 1) / down, (width + across - 1) / across, 1}, 1 + below(4), random));
   }
-  const DLDataType type = below(2) ? DLDataType{kDLUInt, 8, 1} : DLDataType{kDLFloat, 32, 1};
-  const View rgb = noisy(bytes[3], type, {1, height, width, channels}, channels, random);
+  const DLDataType type = std::array<DLDataType, 3>{{{kDLUInt, 8, 1}, {kDLFloat, 16, 1}, {kDLFloat, 32, 1}}}[below(3)];
+  View rgb = noisy(bytes[3], type, {1, height, width, channels}, channels, random);
+  if (below(2)) // planar
+    rgb.dims = {{1, 0}, {height, width}, {width, 1}, {channels, height * width}};
   const Transform transform = plan_video({rgb, below(2) == 0, {}, nullptr, nullptr}, planes, samples, color, false);
   host::run_video(*simd.video, std::get<Video>(transform.rule), transform, 1);
   return bytes;
