@@ -2,6 +2,7 @@
 #pragma once
 #include "recorded/arrays.hpp"
 #include "support/generator.hpp"
+#include "support/video.hpp"
 
 #include <dlferry/texture.h>
 
@@ -75,13 +76,6 @@ inline Values fractions(const Shape &shape, bool is_signed) {
   for (long double &value : values)
     value = is_signed ? (value - 128) / 128 : value / 256;
   return values;
-}
-
-inline long double largest_difference(const Values &a, const Values &b) {
-  long double largest = a.size() == b.size() ? 0 : INFINITY;
-  for (size_t i = 0; i < std::min(a.size(), b.size()); i++)
-    largest = std::isnan(a[i] - b[i]) ? INFINITY : std::max(largest, std::abs(a[i] - b[i]));
-  return largest;
 }
 
 // IEC 61966-2-1.
