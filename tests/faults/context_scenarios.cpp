@@ -4,6 +4,7 @@
 #include "faults/trial.hpp"
 #include "recorded/arrays.hpp"
 #include "support/textures.hpp"
+#include "support/video.hpp"
 
 using namespace suite;
 
@@ -133,6 +134,22 @@ std::function<void(const Loop &)> encoding_mipmaps(Memory memory) {
   };
 }
 
+void video_array(const Loop &loop) {
+  const Context gpu = open_context("cuda");
+  const Coding coding;
+  const dlf_options options = coding.options();
+  const Operand white(Memory::pageable, dense(dtype("uint8"), {2, 4, 3}), Values(24, 255));
+  loop([&](Trial &trial) {
+    const Operand back(Memory::device, white.layout());
+    const dlf_cuda_array_desc desc{sizeof desc, CU_AD_FORMAT_NV12, 4, 2};
+    Array array;
+    must(dlf_cuda_array_create(gpu.get(), &desc, Into(array)));
+    trial([&] { return dlf_cuda_array_write(array.get(), nullptr, white.get(), &options, nullptr); });
+    trial([&] { return dlf_cuda_array_read(back.get(), array.get(), nullptr, &options, nullptr); });
+    expect(back.values() == white.values(), "the frame is white");
+  });
+}
+
 void expect_mock_listed_once(Trial &trial) {
   size_t count = 0, tables = 0;
   trial([&] { return dlf_plugin_count(&count); });
@@ -203,6 +220,7 @@ std::vector<Scenario> context_scenarios() {
       {"green partitions", Scenario::opens, playing(partitioning(DLF_CUDA_PARTITION_GREEN))},
       {"a mipmapped array", Scenario::on_contexts, mipmapped_array},
       {"a compressed array", Scenario::on_contexts, compressed_array},
+      {"a video array", Scenario::on_contexts, video_array},
       {"encoding mipmaps on the host", Scenario::on_contexts, encoding_mipmaps(Memory::pageable)},
       {"encoding mipmaps on a GPU", Scenario::on_contexts, encoding_mipmaps(Memory::device)},
 

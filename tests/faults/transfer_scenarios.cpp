@@ -435,6 +435,7 @@ std::vector<Scenario> transfer_scenarios() {
       ROW("video, host", video(loop, pageable, pageable)),
       ROW("video, direct", video(loop, device, device)),
       ROW("video, staged", video(loop, pageable, device)),
+      ON_PLUGIN("plain", "video, plugin", video(loop, npu, npu)),
 
       ROW("clone on the host", clone_into(loop, pageable, pageable)),
       ROW("clone to the GPU", clone_into(loop, device, pinned)),
