@@ -30,6 +30,7 @@ dlferry_library = shared_library(
   files('api/array.cpp', 'api/boundary.cpp', 'api/context.cpp', 'api/copy.cpp', 'api/event.cpp', 'api/move.cpp',
         'api/names.cpp', 'api/options.cpp', 'api/plugin.cpp', 'api/request.cpp', 'api/stream.cpp',
         'api/stream_rules.cpp', 'api/tensor.cpp'),
+  files('api/foreign_event.cpp'),
   # abidiff reads the interface from these files' debug information.
   cpp_args: '-g',
   dependencies: internals_dep,

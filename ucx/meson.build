@@ -9,9 +9,11 @@ endif
 ucx_private_headers = include_directories('src')
 ucx_internals = static_library(
   'dlferry-ucx-internals',
-  'src/api.cpp', 'src/channel.cpp', 'src/chunks.cpp', 'src/connection.cpp', 'src/error.cpp', 'src/handshake.cpp',
-  'src/key_exchange.cpp', 'src/listener.cpp', 'src/operand.cpp', 'src/pipeline.cpp', 'src/process.cpp',
-  'src/socket.cpp', 'src/socket_transport.cpp', 'src/ucx_config.cpp', 'src/ucx_transport.cpp', 'src/wire.cpp',
+  'src/api.cpp', 'src/batch.cpp', 'src/call_queue.cpp', 'src/calls.cpp', 'src/channel.cpp', 'src/chunks.cpp',
+  'src/connection.cpp', 'src/cuda_lanes.cpp', 'src/error.cpp', 'src/handshake.cpp', 'src/inboxes.cpp',
+  'src/key_exchange.cpp', 'src/listener.cpp', 'src/operand.cpp', 'src/options.cpp', 'src/pipeline.cpp',
+  'src/process.cpp', 'src/socket.cpp', 'src/socket_transport.cpp', 'src/ucx_config.cpp', 'src/ucx_transport.cpp',
+  'src/view.cpp', 'src/wire.cpp',
   include_directories: public_headers,
   dependencies: [ucx.partial_dependency(includes: true, compile_args: true),
                  sodium.partial_dependency(includes: true, compile_args: true)],
@@ -21,7 +23,7 @@ ucx_version_script = files('dlferry-ucx.map')
 ucx_library = shared_library(
   'dlferry-ucx',
   link_whole: ucx_internals,
-  dependencies: [dlferry_dep, ucx, sodium, threads],
+  dependencies: [dlferry_dep, ucx, sodium, threads, dependency('dl')],
   link_args: [library_link_args, '-Wl,--version-script=' + ucx_version_script[0].full_path()],
   link_depends: ucx_version_script,
   version: meson.project_version(),

@@ -1,47 +1,20 @@
 // The exported functions: they check arguments and catch exceptions.
+#include "calls.hpp"
 #include "listener.hpp"
+#include "structs.hpp"
 
-#include <dlferry/cuda.h>
 #include <dlferry/ucx.h>
 
-#include <algorithm>
 #include <cstring>
 
 using namespace dlf::ucx;
 
+// It shares the tensors with its receive, so that either may end first.
+struct dlf_ucx_batch {
+  std::shared_ptr<Received> received = std::make_shared<Received>();
+};
+
 namespace {
-
-template <class Body> dlf_error *guarded(const Body &body) noexcept {
-  try {
-    body();
-    return nullptr;
-  } catch (const Error &error) {
-    return dlf_error_create(error.code, error.native, error.what());
-  } catch (const std::bad_alloc &) {
-    return dlf_error_create(DLF_ERROR_OUT_OF_MEMORY, 0, "out of host memory");
-  } catch (const std::exception &error) {
-    return dlf_error_create(DLF_ERROR_INTERNAL, 0, error.what());
-  }
-}
-
-// Reads a struct from a caller that was built against any version. Fields that it lacks are zero.
-template <class T> T read_struct(const T *caller, size_t first_size, std::string_view name) {
-  constexpr size_t largest = 4096;
-  T ours{};
-  if (caller) {
-    const size_t size = caller->struct_size, known = std::min(size, sizeof ours);
-    if (size < first_size || size > largest)
-      invalid(name, ".struct_size is ", size, "; set it to the struct's sizeof, which is from ", first_size, " to ",
-              largest);
-    const auto *bytes = reinterpret_cast<const char *>(caller);
-    if (std::any_of(bytes + known, bytes + size, [](char byte) { return byte != 0; }))
-      throw Error(DLF_ERROR_UNSUPPORTED, text(name, " sets a field beyond the ", known,
-                                              " bytes that this version knows; use a newer dlferry"));
-    std::memcpy(&ours, caller, known);
-  }
-  ours.struct_size = sizeof ours;
-  return ours;
-}
 
 Limits read_limits(const dlf_ucx_limits *limits) {
   constexpr size_t first_size = 24;
@@ -51,46 +24,16 @@ Limits read_limits(const dlf_ucx_limits *limits) {
   return {given.max_bytes ? given.max_bytes : uint64_t{1} << 30, given.silence_ns ? given.silence_ns : 10'000'000'000};
 }
 
-dlf_options read_options(const dlf_options *options) {
-  constexpr size_t first_size = 64;
-  const dlf_options given = read_struct(options, first_size, "options");
-  if (given.scale || given.bias)
-    throw Error(DLF_ERROR_UNSUPPORTED, "options.scale and options.bias do not work on a connection; apply them in "
-                                       "a copy before sending or after receiving");
-  // libdlferry checks the other options, in a copy of an empty tensor that has as many axes as they name.
-  Shape zeros(std::clamp(given.axis_count, 1, 64));
-  const dlf_tensor empty{.version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION},
-                         .dl_tensor = {.device = {kDLCPU, 0},
-                                       .ndim = static_cast<int32_t>(zeros.size()),
-                                       .dtype = {kDLUInt, 8, 1},
-                                       .shape = zeros.data()}};
-  const dlf_options to_check{.struct_size = sizeof to_check,
-                             .flags = given.flags,
-                             .axis_count = given.axis_count,
-                             .axes = given.axis_count ? given.axes : nullptr,
-                             .source_stream = given.flags & DLF_SOURCE_STREAM ? nullptr : given.source_stream};
-  must(dlf_copy_await(&empty, &empty, &to_check));
-  std::array<char, 32> name{};
-  if (given.dtype.code || given.dtype.bits || given.dtype.lanes)
-    must(dlf_dtype_name(&given.dtype, name.data(), name.size()), "options.");
-  return given;
+size_t read_count(size_t count) {
+  if (count > max_batch_tensors)
+    invalid("count is ", count, "; a batch may have up to ", max_batch_tensors, " tensors");
+  return count;
 }
 
-dlf_options read_receiving_options(const dlf_options *options) {
-  const dlf_options given = read_options(options);
-  if (given.flags & DLF_SOURCE_STREAM)
-    invalid("options.source_stream is given, but the source is the sender's");
-  return given;
-}
-
-// As in dlf_clone, kernels for a partition run there, unless the caller says otherwise.
-dlf_context *runner_for(dlf_context *to, const dlf_options &options) {
-  dlf_context_info info{.struct_size = sizeof info};
-  must(dlf_context_get_info(to, &info));
-  int32_t mechanism = DLF_CUDA_PARTITION_NONE;
-  if (info.device.device_type == kDLCUDA)
-    must(dlf_cuda_context_get_sms(to, nullptr, &mechanism));
-  return options.run_on || mechanism == DLF_CUDA_PARTITION_NONE ? options.run_on : to;
+Batch::Tensors read_tensors(size_t count, const dlf_tensor *const *tensors, std::string_view name) {
+  if (count > 0 && !tensors)
+    invalid("count is ", count, ", but ", name, " is NULL");
+  return {tensors, read_count(count)};
 }
 
 Endpoint read_endpoint(const char *host, int32_t port, int32_t min_port) {
@@ -114,6 +57,13 @@ Listener *unwrap(dlf_ucx_listener *listener) { return reinterpret_cast<Listener 
 Connection *unwrap(dlf_ucx_connection *connection) { return reinterpret_cast<Connection *>(connection); }
 
 template <class T> T *&cleared(T **result, std::string_view name) { return required(result, name) = nullptr; }
+
+// The first step of a send or a receive, so that its event reads NULL whatever fails.
+Connection &begin_call(dlf_ucx_connection *connection, dlf_event **done) {
+  if (done)
+    *done = nullptr;
+  return required(unwrap(connection), "connection");
+}
 
 } // namespace
 
@@ -153,42 +103,63 @@ dlf_error *dlf_ucx_connect(const char *host, int32_t port, const char *token, co
 
 dlf_error *dlf_ucx_send(dlf_ucx_connection *connection, const dlf_tensor *src, const dlf_options *options,
                         int64_t timeout_ns) {
-  return guarded([&] {
-    Connection &peer = required(unwrap(connection), "connection");
-    const Operand source = Operand::source(src, read_options(options));
-    peer.send(source, after(timeout_ns));
-  });
+  return dlf_ucx_send_batch(connection, 1, &src, options, timeout_ns, nullptr);
 }
 
 dlf_error *dlf_ucx_receive(dlf_ucx_connection *connection, dlf_tensor **result, dlf_context *to,
                            const dlf_options *options, int64_t timeout_ns) {
   return guarded([&] {
-    dlf_tensor *&received = cleared(result, "result");
-    Connection &peer = required(unwrap(connection), "connection");
-    dlf_options checked = read_receiving_options(options);
-    if (!to)
-      invalid("to is NULL");
-    checked.run_on = runner_for(to, checked);
-    Tensor made;
-    const auto destination = [&](const Description &sent) {
-      made.reset();
-      made = allocate(to, checked, sent, peer.limits().max_bytes);
-      return Operand::destination(*made, checked, sent);
-    };
-    peer.receive(destination, after(timeout_ns));
-    received = made.release();
+    dlf_tensor *&tensor = cleared(result, "result");
+    Connection &peer = begin_call(connection, nullptr);
+    const dlf_ucx_batch batch;
+    peer.make(receive_call(batch.received, 1, to, peer.limits().max_bytes, options, false), timeout_ns, nullptr);
+    tensor = batch.received->take(0);
   });
 }
 
 dlf_error *dlf_ucx_receive_into(dlf_ucx_connection *connection, const dlf_tensor *dst, const dlf_options *options,
                                 int64_t timeout_ns) {
+  return dlf_ucx_receive_batch_into(connection, 1, &dst, options, timeout_ns, nullptr);
+}
+
+dlf_error *dlf_ucx_send_batch(dlf_ucx_connection *connection, size_t count, const dlf_tensor *const *src,
+                              const dlf_options *options, int64_t timeout_ns, dlf_event **done) {
   return guarded([&] {
-    Connection &peer = required(unwrap(connection), "connection");
-    const dlf_options checked = read_receiving_options(options);
-    await_destination(dst, checked);
-    peer.receive([&](const Description &sent) { return Operand::destination(*dst, checked, sent); }, after(timeout_ns));
+    Connection &peer = begin_call(connection, done);
+    peer.make(send_call(read_tensors(count, src, "src"), options, done != nullptr), timeout_ns, done);
   });
 }
+
+dlf_error *dlf_ucx_receive_batch(dlf_ucx_connection *connection, int64_t count, dlf_ucx_batch **result, dlf_context *to,
+                                 const dlf_options *options, int64_t timeout_ns, dlf_event **done) {
+  return guarded([&] {
+    if (result)
+      *result = nullptr;
+    Connection &peer = begin_call(connection, done);
+    dlf_ucx_batch *&handle = cleared(result, "result");
+    auto batch = std::make_unique<dlf_ucx_batch>();
+    const std::optional<size_t> expected = count < 0 ? std::nullopt : std::optional(read_count(count));
+    peer.make(receive_call(batch->received, expected, to, peer.limits().max_bytes, options, done != nullptr),
+              timeout_ns, done);
+    handle = batch.release();
+  });
+}
+
+dlf_error *dlf_ucx_receive_batch_into(dlf_ucx_connection *connection, size_t count, const dlf_tensor *const *dst,
+                                      const dlf_options *options, int64_t timeout_ns, dlf_event **done) {
+  return guarded([&] {
+    Connection &peer = begin_call(connection, done);
+    peer.make(receive_into_call(read_tensors(count, dst, "dst"), options, done != nullptr), timeout_ns, done);
+  });
+}
+
+size_t dlf_ucx_batch_count(const dlf_ucx_batch *batch) { return batch ? batch->received->count() : 0; }
+
+dlf_tensor *dlf_ucx_batch_take(dlf_ucx_batch *batch, size_t index) {
+  return batch ? batch->received->take(index) : nullptr;
+}
+
+void dlf_ucx_batch_release(dlf_ucx_batch *batch) { std::default_delete<dlf_ucx_batch>()(batch); }
 
 void dlf_ucx_listener_close(dlf_ucx_listener *listener) {
   if (listener)
@@ -203,5 +174,7 @@ void dlf_ucx_connection_close(dlf_ucx_connection *connection) {
 }
 
 void dlf_ucx_connection_release(dlf_ucx_connection *connection) {
-  std::default_delete<Connection>()(unwrap(connection));
+  // A forked child has closed the socket already. It has none of the threads that the rest waits for.
+  if (connection && !unwrap(connection)->is_inherited())
+    std::default_delete<Connection>()(unwrap(connection));
 }

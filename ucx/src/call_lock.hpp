@@ -1,5 +1,4 @@
-// Guards a listener or a connection. One thread at a time may use it, only in the process that made it, and only until
-// it is closed.
+// A listener or a connection may be used only in the process that made it, and only until it is closed.
 #pragma once
 #include "error.hpp"
 #include "socket.hpp"
@@ -10,17 +9,41 @@
 
 namespace dlf::ucx {
 
-class CallLock {
+class OpenState {
 public:
-  using Guard = std::unique_lock<std::timed_mutex>;
+  // `noun` names the object in error messages.
+  explicit OpenState(const char *noun) : noun_(noun) {}
 
-  // `noun` names the guarded object in error messages.
-  explicit CallLock(const char *noun) : noun_(noun) {}
-
-  Guard lock(Deadline deadline) {
+  void require_usable() const {
     if (inherited())
       throw Error(DLF_ERROR_DISCONNECTED, text("the ", noun_, " belongs to the process that forked this one"), EBADF);
     require_open();
+  }
+  void require_open() const {
+    if (closed_)
+      throw Error(DLF_ERROR_DISCONNECTED, text("the ", noun_, " has been closed"));
+  }
+  // Returns whether this call closed the object. In a forked child it never does, since the object is the parent's.
+  bool close() noexcept { return !inherited() && !closed_.exchange(true); }
+  bool closed() const noexcept { return closed_; }
+  bool inherited() const noexcept { return getpid() != process_; }
+
+protected:
+  const char *noun_;
+
+private:
+  pid_t process_ = getpid();
+  std::atomic<bool> closed_ = false;
+};
+
+// For an object that one thread at a time may use.
+class CallLock : public OpenState {
+public:
+  using Guard = std::unique_lock<std::timed_mutex>;
+  using OpenState::OpenState;
+
+  Guard lock(Deadline deadline) {
+    require_usable();
     Guard guard = deadline == never ? Guard(mutex_) : Guard(mutex_, deadline);
     require_open();
     if (!guard)
@@ -29,21 +52,8 @@ public:
   }
   Guard try_lock() noexcept { return {mutex_, std::try_to_lock}; }
 
-  void require_open() const {
-    if (closed_)
-      throw Error(DLF_ERROR_DISCONNECTED, text("the ", noun_, " has been closed"));
-  }
-  // Returns whether this call closed the object. In a forked child it never does, since the object is the parent's.
-  bool close() noexcept { return !inherited() && !closed_.exchange(true); }
-  bool closed() const noexcept { return closed_; }
-
 private:
-  bool inherited() const noexcept { return getpid() != process_; }
-
-  const char *noun_;
-  pid_t process_ = getpid();
   std::timed_mutex mutex_;
-  std::atomic<bool> closed_ = false;
 };
 
 } // namespace dlf::ucx

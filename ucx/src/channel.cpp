@@ -1,10 +1,27 @@
 #include "channel.hpp"
 
 #include <algorithm>
+#include <climits>
+#include <cstring>
 #include <sched.h>
 #include <sys/socket.h>
 
 namespace dlf::ucx {
+namespace {
+
+// Drops the first `bytes` of the spans.
+void advance(std::span<iovec> &spans, size_t bytes) {
+  for (; !spans.empty() && bytes >= spans[0].iov_len; spans = spans.subspan(1))
+    bytes -= spans[0].iov_len;
+  if (bytes)
+    spans[0] = {static_cast<char *>(spans[0].iov_base) + bytes, spans[0].iov_len - bytes};
+}
+
+msghdr header_for(std::span<iovec> spans) {
+  return {.msg_iov = spans.data(), .msg_iovlen = std::min<size_t>(spans.size(), IOV_MAX)};
+}
+
+} // namespace
 
 void fail_unexpected() { fail_protocol("an unexpected message"); }
 
@@ -26,8 +43,9 @@ Message require_kind(Message message, Kind kind) {
 }
 
 // Returns 0 if nothing has arrived.
-size_t Channel::receive_some(std::span<uint8_t> bytes) const {
-  const ssize_t count = recv(socket_.descriptor(), bytes.data(), bytes.size(), 0);
+size_t Channel::receive_some(std::span<iovec> spans) const {
+  msghdr header = header_for(spans);
+  const ssize_t count = recvmsg(socket_.descriptor(), &header, 0);
   if (count > 0)
     return count;
   if (count < 0 && errno == EAGAIN)
@@ -39,48 +57,43 @@ size_t Channel::receive_some(std::span<uint8_t> bytes) const {
   fail_gone();
 }
 
-std::optional<Message> Channel::poll() {
+std::optional<Message> Channel::poll(size_t body_limit) {
   for (;;) {
-    if (auto parsed = parse(unread_)) {
+    if (auto parsed = parse(unread_, body_limit)) {
       unread_.erase(unread_.begin(), unread_.begin() + static_cast<ptrdiff_t>(parsed->size));
       return std::move(parsed->message);
     }
     std::array<uint8_t, 1024> bytes;
-    const size_t count = receive_some(bytes);
+    iovec span{bytes.data(), bytes.size()};
+    const size_t count = receive_some({&span, 1});
     if (count == 0)
       return std::nullopt;
     unread_.insert(unread_.end(), bytes.begin(), bytes.begin() + count);
   }
 }
 
-Message Channel::read() {
-  for (;; await_progress(POLLIN))
-    if (std::optional<Message> message = poll())
-      return std::move(*message);
-}
-
-void Channel::read_body(std::span<uint8_t> body) {
+void Channel::read_body(Spans body) {
+  std::span<iovec> left = body;
   // Reading the header may have taken the first few bytes of the body too.
-  const size_t buffered = std::min(body.size(), unread_.size());
-  std::copy_n(unread_.begin(), buffered, body.begin());
-  unread_.erase(unread_.begin(), unread_.begin() + static_cast<ptrdiff_t>(buffered));
-  for (body = body.subspan(buffered); !body.empty();)
-    if (const size_t count = receive_some(body))
-      body = body.subspan(count);
+  while (!left.empty() && !unread_.empty()) {
+    const size_t buffered = std::min(left[0].iov_len, unread_.size());
+    std::memcpy(left[0].iov_base, unread_.data(), buffered);
+    unread_.erase(unread_.begin(), unread_.begin() + static_cast<ptrdiff_t>(buffered));
+    advance(left, buffered);
+  }
+  while (!left.empty())
+    if (const size_t count = receive_some(left))
+      advance(left, count);
     else
       await_progress(POLLIN);
 }
 
 // Returns false if the peer has gone.
-bool Channel::send_all(std::span<const uint8_t> header, std::span<const uint8_t> body) const {
-  while (!header.empty() || !body.empty()) {
-    std::array<iovec, 2> parts{
-        {{const_cast<uint8_t *>(header.data()), header.size()}, {const_cast<uint8_t *>(body.data()), body.size()}}};
-    const msghdr both{.msg_iov = parts.data(), .msg_iovlen = parts.size()};
-    if (const ssize_t count = sendmsg(socket_.descriptor(), &both, MSG_NOSIGNAL); count >= 0) {
-      const size_t of_header = std::min<size_t>(count, header.size());
-      header = header.subspan(of_header);
-      body = body.subspan(count - of_header);
+bool Channel::send_all(std::span<iovec> spans) const {
+  while (!spans.empty()) {
+    const msghdr header = header_for(spans);
+    if (const ssize_t count = sendmsg(socket_.descriptor(), &header, MSG_NOSIGNAL); count >= 0) {
+      advance(spans, count);
       continue;
     }
     if (errno == EPIPE || errno == ECONNRESET)
@@ -95,17 +108,40 @@ bool Channel::send_all(std::span<const uint8_t> header, std::span<const uint8_t>
   return true;
 }
 
-void Channel::write(const Message &message) { send_all(encode(message), {}); }
-
-void Channel::write_chunk(uint32_t serial, std::span<const uint8_t> body) {
-  if (writing_.exchange(true) || !send_all(encode_header(Kind::chunk, serial, body.size()), body))
-    fail_gone();
-  writing_ = false;
+bool Channel::send_in_turn(std::span<iovec> spans, bool is_long) {
+  std::unique_lock waiting(next_writer_);
+  const std::lock_guard turn(writer_);
+  waiting.unlock();
+  // Once a message has been cut short, nothing may follow it.
+  if ((is_long ? writing_.exchange(true) : writing_.load()) || !send_all(spans))
+    return false;
+  if (is_long)
+    writing_ = false;
+  return true;
 }
 
-bool Channel::await(short events, Deadline deadline, int other) const {
-  std::array<pollfd, 2> watched{{{socket_.descriptor(), static_cast<short>(events | POLLRDHUP)}, {other, POLLIN}}};
-  return ucx::await(watched, deadline);
+void Channel::write(const Message &message) {
+  // A socket takes this much in one piece.
+  constexpr size_t longest_short_message = 1024;
+  std::vector<uint8_t> bytes = encode(message);
+  iovec span{bytes.data(), bytes.size()};
+  send_in_turn({&span, 1}, bytes.size() > longest_short_message);
+}
+
+void Channel::write_chunk(uint32_t serial, const Spans &body) {
+  size_t size = 0;
+  for (const iovec &span : body)
+    size += span.iov_len;
+  auto header = encode_header(Kind::chunk, serial, size);
+  Spans spans{{header.data(), header.size()}};
+  spans.insert(spans.end(), body.begin(), body.end());
+  if (!send_in_turn(spans, true))
+    fail_gone();
+}
+
+bool Channel::await(short events, Deadline deadline) const {
+  pollfd watched{socket_.descriptor(), static_cast<short>(events | POLLRDHUP)};
+  return ucx::await({&watched, 1}, deadline);
 }
 
 void Channel::await_progress(short events) const {

@@ -6,14 +6,7 @@
 namespace dlf::ucx {
 namespace {
 
-// Not tuned. It takes a millisecond to copy, against microseconds for each message, and is small enough for a cache.
-constexpr int64_t target_chunk_bytes = int64_t{2} << 20;
 constexpr int64_t max_reply_wait_ns = 256 * min_reply_wait_ns;
-
-// An error after which the connection can still be used.
-struct Recoverable : Error {
-  using Error::Error;
-};
 
 [[noreturn]] void fail_after(const std::exception_ptr &failure) {
   try {
@@ -27,189 +20,223 @@ struct Recoverable : Error {
   }
 }
 
-Shape chunk_for(const Operand &dst, const Shape &their_alignments) {
-  Shape alignments = dst.alignments();
-  std::ranges::transform(alignments, their_alignments, alignments.begin(), std::ranges::max);
-  const int bits = dst.wire().dtype.bits;
-  Shape chunk = chunk_shape(dst.shape(), alignments, bits, target_chunk_bytes);
-  if (!is_valid_chunk(dst.shape(), alignments, bits, chunk))
-    throw Error(DLF_ERROR_UNSUPPORTED, "so many of its axes step by part of a byte that it cannot be cut into chunks; "
-                                       "give it fewer axes, or a type of whole bytes");
-  return chunk;
+std::shared_ptr<Transport> fall_back_to_socket(Inboxes &inboxes) {
+  if (logs())
+    std::fputs("dlferry: UCX cannot reach the peer, so tensors go over the connection's TCP socket\n", stderr);
+  return make_socket_transport(inboxes);
 }
+
+const char *noun_for(const std::vector<Description> &sent) { return count_of(sent) == 1 ? "tensor" : "batch"; }
 
 } // namespace
 
 Connection::Connection(Session &&session, const Limits &limits)
-    : limits_(limits), channel_(std::move(session.channel)) {
-  if (session.ucx)
-    pipeline_.emplace(std::move(session.ucx));
-  else
-    use_socket();
-}
-
-void Connection::use_socket() {
-  pipeline_.emplace(make_socket_transport(*channel_));
-  if (logs())
-    std::fputs("dlferry: UCX cannot reach the peer, so tensors go over the connection's TCP socket\n", stderr);
+    : limits_(limits), channel_(std::move(session.channel)), inboxes_(std::move(session.inboxes)),
+      uses_ucx_(session.ucx != nullptr) {
+  // If this fails, the transport must go before the inboxes do.
+  std::unique_ptr<Transport> ucx = std::move(session.ucx);
+  transport_ = ucx ? std::move(ucx) : fall_back_to_socket(*inboxes_);
 }
 
 void Connection::close() noexcept {
-  if (lock_.close())
+  if (state_.close())
     channel_->say_goodbye();
 }
 
-template <class Body> void Connection::run_locked(Deadline deadline, const Body &body) {
-  const CallLock::Guard guard = lock_.lock(deadline);
+void Connection::require_usable() {
+  state_.require_usable();
+  const std::lock_guard lock(mutex_);
   if (failure_)
     fail_after(failure_);
+}
+
+void Connection::make(Call call, int64_t timeout_ns, dlf_event **done) {
+  require_usable();
+  CallQueue &queue = queues_[call.batch->options().direction];
+  if (done) {
+    *done = queue.start(after(timeout_ns), [this, call = std::move(call), timeout_ns] {
+      call.batch->await_streams([&] { require_usable(); });
+      transfer(call, after(timeout_ns));
+    });
+    return;
+  }
+  call.batch->await_streams([] {});
+  const Deadline deadline = after(timeout_ns);
+  queue.run(deadline, [&] { transfer(call, deadline); });
+}
+
+void Connection::transfer(const Call &call, Deadline deadline) {
+  require_usable();
+  const Direction direction = call.batch->options().direction;
   try {
-    body();
+    direction == Direction::send ? send(*call.batch, deadline) : receive(call, deadline);
   } catch (const Recoverable &) {
     throw;
   } catch (...) {
-    failure_ = std::current_exception();
-    channel_->socket().shut_down();
-    pipeline_.reset();
-    lock_.require_open();
+    const std::exception_ptr earlier = fail(std::current_exception());
+    sides_[direction].pipeline = {};
+    state_.require_open();
+    // The other direction's failure is the cause of this one's.
+    if (earlier)
+      fail_after(earlier);
     throw;
   }
 }
 
+// Ends the connection, and returns what has ended it already, if anything.
+std::exception_ptr Connection::fail(const std::exception_ptr &failure) noexcept {
+  const std::lock_guard lock(mutex_);
+  if (failure_)
+    return failure_;
+  failure_ = failure;
+  channel_->socket().shut_down();
+  transport_->cancel();
+  return nullptr;
+}
+
+// If the peer asks for the socket, it does so before it agrees to any batch.
+std::shared_ptr<Transport> Connection::transport() {
+  const std::lock_guard lock(mutex_);
+  if (uses_ucx_ && inboxes_->peer_wants_socket()) {
+    std::exchange(transport_, fall_back_to_socket(*inboxes_))->cancel();
+    uses_ucx_ = false;
+  }
+  return transport_;
+}
+
 // Called when a reply came after we had stopped waiting for it. With a fixed wait, calls with short timeouts would
 // never get a tensor to or from a distant peer.
-void Connection::lengthen_reply_wait() { reply_wait_ns_ = std::min(2 * reply_wait_ns_, max_reply_wait_ns); }
+void Connection::Side::lengthen_reply_wait() { reply_wait_ns = std::min(2 * reply_wait_ns, max_reply_wait_ns); }
 
-// Handles the messages that may arrive at any time between tensors, and returns the first other one.
-std::optional<Message> Connection::poll() {
-  while (std::optional<Message> message = channel_->poll()) {
-    const Kind kind = message->kind;
-    const bool replies_to_offer = kind == Kind::query || kind == Kind::accept || kind == Kind::refuse;
-    if (kind == Kind::bye)
-      throw Error(DLF_ERROR_DISCONNECTED, "the peer has closed the connection");
-    if (kind == Kind::address && message->bytes.empty())
-      use_socket();
-    else if (kind == Kind::offer)
-      incoming_ = Incoming{std::move(*message)};
-    else if (kind == Kind::renew && incoming_)
+void Connection::Side::shorten_reply_wait() { reply_wait_ns = std::max(reply_wait_ns / 2, min_reply_wait_ns); }
+
+// For use between batches, where the peer may close.
+std::optional<Message> Connection::poll(Direction direction) {
+  std::optional<Message> message = inboxes_->poll(direction);
+  if (message && message->kind == Kind::bye)
+    throw Error(DLF_ERROR_DISCONNECTED, "the peer has closed the connection");
+  return message;
+}
+
+// ---- Sending ----
+
+// Returns the peer's "query" or "ready" for our last offer.
+std::optional<Message> Connection::poll_for_reply() {
+  while (std::optional<Message> message = poll(Direction::send)) {
+    if (message->kind != Kind::query && message->kind != Kind::ready)
+      fail_unexpected();
+    if (message->serial == serial_)
+      return message;
+    sides_.send.lengthen_reply_wait();
+  }
+  return std::nullopt;
+}
+
+// Returns once the peer is ready.
+void Connection::offer(Deadline deadline) {
+  const char *const late = "the peer did not receive within the timeout";
+  // Withdrawn offers pile up while the peer is not receiving. A socket is writable only with room for many more.
+  if (!channel_->await(POLLOUT, deadline))
+    throw Recoverable(DLF_ERROR_TIMEOUT, late);
+  serial_++;
+  for (Kind request = Kind::offer;; request = Kind::renew) {
+    channel_->write({request, serial_});
+    const Deadline limit = std::max(deadline, after(sides_.send.reply_wait_ns));
+    std::optional<Message> reply;
+    while (!(reply = poll_for_reply()))
+      if (!inboxes_->await(Direction::send, limit)) {
+        channel_->write({Kind::withdraw, serial_});
+        throw Recoverable(DLF_ERROR_TIMEOUT, late);
+      }
+    if (reply->kind == Kind::ready)
+      return sides_.send.shorten_reply_wait();
+  }
+}
+
+void Connection::send(Batch &batch, Deadline deadline) {
+  offer(deadline);
+  const std::shared_ptr<Transport> carrier = transport();
+  const Message description{Kind::describe, serial_, batch.describe(carrier->cuda_lanes())};
+  channel_->write(description);
+  const Message reply = inboxes_->read(Direction::send);
+  if (reply.kind == Kind::refuse)
+    throw Recoverable(DLF_ERROR_INVALID_ARGUMENT,
+                      text("the peer refused the ", noun_for(description.descriptions), ": ", printable(reply.bytes)));
+  batch.follow(require_kind(reply, Kind::accept).cuts, description.descriptions);
+  sides_.send.pipeline.send(*carrier, *channel_, serial_, batch);
+}
+
+// ---- Receiving ----
+
+// Follows the peer's offers, and returns the first other message.
+std::optional<Message> Connection::poll_for_offer() {
+  while (std::optional<Message> message = poll(Direction::receive)) {
+    if (message->kind == Kind::offer)
+      incoming_ = Incoming{message->serial};
+    else if (message->kind == Kind::renew && incoming_)
       incoming_->state = Incoming::State::renewed;
-    else if (kind == Kind::withdraw && incoming_)
+    else if (message->kind == Kind::withdraw && incoming_)
       incoming_.reset();
-    else if (replies_to_offer && !(offering_ && message->serial == serial_))
-      lengthen_reply_wait();
     else
       return message;
   }
   return std::nullopt;
 }
 
-// Returns the peer's "accept" or "refuse", after confirming it.
-Message Connection::offer(const Operand &src, Deadline deadline) {
-  const char *const late = "the peer did not receive within the timeout";
-  // Withdrawn offers pile up while the peer is not receiving. A socket is writable only with room for many more.
-  if (!channel_->await(POLLOUT, deadline))
-    throw Recoverable(DLF_ERROR_TIMEOUT, late);
-  Message request{Kind::offer, ++serial_, src.wire().dtype, src.wire().shape, src.alignments()};
-  offering_ = true;
-  std::optional<Message> reply;
-  do {
-    channel_->write(request);
-    request = {Kind::renew, serial_};
-    const Deadline limit = std::max(deadline, after(reply_wait_ns_));
-    while (!(reply = poll()) && channel_->await(POLLIN, limit)) {
-    }
-  } while (reply && reply->kind == Kind::query);
-  offering_ = false;
-  if (reply && reply->kind != Kind::accept && reply->kind != Kind::refuse)
-    fail_unexpected();
-  channel_->write({reply ? Kind::confirm : Kind::withdraw, serial_});
-  if (!reply)
-    throw Recoverable(DLF_ERROR_TIMEOUT, late);
-  reply_wait_ns_ = std::max(reply_wait_ns_ / 2, min_reply_wait_ns);
-  return std::move(*reply);
-}
-
-void Connection::send(const Operand &src, Deadline deadline) {
-  run_locked(deadline, [&] {
-    const Message reply = offer(src, deadline);
-    if (reply.kind == Kind::refuse)
-      throw Recoverable(DLF_ERROR_INVALID_ARGUMENT, "the peer refused the tensor: " + printable(reply.bytes));
-    if (!is_valid_chunk(src.shape(), src.alignments(), src.wire().dtype.bits, reply.shape))
-      fail_protocol("a chunk shape that does not fit the tensor");
-    pipeline_->send(*channel_, serial_, src, Chunks(src.shape(), reply.shape));
-  });
-}
-
-// Reads what arrived before this receive began. An offer or a renewal among it may be of any age.
-void Connection::read_waiting_messages() {
-  if (poll())
-    fail_unexpected();
-  if (!incoming_ || incoming_->state == Incoming::State::queried)
-    return;
-  if (incoming_->state == Incoming::State::renewed)
-    lengthen_reply_wait();
-  incoming_->state = Incoming::State::stale;
-}
-
-// Returns an offer whose sender has just shown that it is running.
-Message Connection::await_offer(Deadline deadline) {
+// Returns the serial number of an offer whose sender has just shown that it is running.
+uint32_t Connection::await_offer(Deadline deadline) {
   for (;;) {
     if (incoming_ && incoming_->state == Incoming::State::stale) {
-      channel_->write({Kind::query, incoming_->offer.serial});
+      channel_->write({Kind::query, incoming_->serial});
       incoming_->state = Incoming::State::queried;
-      deadline = std::max(deadline, after(reply_wait_ns_));
+      deadline = std::max(deadline, after(sides_.receive.reply_wait_ns));
     }
     if (incoming_ && incoming_->state != Incoming::State::queried)
-      return std::exchange(incoming_, std::nullopt)->offer;
-    if (!channel_->await(POLLIN, deadline))
+      return std::exchange(incoming_, std::nullopt)->serial;
+    if (!inboxes_->await(Direction::receive, deadline))
       throw Recoverable(DLF_ERROR_TIMEOUT, "the peer did not send within the timeout");
-    if (poll())
+    if (poll_for_offer())
       fail_unexpected();
   }
 }
 
-// Sends an "accept" or a "refuse". Returns true if the sender confirms it, and false if it withdraws its offer.
-bool Connection::answer(const Message &message) {
-  channel_->write(message);
-  const Deadline deadline = channel_->silence_deadline();
-  std::optional<Message> reply;
-  while (!(reply = poll()))
-    if (!channel_->await(POLLIN, deadline))
-      fail_silent();
-  if (reply->kind == Kind::withdraw) {
-    // The sender's next offer may already be in the channel's buffer, where it would not wake a wait.
-    if (poll())
-      fail_unexpected();
-    return false;
-  }
-  if (reply->kind != Kind::confirm)
+Message Connection::await_description(Deadline deadline) {
+  // An offer or a renewal that arrived before this receive began may be of any age.
+  if (poll_for_offer())
     fail_unexpected();
-  reply_wait_ns_ = std::max(reply_wait_ns_ / 2, min_reply_wait_ns);
-  return true;
+  if (incoming_ && incoming_->state == Incoming::State::renewed)
+    sides_.receive.lengthen_reply_wait();
+  if (incoming_ && incoming_->state != Incoming::State::queried)
+    incoming_->state = Incoming::State::stale;
+  for (;;) {
+    channel_->write({Kind::ready, await_offer(deadline)});
+    Message reply = inboxes_->read(Direction::receive);
+    if (reply.kind == Kind::withdraw)
+      continue;
+    sides_.receive.shorten_reply_wait();
+    return require_kind(std::move(reply), Kind::describe);
+  }
 }
 
-void Connection::receive(const std::function<Operand(const Description &)> &destination, Deadline deadline) {
-  run_locked(deadline, [&] {
-    read_waiting_messages();
-    for (;;) {
-      const Message offer = await_offer(deadline);
-      std::optional<Operand> dst;
-      Shape chunk;
-      try {
-        dst = destination({offer.dtype, offer.shape});
-        chunk = chunk_for(*dst, offer.alignments);
-      } catch (const Error &error) {
-        if (answer({.kind = Kind::refuse,
-                    .serial = offer.serial,
-                    .number = static_cast<uint64_t>(error.code),
-                    .bytes = printable(error.what())}))
-          throw Recoverable(error.code, text("refused the tensor that was sent: ", error.what()), error.native);
-        continue;
-      }
-      if (answer({.kind = Kind::accept, .serial = offer.serial, .shape = chunk}))
-        return pipeline_->receive(*channel_, offer.serial, *dst, Chunks(dst->shape(), chunk));
-    }
-  });
+void Connection::receive(const Call &call, Deadline deadline) {
+  const Message sent = await_description(deadline);
+  const std::shared_ptr<Transport> carrier = transport();
+  Message answer{Kind::accept, sent.serial};
+  try {
+    call.prepare(sent.descriptions);
+    answer.cuts = call.batch->choose_cuts(sent.descriptions, carrier->cuda_lanes());
+  } catch (const Error &error) {
+    channel_->write({.kind = Kind::refuse,
+                     .serial = sent.serial,
+                     .number = static_cast<uint64_t>(error.code),
+                     .bytes = printable(error.what())});
+    throw Recoverable(error.code, text("refused the ", noun_for(sent.descriptions), " that was sent: ", error.what()),
+                      error.native);
+  }
+  channel_->write(answer);
+  sides_.receive.pipeline.receive(*carrier, *channel_, sent.serial, *call.batch);
+  if (call.finish)
+    call.finish();
 }
 
 } // namespace dlf::ucx

@@ -22,6 +22,18 @@ void must(dlf_error *error, std::string_view prefix) {
   throw Error(dlf_error_code(error), text(prefix, dlf_error_message(error)), dlf_error_native_code(error));
 }
 
+dlf_error *current_error() noexcept {
+  try {
+    throw;
+  } catch (const Error &error) {
+    return dlf_error_create(error.code, error.native, error.what());
+  } catch (const std::bad_alloc &) {
+    return dlf_error_create(DLF_ERROR_OUT_OF_MEMORY, 0, "out of host memory");
+  } catch (const std::exception &error) {
+    return dlf_error_create(DLF_ERROR_INTERNAL, 0, error.what());
+  }
+}
+
 std::string printable(std::string_view foreign) {
   constexpr size_t longest = 400;
   std::string shown(foreign.substr(0, longest));

@@ -16,6 +16,11 @@ public:
   int32_t code, native;
 };
 
+// An error after which the connection can still be used.
+struct Recoverable : Error {
+  using Error::Error;
+};
+
 template <class... Parts> std::string text(const Parts &...parts) {
   std::string joined;
   const auto add = [&]<class Part>(const Part &part) {
@@ -44,6 +49,16 @@ template <class T> T &required(T *pointer, std::string_view name) {
 [[noreturn]] void fail_protocol(std::string_view what_it_sent);
 // Throws and releases an error of dlferry's, if there is one.
 void must(dlf_error *error, std::string_view prefix = "");
+// The exception that is being handled, for a caller in C.
+dlf_error *current_error() noexcept;
+template <class Body> dlf_error *guarded(const Body &body) noexcept {
+  try {
+    body();
+    return nullptr;
+  } catch (...) {
+    return current_error();
+  }
+}
 // Makes untrusted text safe for a message: truncates it, and replaces all but printable ASCII with '?'.
 std::string printable(std::string_view foreign);
 

@@ -7,10 +7,11 @@ namespace {
 
 uint64_t features_of(const UcxConfig &config) { return config.uses_only_tcp() ? feature_ucx_tcp_only : 0; }
 
-std::unique_ptr<UcxTransport> start_ucx(Channel &channel, UcxConfig &config, uint64_t their_features) {
+void start_ucx(Session &session, UcxConfig &config, uint64_t their_features) {
   if ((features_of(config) | their_features) & feature_ucx_tcp_only)
     config.let_sender_write();
-  return std::make_unique<UcxTransport>(channel, config);
+  session.inboxes = std::make_unique<Inboxes>(*session.channel);
+  session.ucx = std::make_unique<UcxTransport>(*session.inboxes, config);
 }
 
 // The code with which a connect fails, for the one that the server gave.
@@ -49,7 +50,7 @@ Session client_handshake(const Endpoint &endpoint, const std::string &token, int
   }
   UcxConfig config(channel.socket().is_loopback());
   channel.write({.kind = Kind::response, .number = features_of(config), .proof = proofs.ours});
-  session.ucx = start_ucx(channel, config, expect(Kind::admit, reply_deadline()).number);
+  start_ucx(session, config, expect(Kind::admit, reply_deadline()).number);
   // The server sends its address as soon as its UCX has started, which may take longer than a short timeout.
   if (!session.ucx->connect(expect(Kind::address, channel.silence_deadline())))
     session.ucx.reset();
@@ -77,7 +78,7 @@ std::optional<Session> ServerHandshake::handle(const Message &message, const std
     require_usable_ucx();
     UcxConfig config(channel().socket().is_loopback());
     channel().write({.kind = Kind::admit, .number = features_of(config)});
-    session_.ucx = start_ucx(channel(), config, message.number);
+    start_ucx(session_, config, message.number);
     channel().write(session_.ucx->address());
   } else {
     const KeyExchange exchange(Role::server, token, require_kind(message, Kind::hello).nonce);

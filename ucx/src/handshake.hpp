@@ -24,6 +24,7 @@ constexpr int64_t min_reply_wait_ns = 10'000'000;
 // The result of a handshake.
 struct Session {
   std::unique_ptr<Channel> channel;
+  std::unique_ptr<Inboxes> inboxes;
   std::unique_ptr<UcxTransport> ucx; // NULL if the socket carries the chunks
 };
 

@@ -4,52 +4,34 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 namespace dlf::ucx {
 namespace {
 
-constexpr DLDevice cpu{kDLCPU, 0};
+bool is_integer(DLDataType dtype) { return dtype.code == kDLInt || dtype.code == kDLUInt || dtype.code == kDLBool; }
 
-// A dense tensor in host memory. With NULL `data` it stands for the tensor on the wire, in dlf_copy_await.
-dlf_tensor host_tensor(void *data, DLDataType dtype, const Shape &shape) {
-  return {.version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION},
-          .dl_tensor = {data, cpu, static_cast<int32_t>(shape.size()), dtype, const_cast<int64_t *>(shape.data())}};
+int64_t divide_up(int64_t extent, int64_t step) { return (extent + step - 1) / step; }
+
+} // namespace
+
+size_t indexed_axis_of(const TensorOptions &options, size_t ndim) {
+  const auto count = static_cast<int32_t>(ndim);
+  if (options.axis < -count || options.axis >= count)
+    invalid("options.axis is ", options.axis, ", but the tensor has ", ndim, " axes");
+  return options.axis < 0 ? options.axis + count : options.axis;
 }
 
-// Checks a caller's tensor on its own, which must come before its shape is read.
-Description describe(const dlf_tensor *tensor, std::string_view name) {
-  if (const uint32_t major = required(tensor, name).version.major; major != DLPACK_MAJOR_VERSION)
-    throw Error(DLF_ERROR_UNSUPPORTED,
-                text(name, " is of DLPack ", major, ".x; ask its producer for version ", DLPACK_MAJOR_VERSION, ".x"));
-  const DLTensor &view = tensor->dl_tensor;
-  dlf_tensor *checked = nullptr;
-  must(dlf_tensor_wrap(&view, tensor->flags, nullptr, nullptr, &checked), text(name, ": "));
-  dlf_tensor_release(checked);
-  return {view.dtype, {view.shape, view.shape + view.ndim}};
-}
-
-dlf_options without_axes(dlf_options options) {
-  options.axis_count = 0;
-  options.axes = nullptr;
-  return options;
-}
-
-// Entry i of the result is entry axes[i] of `values`. The axis of a vector type's lanes stays last.
-Shape permuted(Shape values, size_t ndim, const dlf_options &options) {
-  if (options.axis_count == 0)
-    return values;
-  if (static_cast<size_t>(options.axis_count) != ndim)
-    invalid("options.axes has ", options.axis_count, " entries, but the tensor has ", ndim, " axes");
-  const Shape before = values;
-  for (size_t i = 0; i < ndim; i++)
-    values[i] = before[options.axes[i]];
-  return values;
-}
-
-// The result of dlf_clone. A vector type takes its lanes from the last axis, and a scalar type gains that axis.
-Description converted(const Description &from, const dlf_options &options) {
-  const bool keeps_type = !options.dtype.code && !options.dtype.bits && !options.dtype.lanes;
-  Description to{keeps_type ? from.dtype : options.dtype, permuted(from.shape, from.shape.size(), options)};
+// A vector type takes its lanes from the last axis, and a scalar type gains that axis.
+Form converted(const Form &from, DLDataType dtype, const TensorOptions &options) {
+  const bool keeps_type = same_type(dtype, {});
+  if (keeps_type && is_integer(from.dtype) && options.has_factors())
+    invalid("the result would have the integer type of the tensor that is scaled; name its type in options.dtype");
+  Form to{keeps_type ? from.dtype : dtype, from.shape};
+  if (!options.axes.empty() && options.axes.size() != from.shape.size())
+    invalid("options.axes has ", options.axes.size(), " entries, but the tensor has ", from.shape.size(), " axes");
+  for (size_t i = 0; i < options.axes.size(); i++)
+    to.shape[i] = from.shape[options.axes[i]];
   if (from.dtype.lanes > 1)
     to.shape.push_back(from.dtype.lanes);
   if (to.dtype.lanes > 1) {
@@ -60,146 +42,159 @@ Description converted(const Description &from, const dlf_options &options) {
   return to;
 }
 
-// Saturates, since a wider type may have more bytes than any tensor.
-uint64_t bytes_of(const Description &description) {
-  uint64_t bits = description.dtype.bits * description.dtype.lanes;
-  for (const int64_t extent : description.shape)
-    if (__builtin_mul_overflow(bits, extent, &bits))
-      bits = UINT64_MAX - 7;
-  return bits / 8 + (bits % 8 != 0);
+Operand Operand::source(const View &src, const TensorOptions &own, const Options &options) {
+  Form picked{src.dtype(), src.shape()};
+  if (options.index)
+    picked.shape[indexed_axis_of(own, picked.shape.size())] = options.index->size();
+  return {src, own, options, converted(picked, options.dtype, own)};
 }
 
-} // namespace
+Operand Operand::destination(const View &dst, const TensorOptions &own, const Options &options, const Form &sent) {
+  return {dst, own, options, sent};
+}
 
-Operand::Operand(const dlf_tensor &tensor, const dlf_options &options)
-    : tensor_(tensor), options_(without_axes(options)), wire_{tensor.dl_tensor.dtype} {
-  options_.dtype = {};
-  const DLTensor &view = tensor.dl_tensor;
-  const bool padded = view.dtype.bits < 8 && (tensor.flags & DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED);
-  stored_bits_ = padded ? 8 : view.dtype.bits;
-  shape_.assign(view.shape, view.shape + view.ndim);
-  strides_.resize(view.ndim);
-  const int64_t element_bits = int64_t{stored_bits_} * view.dtype.lanes;
-  const bool empty = std::ranges::find(shape_, 0) != shape_.end();
-  for (int64_t i = view.ndim - 1, dense = 1; i >= 0 && !empty; dense *= shape_[i--]) {
-    int64_t stride = shape_[i] == 1 ? 0 : view.strides ? view.strides[i] : dense;
-    // CuPy exports a negative stride as a large positive one, which is right only after conversion to bytes modulo
-    // 2^64.
-    if (element_bits % 8 == 0)
-      stride = static_cast<int64_t>(static_cast<uint64_t>(stride) * (element_bits / 8)) / (element_bits / 8);
-    strides_[i] = stride * view.dtype.lanes;
-  }
-  if (view.dtype.lanes > 1) {
-    shape_.push_back(view.dtype.lanes);
-    strides_.push_back(1);
+Operand::Operand(const View &view, const TensorOptions &own, const Options &options, Form wire)
+    : view_(&view), own_(&own), options_(&options), wire_(std::move(wire)), strides_(wire_.shape.size()) {
+  if (options.index)
+    indexed_axis_ = indexed_axis_of(own, view.shape().size());
+  check();
+  if (is_empty(wire_.shape))
+    return;
+  const size_t ndim = view.shape().size(), wire_ndim = wire_.shape.size();
+  // Where each side has lanes, and equally many, they are one more axis of the result, which no piece cuts.
+  const bool both_have_lanes = view.dtype().lanes > 1 && view.dtype().lanes == wire_.dtype.lanes;
+  for (size_t axis = 0; axis < std::min(ndim, wire_ndim); axis++)
+    link_axis(axis, std::max(ndim, wire_ndim) + both_have_lanes);
+  // This axis is the lanes of our tensor.
+  if (wire_ndim > ndim) {
+    const bool is_permuted = options.direction == Direction::receive && !own.axes.empty();
+    whole_axes_.push_back(is_permuted ? own.axes.back() : static_cast<int64_t>(ndim));
+    strides_[whole_axes_.back()] = 1;
   }
 }
 
-Operand Operand::source(const dlf_tensor *src, const dlf_options &options) {
-  const Description wire = converted(describe(src, "src"), options);
-  const dlf_tensor on_wire = host_tensor(nullptr, wire.dtype, wire.shape);
-  must(dlf_copy_await(&on_wire, src, &options));
-  Operand operand(*src, options);
-  operand.wire_ = wire;
-  operand.shape_ = permuted(operand.shape_, src->dl_tensor.ndim, options);
-  operand.strides_ = permuted(operand.strides_, src->dl_tensor.ndim, options);
-  return operand;
+void Operand::check() const {
+  const View wire(nullptr, wire_.dtype, wire_.shape);
+  const std::optional<View> index = options_->index ? std::optional(options_->index->view()) : std::nullopt;
+  const dlf_tensor ours = view_->get(), theirs = wire.get(), entries = index ? index->get() : dlf_tensor{};
+  OptionsStruct options(*own_);
+  options_->complete(options.fields, index ? &entries : nullptr);
+  options.fields.stream = DLF_STREAM_NONE;
+  if (options_->direction == Direction::send)
+    return must(dlf_copy_await(&theirs, &ours, &options.fields));
+  must(dlf_copy_await(&ours, &theirs, &options.fields));
 }
 
-Operand Operand::destination(const dlf_tensor &dst, const dlf_options &options, const Description &sent) {
-  const dlf_tensor on_wire = host_tensor(nullptr, sent.dtype, sent.shape);
-  must(dlf_copy_await(&dst, &on_wire, &options));
-  const Operand given(dst, options);
-  Operand operand = given;
-  operand.wire_ = sent;
-  for (int32_t i = 0; i < options.axis_count; i++) {
-    operand.shape_[options.axes[i]] = given.shape_[i];
-    operand.strides_[options.axes[i]] = given.strides_[i];
+void Operand::link_axis(size_t result_axis, size_t result_ndim) {
+  const bool sends = options_->direction == Direction::send;
+  const size_t source_axis = result_axis < own_->axes.size() ? own_->axes[result_axis] : result_axis;
+  const size_t axis = sends ? source_axis : result_axis, wire_axis = sends ? result_axis : source_axis;
+  const size_t ndim = view_->shape().size(), wire_ndim = wire_.shape.size();
+  const int64_t lanes = view_->dtype().lanes, wire_lanes = wire_.dtype.lanes;
+  // Between tensors of equally many axes, lanes lengthen the last.
+  const bool is_lengthened = ndim == wire_ndim && result_axis == ndim - 1 && lanes != wire_lanes;
+  const Link of_tensor{{}, axis, wire_axis, is_lengthened ? wire_lanes : 1, is_lengthened ? lanes : 1};
+  const bool is_indexed = axis == indexed_axis_;
+  strides_[wire_axis] = view_->strides()[axis];
+  if (!is_indexed)
+    links_.push_back(of_tensor);
+
+  if (own_->block.empty()) {
+    // These broadcast against the result.
+    for (const size_t i : {TensorOptions::scale, TensorOptions::bias}) {
+      const std::optional<View> &factor = own_->factors[i];
+      const size_t from_end = result_ndim - result_axis;
+      if (factor && from_end <= factor->shape().size() && factor->shape()[factor->shape().size() - from_end] > 1)
+        links_.push_back({i, factor->shape().size() - from_end, wire_axis, of_tensor.times});
+    }
+  } else if (sends == own_->factors[TensorOptions::scale_out].has_value()) {
+    link_block({{}, wire_axis, wire_axis}, wire_axis == wire_ndim - 1 ? wire_lanes : 1, wire_.shape[wire_axis]);
+  } else if (!is_indexed) { // the scales of a tensor share its index
+    link_block(of_tensor, axis == ndim - 1 ? lanes : 1, view_->shape()[axis]);
   }
-  return operand;
 }
 
-void await_destination(const dlf_tensor *dst, const dlf_options &options) {
-  const Description same = describe(dst, "dst");
-  const dlf_tensor on_wire = host_tensor(nullptr, same.dtype, same.shape);
-  const dlf_options unpermuted = without_axes(options);
-  must(dlf_copy_await(dst, &on_wire, &unpermuted));
+// For an axis of the quantised tensor, which is ours or the wire's.
+void Operand::link_block(const Link &quantised, int64_t lanes, int64_t extent) {
+  const int64_t block = own_->block[quantised.axis];
+  if (block < 0 || block >= extent * lanes) {
+    // A scale is derived from all of its block, but can be applied to any part.
+    if (own_->factors[TensorOptions::scale_out])
+      whole_axes_.push_back(static_cast<int64_t>(quantised.wire_axis));
+    return;
+  }
+  for (const size_t i : {TensorOptions::scale, TensorOptions::bias, TensorOptions::scale_out})
+    if (own_->factors[i])
+      links_.push_back({i, quantised.axis, quantised.wire_axis, quantised.times * lanes, quantised.per * block});
 }
 
 Shape Operand::alignments() const {
-  Shape alignments;
-  for (const int64_t stride : strides_)
-    alignments.push_back(8 / std::gcd(8, stride % 8 * stored_bits_));
+  Shape alignments(wire_.shape.size(), 1);
+  for (const Link &link : links_) {
+    const int64_t step = link.per * (link.factor ? *own_->factors[*link.factor] : *view_).alignment(link.axis);
+    int64_t &alignment = alignments[link.wire_axis];
+    alignment = common_alignment(alignment, step / std::gcd(step, link.times), wire_.shape[link.wire_axis]);
+  }
+  for (const int64_t axis : whole_axes_)
+    alignments[axis] = wire_.shape[axis];
   return alignments;
 }
 
-int64_t Operand::offset_of(const Region &region) const {
-  const int64_t scalars = std::inner_product(region.origin.begin(), region.origin.end(), strides_.begin(), int64_t{0});
-  return static_cast<int64_t>(tensor_.dl_tensor.byte_offset) + scalars * stored_bits_ / 8;
+Order Operand::order() const {
+  Order order(strides_.size());
+  std::iota(order.begin(), order.end(), 0);
+  // An axis that does not move through memory counts as the slowest.
+  const auto key = [&](uint8_t axis) {
+    return std::pair(strides_[axis] == 0 ? INT64_MIN : -std::abs(strides_[axis]), axis);
+  };
+  std::ranges::sort(order, {}, key);
+  return order;
 }
 
-void *Operand::dense_address(const Region &region) const {
-  const DLDataType dtype = tensor_.dl_tensor.dtype;
-  // A region that ends inside a byte cannot be moved in place, since the rest of that byte may hold other elements.
-  if (dtype.code != wire_.dtype.code || dtype.bits != wire_.dtype.bits || stored_bits_ != dtype.bits ||
-      region.bits(dtype.bits) % 8 != 0)
-    return nullptr;
-  int64_t dense = 1;
-  for (size_t i = shape_.size(); i-- > 0; dense *= region.shape[i])
-    if (region.shape[i] != 1 && strides_[i] != dense)
-      return nullptr;
-  return reinterpret_cast<void *>(reinterpret_cast<uintptr_t>(tensor_.dl_tensor.data) + offset_of(region));
+Operand::Part Operand::part(const Region &region, const Order &order) const {
+  Part part{*view_, View(nullptr, wire_.dtype, region.shape, order), *own_};
+  for (const Link &link : links_)
+    (link.factor ? *part.options.factors[*link.factor] : part.own)
+        .narrow(link.axis, region.origin[link.wire_axis] * link.times / link.per,
+                divide_up(region.shape[link.wire_axis] * link.times, link.per));
+  return part;
 }
 
-void Operand::copy(const Region &region, void *slot, bool to_slot) const {
-  // Axes of length 1 are left out, so that 64 axes and the lanes of a vector type still fit in a tensor.
-  Shape shape, strides;
-  for (size_t i = 0; i < shape_.size(); i++)
-    if (region.shape[i] != 1) {
-      shape.push_back(region.shape[i]);
-      strides.push_back(strides_[i]);
-    }
-  dlf_tensor part = tensor_;
-  DLTensor &view = part.dl_tensor;
-  view.dtype.lanes = 1;
-  view.ndim = static_cast<int32_t>(shape.size());
-  view.shape = shape.data();
-  view.strides = strides.data();
-  // `byte_offset` is unsigned, so a region before `data` moves that instead. Where `data` is a handle, there is none.
-  const int64_t offset = offset_of(region), before = std::min<int64_t>(offset, 0);
-  view.data = reinterpret_cast<void *>(reinterpret_cast<uintptr_t>(view.data) + before);
-  view.byte_offset = offset - before;
-  const dlf_tensor dense = host_tensor(slot, {wire_.dtype.code, wire_.dtype.bits, 1}, shape);
-  must(to_slot ? dlf_copy(&dense, &part, &options_, nullptr) : dlf_copy(&part, &dense, &options_, nullptr));
-}
+std::optional<Operand::Ranges> Operand::ranges(const Region &region, const Order &order, int64_t min_bytes) const {
+  const int64_t bits = bits_of(wire_.dtype);
+  if (!same_type(view_->dtype(), wire_.dtype) || view_->element_bits() != bits || own_->has_factors() ||
+      (indexed_axis_ && !options_->index->is_on_cpu()))
+    return std::nullopt;
+  // The fastest axes make up a range, and the others repeat it.
+  int64_t elements = 1;
+  size_t outer = order.size();
+  for (; outer > 0; outer--) {
+    const size_t axis = order[outer - 1];
+    if (region.shape[axis] > 1 && (strides_[axis] != elements || axis == indexed_axis_))
+      break;
+    elements *= region.shape[axis];
+  }
+  // A range that ends inside a byte cannot be moved in place, since the rest of that byte may hold other elements.
+  if (elements * bits % 8 != 0 || (outer > 0 && elements * bits / 8 < min_bytes))
+    return std::nullopt;
 
-void Operand::pack(const Region &region, void *slot) const {
-  // Otherwise the unused bits of the last byte would leak what the slot held before.
-  static_cast<uint8_t *>(slot)[region.bytes(wire_.dtype.bits) - 1] = 0;
-  copy(region, slot, true);
-}
-
-void Operand::unpack(const Region &region, void *slot) const { copy(region, slot, false); }
-
-Tensor allocate(dlf_context *to, const dlf_options &options, const Description &sent, uint64_t max_bytes) {
-  const Description wanted = converted(sent, options);
-  if (bytes_of(wanted) > max_bytes)
-    invalid("it needs ", bytes_of(wanted), " bytes, but the receiver's limit, max_bytes, is ", max_bytes);
-  dlf_tensor *made = nullptr;
-  must(dlf_tensor_alloc_on_stream(to, &wanted.dtype, static_cast<int32_t>(wanted.shape.size()), wanted.shape.data(),
-                                  options.stream, &made));
-  made->flags |= DLPACK_FLAG_BITMASK_IS_COPIED;
-  return Tensor(made);
-}
-
-Tensor allocate_slot(int64_t bytes) {
-  dlf_context *opened = nullptr;
-  must(dlf_context_open("cpu", &opened));
-  const std::unique_ptr<dlf_context, Release> context(opened);
-  constexpr DLDataType byte{kDLUInt, 8, 1};
-  dlf_tensor *made = nullptr;
-  must(dlf_tensor_alloc(opened, &byte, 1, &bytes, &made));
-  return Tensor(made);
+  Shape offsets{0}; // in bits, until the end
+  for (size_t i = 0; i < order.size(); i++) {
+    const size_t axis = order[i];
+    const int64_t origin = region.origin[axis], count = i < outer ? region.shape[axis] : 1;
+    Shape longer;
+    longer.reserve(offsets.size() * count);
+    for (const int64_t offset : offsets)
+      for (int64_t at = origin; at < origin + count; at++)
+        longer.push_back(offset + (axis == indexed_axis_ ? options_->index->entries()[at] : at) * strides_[axis] * bits);
+    offsets = std::move(longer);
+  }
+  for (int64_t &offset : offsets) {
+    if (offset % 8 != 0)
+      return std::nullopt;
+    offset /= 8;
+  }
+  return Ranges{std::move(offsets), elements * bits / 8};
 }
 
 } // namespace dlf::ucx

@@ -1,61 +1,74 @@
-// This side's tensor, with its axes in the order that they have on the wire. libdlferry makes all checks and copies.
+// A tensor of this side's, paired with the tensor on the wire that it is copied to or from. It knows which part of the
+// tensor, of its index and of its factors goes with each region of the wire. libdlferry makes all checks and copies.
 #pragma once
 #include "chunks.hpp"
-
-#include <dlferry/dlferry.h>
-
-#include <memory>
+#include "options.hpp"
 
 namespace dlf::ucx {
 
-struct Release {
-  void operator()(dlf_tensor *tensor) const { dlf_tensor_release(tensor); }
-  void operator()(dlf_context *context) const { dlf_context_release(context); }
-};
-using Tensor = std::unique_ptr<dlf_tensor, Release>;
-
-// What an offer says of a tensor.
-struct Description {
+// A type and a shape.
+struct Form {
   DLDataType dtype;
   Shape shape;
 };
 
+// What dlf_clone would make of a tensor of this form.
+Form converted(const Form &from, DLDataType dtype, const TensorOptions &options);
+
 class Operand {
 public:
-  // Both wait for the streams, which a transport knows nothing of. This one throws what dlf_clone would.
-  static Operand source(const dlf_tensor *src, const dlf_options &options);
-  // This one throws what dlf_copy would for the tensor that was sent. `dst` has passed await_destination, or is from
-  // allocate.
-  static Operand destination(const dlf_tensor &dst, const dlf_options &options, const Description &sent);
+  // The arguments for copying one region.
+  struct Part {
+    View own, wire; // the second has no address yet
+    TensorOptions options;
+  };
+  // Equally long ranges of memory, as offsets in bytes from the tensor's first element.
+  struct Ranges {
+    Shape offsets;
+    int64_t bytes_each;
+  };
 
-  const Description &wire() const { return wire_; }
-  // The lanes of a vector type are one more axis.
-  const Shape &shape() const { return shape_; }
+  // All the references must outlive it. This one throws what dlf_clone would.
+  static Operand source(const View &src, const TensorOptions &own, const Options &options);
+  // This one throws what dlf_copy would for the tensor that was sent.
+  static Operand destination(const View &dst, const TensorOptions &own, const Options &options, const Form &sent);
+
+  const Form &wire() const { return wire_; }
+  DLDeviceType device_type() const { return view_->device_type(); }
+  // These are in the axes of the wire, as are all regions and orders here.
   Shape alignments() const;
-  DLDeviceType device_type() const { return tensor_.dl_tensor.device.device_type; }
+  Order order() const;
+  std::optional<size_t> indexed_axis() const { return indexed_axis_; }
 
-  // The region's address if it lies in memory exactly as on the wire, and otherwise NULL.
-  void *dense_address(const Region &region) const;
-  // Copy the region to or from host memory, where it lies as on the wire.
-  void pack(const Region &region, void *slot) const;
-  void unpack(const Region &region, void *slot) const;
+  Part part(const Region &region, const Order &order) const;
+  // Where the region lies in memory, if it needs no conversion and is one range, or ranges of at least `min_bytes`.
+  std::optional<Ranges> ranges(const Region &region, const Order &order, int64_t min_bytes) const;
 
 private:
-  Operand(const dlf_tensor &tensor, const dlf_options &options);
-  int64_t offset_of(const Region &region) const;
-  void copy(const Region &region, void *slot, bool to_slot) const;
+  // Says that an axis of the tensor or of a factor follows one of the wire's: the index i there is i * times / per
+  // here. Lanes and blocks make those two other than 1.
+  struct Link {
+    std::optional<size_t> factor; // none for the tensor itself
+    size_t axis, wire_axis;
+    int64_t times = 1, per = 1;
+  };
 
-  dlf_tensor tensor_;
-  dlf_options options_; // for copying one chunk
-  Description wire_;
-  Shape shape_, strides_;
-  int stored_bits_; // of a scalar
+  Operand(const View &view, const TensorOptions &own, const Options &options, Form wire);
+  void check() const;
+  void link_axis(size_t result_axis, size_t result_ndim);
+  void link_block(const Link &quantised, int64_t lanes, int64_t extent);
+
+  const View *view_;
+  const TensorOptions *own_;
+  const Options *options_;
+  Form wire_;
+  std::vector<Link> links_;
+  Shape strides_; // of the tensor, in elements
+  Shape whole_axes_;
+  std::optional<size_t> indexed_axis_;
 };
 
-// Checks what can be checked before a tensor is offered, and waits for the streams.
-void await_destination(const dlf_tensor *dst, const dlf_options &options);
-// Allocates the result that dlf_clone would for the tensor that was sent.
-Tensor allocate(dlf_context *to, const dlf_options &options, const Description &sent, uint64_t max_bytes);
-Tensor allocate_slot(int64_t bytes);
+// The axis that the index picks along, in a tensor of this many.
+size_t indexed_axis_of(const TensorOptions &options, size_t ndim);
 
 } // namespace dlf::ucx

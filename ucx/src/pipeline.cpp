@@ -4,57 +4,60 @@
 
 namespace dlf::ucx {
 
-std::optional<Buffer> Pipeline::in_place(const Operand &operand, const Region &region) const {
-  void *const data = transport_->reaches(operand.device_type()) ? operand.dense_address(region) : nullptr;
-  if (!data)
-    return std::nullopt;
-  return Buffer{data, region.bytes(operand.wire().dtype.bits), operand.device_type()};
-}
-
-Buffer Pipeline::slot(int64_t chunk, int64_t bytes) {
-  Tensor &slot = slots_[chunk % slot_count()];
+Buffer Pipeline::slot(const Transport &transport, int64_t chunk, int64_t bytes) {
+  Tensor &slot = slots_[chunk % std::min(max_slots, transport.queue_depth())];
   if (!slot || slot->dl_tensor.shape[0] < bytes) {
     slot.reset();
     slot = allocate_slot(bytes);
   }
-  return {slot->dl_tensor.data, bytes};
+  return {{{slot->dl_tensor.data, static_cast<size_t>(bytes)}}, bytes};
 }
 
-void Pipeline::send(Channel &channel, uint32_t serial, const Operand &src, const Chunks &chunks) {
-  int64_t finished = 0;
+void Pipeline::send(Transport &transport, Channel &channel, uint32_t serial, const Batch &batch) {
+  const int64_t depth = transport.queue_depth();
+  int64_t started = 0, finished = 0;
   const auto finish_before = [&](int64_t chunk) {
     for (; finished < chunk; finished++)
-      transport_->finish(finished);
+      transport.finish(Direction::send, finished);
   };
-  for (int64_t i = 0; i < chunks.count(); i++) {
-    const Region region = chunks[i];
-    std::optional<Buffer> buffer = in_place(src, region);
-    finish_before(i + 1 - (buffer ? transport_->queue_depth() : slot_count()));
+  for (Chunks chunks = batch.chunks(); const std::optional<Chunk> chunk = chunks.next(); started++) {
+    std::optional<Buffer> buffer = batch.in_place(*chunk, transport.takes_many_spans());
+    finish_before(started + 1 - (buffer ? depth : std::min(max_slots, depth)));
     if (!buffer) {
-      buffer = slot(i, region.bytes(src.wire().dtype.bits));
-      src.pack(region, buffer->data);
+      buffer = slot(transport, started, chunk->bytes);
+      batch.copy(*chunk, buffer->spans[0].iov_base);
     }
-    transport_->start_send(serial, i, *buffer);
+    transport.start_send(serial, started, *buffer);
   }
-  finish_before(chunks.count());
+  finish_before(started);
   channel.write({Kind::sent, serial});
-  require_kind(transport_->read_message(), Kind::done);
+  require_kind(transport.read_message(Direction::send), Kind::done);
 }
 
-void Pipeline::receive(Channel &channel, uint32_t serial, const Operand &dst, const Chunks &chunks) {
-  for (int64_t i = 0, started = 0; i < chunks.count(); i++) {
-    for (; started < std::min(chunks.count(), i + transport_->queue_depth()); started++) {
-      const Region region = chunks[started];
-      const std::optional<Buffer> buffer = in_place(dst, region);
-      if (!buffer && started >= i + slot_count())
+void Pipeline::receive(Transport &transport, Channel &channel, uint32_t serial, const Batch &batch) {
+  struct Started {
+    Chunk chunk;
+    void *slot; // NULL if it arrives in place
+  };
+  std::deque<Started> in_flight;
+  Chunks chunks = batch.chunks();
+  std::optional<Chunk> next = chunks.next();
+  for (int64_t finished = 0; next || !in_flight.empty(); finished++) {
+    for (; next && std::ssize(in_flight) < transport.queue_depth(); next = chunks.next()) {
+      const int64_t number = finished + std::ssize(in_flight);
+      const std::optional<Buffer> own = batch.in_place(*next, transport.takes_many_spans());
+      if (!own && std::ssize(in_flight) >= max_slots)
         break;
-      transport_->start_receive(serial, started, buffer ? *buffer : slot(started, region.bytes(dst.wire().dtype.bits)));
+      const Buffer &buffer = own ? *own : slot(transport, number, next->bytes);
+      in_flight.push_back({std::move(*next), own ? nullptr : buffer.spans[0].iov_base});
+      transport.start_receive(serial, number, buffer);
     }
-    transport_->finish(i);
-    if (const Region region = chunks[i]; !in_place(dst, region))
-      dst.unpack(region, slots_[i % slot_count()]->dl_tensor.data);
+    transport.finish(Direction::receive, finished);
+    if (const Started &oldest = in_flight.front(); oldest.slot)
+      batch.copy(oldest.chunk, oldest.slot);
+    in_flight.pop_front();
   }
-  require_kind(transport_->read_message(), Kind::sent);
+  require_kind(transport.read_message(Direction::receive), Kind::sent);
   channel.write({Kind::done, serial});
 }
 

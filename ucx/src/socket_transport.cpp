@@ -8,39 +8,37 @@ namespace {
 // network busy while the next chunk is packed or the last one unpacked.
 class SocketTransport final : public Transport {
 public:
-  explicit SocketTransport(Channel &channel) : channel_(channel) {}
+  explicit SocketTransport(Inboxes &inboxes) : inboxes_(inboxes) {}
 
+  void cancel() noexcept override {}
   int64_t queue_depth() const override { return 1; }
-  bool reaches(DLDeviceType memory) const override { return memory == kDLCPU || memory == kDLCUDAHost; }
+  bool takes_many_spans() const override { return true; }
+  uint8_t cuda_lanes() const override { return 0; }
 
   void start_send(uint32_t serial, int64_t, const Buffer &buffer) override {
-    channel_.write_chunk(serial, bytes_of(buffer));
+    inboxes_.channel().write_chunk(serial, buffer.spans);
   }
 
   void start_receive(uint32_t serial, int64_t, const Buffer &buffer) override {
-    const Message header = require_kind(channel_.read(), Kind::chunk);
+    const Message header = require_kind(inboxes_.read(Direction::receive), Kind::chunk);
     if (header.serial != serial)
       fail_protocol("a chunk of another tensor");
     if (header.number != static_cast<uint64_t>(buffer.bytes))
       fail_protocol(text("a chunk of ", header.number, " bytes instead of ", buffer.bytes));
-    channel_.read_body(bytes_of(buffer));
+    inboxes_.read_body(buffer.spans);
   }
 
-  void finish(int64_t) override {}
-  Message read_message() override { return channel_.read(); }
+  void finish(Direction, int64_t) override {}
+  Message read_message(Direction direction) override { return inboxes_.read(direction); }
 
 private:
-  static std::span<uint8_t> bytes_of(const Buffer &buffer) {
-    return {static_cast<uint8_t *>(buffer.data), static_cast<size_t>(buffer.bytes)};
-  }
-
-  Channel &channel_;
+  Inboxes &inboxes_;
 };
 
 } // namespace
 
-std::unique_ptr<Transport> make_socket_transport(Channel &channel) {
-  return std::make_unique<SocketTransport>(channel);
+std::unique_ptr<Transport> make_socket_transport(Inboxes &inboxes) {
+  return std::make_unique<SocketTransport>(inboxes);
 }
 
 } // namespace dlf::ucx

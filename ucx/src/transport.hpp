@@ -1,6 +1,7 @@
-// What carries chunks to one peer, in order: UCX, or the connection's own socket. One thread at a time may use it.
+// What carries chunks to one peer, in order: UCX, or the connection's own socket.
+// One thread at a time may use it in each direction.
 #pragma once
-#include "channel.hpp"
+#include "inboxes.hpp"
 
 #include <memory>
 
@@ -8,31 +9,35 @@ namespace dlf::ucx {
 
 // The bytes of one chunk.
 struct Buffer {
-  void *data;
+  Spans spans;
   int64_t bytes;
   DLDeviceType memory = kDLCPU;
 };
 
-// A tensor's chunks are numbered from 0. They are started in order and finished in order, and at most `queue_depth` of
+// A batch's chunks are numbered from 0. They are started in order and finished in order, and at most `queue_depth` of
 // them are in between.
 class Transport {
 public:
-  // Cancels what is in flight, after which the transport touches none of those buffers.
   virtual ~Transport() = default;
+  // Cancels what is in flight in both directions, after which the transport touches none of those buffers. The socket
+  // has been shut down.
+  virtual void cancel() noexcept = 0;
 
   virtual int64_t queue_depth() const = 0;
-  // Whether a buffer may be in this kind of memory.
-  virtual bool reaches(DLDeviceType memory) const = 0;
+  // Whether a buffer may have more than one span. If so, chunks are also written strictly in order.
+  virtual bool takes_many_spans() const = 0;
+  // Those of wire.hpp that reach the peer. Without one, a buffer must be in host memory.
+  virtual uint8_t cuda_lanes() const = 0;
   // `serial` is that of the offer.
   virtual void start_send(uint32_t serial, int64_t chunk, const Buffer &buffer) = 0;
   virtual void start_receive(uint32_t serial, int64_t chunk, const Buffer &buffer) = 0;
   // Waits until the chunk's buffer is free, and for a receive, filled.
-  virtual void finish(int64_t chunk) = 0;
-  // Waits for the channel's next message. Meanwhile it does whatever the peer needs to finish its own chunks.
-  virtual Message read_message() = 0;
+  virtual void finish(Direction direction, int64_t chunk) = 0;
+  // Waits for the next message. Meanwhile it does whatever the peer needs to finish its own chunks.
+  virtual Message read_message(Direction direction) = 0;
 };
 
-// The channel must outlive the transport.
-std::unique_ptr<Transport> make_socket_transport(Channel &channel);
+// The inboxes must outlive the transport.
+std::unique_ptr<Transport> make_socket_transport(Inboxes &inboxes);
 
 } // namespace dlf::ucx

@@ -1,5 +1,6 @@
 #include "ucx_transport.hpp"
 
+#include "cuda_lanes.hpp"
 #include "key_exchange.hpp"
 
 #include <algorithm>
@@ -15,31 +16,33 @@ void check_transfer(ucs_status_t status) {
                 text("UCX has lost the peer: ", ucs_status_string(status)), status);
 }
 
-ucs_memory_type_t memory_type(DLDeviceType memory) {
-  switch (memory) {
-  case kDLCPU:
-  case kDLCUDAHost:
-    return UCS_MEMORY_TYPE_HOST;
-  case kDLCUDA:
-    return UCS_MEMORY_TYPE_CUDA;
-  case kDLCUDAManaged:
-    return UCS_MEMORY_TYPE_CUDA_MANAGED;
-  default:
-    return UCS_MEMORY_TYPE_UNKNOWN;
-  }
-}
-
 ucp_request_param_t request_param(const Buffer &buffer, void *request) {
   return {.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA | UCP_OP_ATTR_FIELD_MEMORY_TYPE |
                           UCP_OP_ATTR_FLAG_NO_IMM_CMPL,
           .user_data = request,
-          .memory_type = memory_type(buffer.memory)};
+          .memory_type = buffer.memory == kDLCUDA ? UCS_MEMORY_TYPE_CUDA : UCS_MEMORY_TYPE_HOST};
+}
+
+uint8_t cuda_lanes_of(ucp_context_h context, ucp_ep_h endpoint) {
+  ucp_context_attr_t of_context{.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES};
+  if (ucp_context_query(context, &of_context) != UCS_OK || !(of_context.memory_types & UCS_BIT(UCS_MEMORY_TYPE_CUDA)))
+    return 0;
+  std::array<ucp_transport_entry_t, 64> lanes{};
+  ucp_ep_attr_t of_endpoint{.field_mask = UCP_EP_ATTR_FIELD_TRANSPORTS,
+                            .transports = {lanes.data(), lanes.size(), sizeof lanes[0]}};
+  if (ucp_ep_query(endpoint, &of_endpoint) != UCS_OK)
+    return 0;
+  const bool has_peer_memory = has_gpu_peer_memory();
+  uint8_t found = 0;
+  for (const ucp_transport_entry_t &lane : std::span(lanes).first(of_endpoint.transports.num_entries))
+    found |= cuda_lane_of_transport(lane.transport_name, has_peer_memory);
+  return found;
 }
 
 } // namespace
 
-UcxTransport::UcxTransport(Channel &channel, const UcxConfig &config)
-    : channel_(channel), uses_tcp_(config.uses_tcp()) {
+UcxTransport::UcxTransport(Inboxes &inboxes, const UcxConfig &config)
+    : inboxes_(inboxes), uses_tcp_(config.uses_tcp()) {
   const Headroom headroom(Headroom::For::worker, uses_tcp_);
   const SignalsBlocked for_ucx_thread;
   const ucp_params_t features{.field_mask = UCP_PARAM_FIELD_FEATURES, .features = UCP_FEATURE_TAG | UCP_FEATURE_WAKEUP};
@@ -47,9 +50,6 @@ UcxTransport::UcxTransport(Channel &channel, const UcxConfig &config)
   // ucp_init would ask for the version of the headers, and an older library would warn.
   check_setup(ucp_init_version(1, oldest_ucx_minor, &features, config.get(), &context));
   context_.reset(context);
-  ucp_context_attr_t attributes{.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES};
-  check_setup(ucp_context_query(context, &attributes));
-  memory_types_ = attributes.memory_types;
 
   const ucp_worker_params_t params{.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
                                    .thread_mode = UCS_THREAD_MODE_SERIALIZED};
@@ -65,9 +65,17 @@ UcxTransport::~UcxTransport() {
     // In a forked child, the worker's sockets and shared memory are still the parent's.
     std::ignore = worker_.release();  // NOLINT(bugprone-unused-return-value)
     std::ignore = context_.release(); // NOLINT(bugprone-unused-return-value)
-  } else if (endpoint_) {
-    close_endpoint();
+  } else {
+    cancel();
   }
+}
+
+void UcxTransport::cancel() noexcept {
+  const std::lock_guard lock(mutex_);
+  if (worker_ && endpoint_)
+    close_endpoint();
+  worker_.reset();
+  context_.reset();
 }
 
 Message UcxTransport::address() const {
@@ -97,6 +105,7 @@ bool UcxTransport::connect(const Message &address) {
   if (ucp_ep_create(worker_.get(), &params, &endpoint) != UCS_OK)
     return false;
   endpoint_ = endpoint;
+  cuda_lanes_ = cuda_lanes_of(context_.get(), endpoint);
   return true;
 }
 
@@ -129,78 +138,103 @@ void UcxTransport::close_endpoint() noexcept {
   for (void *handle : closing)
     if (UCS_PTR_IS_PTR(handle))
       ucp_request_free(handle);
-  for (const Request &request : requests_)
+  for (Request &request : requests_)
     if (request.handle)
-      ucp_request_free(request.handle);
+      ucp_request_free(std::exchange(request.handle, nullptr));
 }
 
-bool UcxTransport::reaches(DLDeviceType memory) const {
-  const ucs_memory_type_t type = memory_type(memory);
-  return type == UCS_MEMORY_TYPE_HOST || (type != UCS_MEMORY_TYPE_UNKNOWN && (memory_types_ & UCS_BIT(type)));
+UcxTransport::Request &UcxTransport::request_of(Direction direction, int64_t chunk) {
+  return requests_[(direction == Direction::send ? 0 : max_requests) + chunk % max_requests];
 }
 
-void UcxTransport::track(Request &request, ucs_status_ptr_t started) {
-  if (UCS_PTR_IS_PTR(started))
+// Using the worker may complete a request of the other direction's, or take the event that would have woken its thread.
+void UcxTransport::wake_other(Direction direction) {
+  if (std::exchange(asleep_[opposite(direction)], false))
+    inboxes_.wake(opposite(direction));
+}
+
+template <class Start>
+void UcxTransport::start(Direction direction, int64_t chunk, size_t missing_bytes, const Start &start) {
+  const std::lock_guard lock(mutex_);
+  if (!worker_)
+    fail_gone();
+  Request &request = request_of(direction, chunk) = {.status = UCS_INPROGRESS, .missing_bytes = missing_bytes};
+  if (ucs_status_ptr_t started = start(request); UCS_PTR_IS_PTR(started))
     request.handle = started;
   else
     request.status = UCS_PTR_STATUS(started);
   // This chunk gets as far as it can before the caller packs the next one.
-  ucp_worker_progress(worker_.get());
+  progress_count_ += ucp_worker_progress(worker_.get());
+  wake_other(direction);
 }
 
 void UcxTransport::start_send(uint32_t, int64_t chunk, const Buffer &buffer) {
-  Request &request = requests_[chunk % max_requests] = {.status = UCS_INPROGRESS};
-  ucp_request_param_t param = request_param(buffer, &request);
-  param.cb.send = [](void *, ucs_status_t status, void *user) { static_cast<Request *>(user)->status = status; };
-  track(request, ucp_tag_send_nbx(endpoint_, buffer.data, buffer.bytes, their_tag_, &param));
+  start(Direction::send, chunk, 0, [&](Request &request) {
+    ucp_request_param_t param = request_param(buffer, &request);
+    param.cb.send = [](void *, ucs_status_t status, void *user) { static_cast<Request *>(user)->status = status; };
+    return ucp_tag_send_nbx(endpoint_, buffer.spans[0].iov_base, buffer.bytes, their_tag_, &param);
+  });
 }
 
 void UcxTransport::start_receive(uint32_t, int64_t chunk, const Buffer &buffer) {
-  Request &request = requests_[chunk % max_requests];
-  request = {.status = UCS_INPROGRESS, .missing_bytes = static_cast<size_t>(buffer.bytes)};
-  ucp_request_param_t param = request_param(buffer, &request);
-  param.cb.recv = [](void *, ucs_status_t status, const ucp_tag_recv_info_t *info, void *user) {
-    Request &completed = *static_cast<Request *>(user);
-    completed.status = status;
-    if (status == UCS_OK)
-      completed.missing_bytes -= info->length;
-  };
-  track(request, ucp_tag_recv_nbx(worker_.get(), buffer.data, buffer.bytes, our_tag_, ~ucp_tag_t{0}, &param));
+  start(Direction::receive, chunk, buffer.bytes, [&](Request &request) {
+    ucp_request_param_t param = request_param(buffer, &request);
+    param.cb.recv = [](void *, ucs_status_t status, const ucp_tag_recv_info_t *info, void *user) {
+      Request &completed = *static_cast<Request *>(user);
+      completed.status = status;
+      if (status == UCS_OK)
+        completed.missing_bytes -= info->length;
+    };
+    return ucp_tag_recv_nbx(worker_.get(), buffer.spans[0].iov_base, buffer.bytes, our_tag_, ~ucp_tag_t{0}, &param);
+  });
 }
 
-// `events` are those of the channel that may make `done` true. If there are any, `done` reads the channel and so
-// notices its end. If there are none, this checks for the end.
-template <class Done> void UcxTransport::progress_until(short events, const Done &done) {
-  for (Deadline deadline = channel_.silence_deadline(), sleep_at = after(busy_poll_ns); !done();) {
-    if (ucp_worker_progress(worker_.get()) != 0) {
-      deadline = channel_.silence_deadline();
-      sleep_at = after(busy_poll_ns);
-      continue;
+// `done` is called with the mutex held. If it `awaits_message`, it reads the socket and so notices its end. Otherwise
+// this checks for the end.
+template <class Done> void UcxTransport::progress_until(Direction direction, bool awaits_message, const Done &done) {
+  const Channel &channel = inboxes_.channel();
+  Deadline deadline = channel.silence_deadline(), sleep_at = after(busy_poll_ns);
+  std::unique_lock lock(mutex_);
+  for (uint64_t seen = progress_count_; !done();) {
+    if (!worker_)
+      fail_gone();
+    if (const unsigned count = ucp_worker_progress(worker_.get())) {
+      progress_count_ += count;
+      wake_other(direction);
     }
     // UCX may complete a request and still report no progress.
     if (done())
-      return;
-    if (Clock::now() >= deadline)
+      break;
+    const bool has_progressed = std::exchange(seen, progress_count_) != progress_count_;
+    if (has_progressed) {
+      deadline = channel.silence_deadline();
+      sleep_at = after(busy_poll_ns);
+    } else if (Clock::now() >= deadline) {
       fail_silent();
-    if (Clock::now() < sleep_at) {
-      sched_yield();
-      continue;
     }
-    if (const ucs_status_t status = ucp_worker_arm(worker_.get()); status == UCS_ERR_BUSY) {
+    const bool is_idle = Clock::now() >= sleep_at;
+    const ucs_status_t armed = is_idle ? ucp_worker_arm(worker_.get()) : UCS_ERR_BUSY;
+    if (armed != UCS_ERR_BUSY)
+      check_transfer(armed);
+    asleep_[direction] = armed == UCS_OK;
+    lock.unlock();
+    if (armed == UCS_OK)
+      inboxes_.await(direction, deadline, awaits_message, wakeup_);
+    else if (!has_progressed)
       sched_yield();
-    } else {
-      check_transfer(status);
-      channel_.await(events, deadline, wakeup_);
-    }
-    if (events == 0)
-      channel_.require_open();
+    if (is_idle && !awaits_message)
+      channel.require_open();
+    lock.lock();
+    asleep_[direction] = false;
   }
+  wake_other(direction);
 }
 
-void UcxTransport::finish(int64_t chunk) {
-  Request &request = requests_[chunk % max_requests];
-  channel_.require_open();
-  progress_until(0, [&] { return request.status != UCS_INPROGRESS || failure_ != UCS_OK; });
+void UcxTransport::finish(Direction direction, int64_t chunk) {
+  Request &request = request_of(direction, chunk);
+  inboxes_.channel().require_open();
+  progress_until(direction, false, [&] { return request.status != UCS_INPROGRESS || failure_ != UCS_OK; });
+  const std::lock_guard lock(mutex_);
   check_transfer(failure_);
   if (request.handle)
     ucp_request_free(std::exchange(request.handle, nullptr));
@@ -209,9 +243,9 @@ void UcxTransport::finish(int64_t chunk) {
     fail_protocol(text("a chunk that lacks ", request.missing_bytes, " bytes"));
 }
 
-Message UcxTransport::read_message() {
+Message UcxTransport::read_message(Direction direction) {
   std::optional<Message> message;
-  progress_until(POLLIN, [&] { return (message = channel_.poll()).has_value(); });
+  progress_until(direction, true, [&] { return (message = inboxes_.poll(direction)).has_value(); });
   return std::move(*message);
 }
 

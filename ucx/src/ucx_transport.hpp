@@ -10,8 +10,8 @@ namespace dlf::ucx {
 
 class UcxTransport final : public Transport {
 public:
-  // Makes the worker. Neither this nor `connect` waits for the peer. The channel must outlive the transport.
-  UcxTransport(Channel &channel, const UcxConfig &config);
+  // Makes the worker. Neither this nor `connect` waits for the peer. The inboxes must outlive the transport.
+  UcxTransport(Inboxes &inboxes, const UcxConfig &config);
   ~UcxTransport() override;
 
   // The message that lets the peer connect to this side.
@@ -19,12 +19,14 @@ public:
   // Makes the endpoint from the peer's such message. Returns false if UCX cannot reach the peer.
   bool connect(const Message &address);
 
+  void cancel() noexcept override;
   int64_t queue_depth() const override { return max_requests; }
-  bool reaches(DLDeviceType memory) const override;
+  bool takes_many_spans() const override { return false; }
+  uint8_t cuda_lanes() const override { return cuda_lanes_; }
   void start_send(uint32_t serial, int64_t chunk, const Buffer &buffer) override;
   void start_receive(uint32_t serial, int64_t chunk, const Buffer &buffer) override;
-  void finish(int64_t chunk) override;
-  Message read_message() override;
+  void finish(Direction direction, int64_t chunk) override;
+  Message read_message(Direction direction) override;
 
 private:
   // With many chunks in flight, one side can go on while the other waits for a CPU.
@@ -40,21 +42,27 @@ private:
     size_t missing_bytes = 0; // of a receive
   };
 
-  void track(Request &request, ucs_status_ptr_t started);
-  template <class Done> void progress_until(short events, const Done &done);
+  template <class Start> void start(Direction direction, int64_t chunk, size_t missing_bytes, const Start &start);
+  Request &request_of(Direction direction, int64_t chunk);
+  void wake_other(Direction direction);
+  template <class Done> void progress_until(Direction direction, bool awaits_message, const Done &done);
   void close_endpoint() noexcept;
 
   UcxInUse in_use_;
   pid_t process_ = getpid();
-  Channel &channel_;
+  Inboxes &inboxes_;
   bool uses_tcp_;
-  std::array<Request, max_requests> requests_;
+  // The two directions share the worker, and either one's thread may complete the other's requests.
+  std::mutex mutex_;
+  PerDirection<bool> asleep_{};
+  uint64_t progress_count_ = 0;
+  std::array<Request, 2 * max_requests> requests_;
   ucs_status_t failure_ = UCS_OK;
   std::unique_ptr<ucp_context, Destroy> context_;
   std::unique_ptr<ucp_worker, Destroy> worker_;
   ucp_ep_h endpoint_ = nullptr;
   int wakeup_ = -1;
-  uint64_t memory_types_ = 0;
+  uint8_t cuda_lanes_ = 0;
   // Random, so that only the authenticated peer can match a receive.
   ucp_tag_t our_tag_ = 0, their_tag_ = 0;
 };

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <bitset>
 #include <cstring>
 
 namespace dlf::ucx {
@@ -20,11 +21,11 @@ struct Header {
 static_assert(sizeof(Header) == header_bytes);
 
 constexpr std::array<char, 4> magic{'D', 'L', 'F', 'U'};
-// The limits of any dlferry tensor. In a chunk's shape, the lanes of the type count as one more axis.
+// The limits of any dlferry tensor.
 constexpr uint32_t max_axes = 64;
 constexpr uint64_t size_limit = uint64_t{1} << 56;
 
-size_t max_body_bytes(Kind kind) {
+size_t body_limit_of(Kind kind) {
   switch (kind) {
   case Kind::hello:
   case Kind::challenge:
@@ -34,19 +35,18 @@ size_t max_body_bytes(Kind kind) {
   case Kind::admit:
     return 8;
   case Kind::address:
-    return 8 + max_address_bytes;
-  case Kind::offer:
-    return 8 + 8 * max_axes + max_axes + 1;
+    return max_handshake_body_bytes;
+  case Kind::describe:
   case Kind::accept:
-    return 8 * (max_axes + 1);
   case Kind::chunk:
-    return max_chunk_bytes;
+    return max_body_bytes;
   case Kind::refuse:
     return 8 + max_reason_bytes;
+  case Kind::offer:
   case Kind::withdraw:
   case Kind::query:
   case Kind::renew:
-  case Kind::confirm:
+  case Kind::ready:
   case Kind::sent:
   case Kind::done:
   case Kind::bye:
@@ -66,8 +66,6 @@ template <class AnyMessage, class Visit> void for_each_fixed_field(AnyMessage &m
     visit(message.public_key);
   if (kind == Kind::challenge || kind == Kind::response)
     visit(message.proof);
-  if (kind == Kind::offer)
-    visit(message.dtype);
 }
 
 template <class T> T take(std::span<const uint8_t> &bytes) {
@@ -84,11 +82,49 @@ template <class T> void put(std::vector<uint8_t> &bytes, T value) {
     bytes.push_back(byte);
 }
 
-int64_t take_extent(std::span<const uint8_t> &body, int64_t least) {
-  const auto extent = take<int64_t>(body);
-  if (extent < least)
-    fail_protocol(text("the extent ", extent));
-  return extent;
+template <class T> void put_all(std::vector<uint8_t> &bytes, const T &values) {
+  for (const auto value : values)
+    put(bytes, value);
+}
+
+// `total` counts the tensors of the message so far.
+uint32_t take_count(std::span<const uint8_t> &body, size_t &total) {
+  const auto count = take<uint32_t>(body);
+  total += count;
+  if (count == 0)
+    fail_protocol("a count of 0 tensors");
+  if (total > max_batch_tensors)
+    fail_protocol(text("a batch of more than ", max_batch_tensors, " tensors"));
+  return count;
+}
+
+size_t take_ndim(std::span<const uint8_t> &body) {
+  const auto ndim = take<uint8_t>(body);
+  if (ndim > max_axes)
+    fail_protocol(text("a shape of ", ndim, " axes; the limit is ", max_axes));
+  return ndim;
+}
+
+Shape take_shape(std::span<const uint8_t> &body, size_t ndim, int64_t least, std::string_view noun) {
+  Shape shape(ndim);
+  for (int64_t &value : shape) {
+    value = take<int64_t>(body);
+    if (value < least)
+      fail_protocol(text("the ", noun, " ", value));
+  }
+  return shape;
+}
+
+Order take_order(std::span<const uint8_t> &body, size_t ndim) {
+  Order order(ndim);
+  std::bitset<max_axes> seen;
+  for (uint8_t &axis : order) {
+    axis = take<uint8_t>(body);
+    if (axis >= ndim || seen[axis])
+      fail_protocol("an order that does not name each axis once");
+    seen[axis] = true;
+  }
+  return order;
 }
 
 void check_size(DLDataType dtype, const Shape &shape) {
@@ -100,32 +136,41 @@ void check_size(DLDataType dtype, const Shape &shape) {
       fail_protocol("a shape of more than 2^56 elements or bytes");
 }
 
-void parse_offer(std::span<const uint8_t> body, Message &offer) {
-  if (offer.dtype.bits == 0 || offer.dtype.lanes == 0)
-    fail_protocol(text("a type of ", offer.dtype.bits, " bits and ", offer.dtype.lanes, " lanes"));
-  const auto ndim = take<uint32_t>(body);
-  if (ndim > max_axes)
-    fail_protocol(text("a shape of ", ndim, " axes; the limit is ", max_axes));
-  for (uint32_t i = 0; i < ndim; i++)
-    offer.shape.push_back(take_extent(body, 0));
-  check_size(offer.dtype, offer.shape);
-  if (body.size() != ndim + (offer.dtype.lanes > 1))
-    fail_protocol("an offer without exactly one alignment for each axis");
-  for (const uint8_t alignment : body) {
-    if (alignment > 8 || !std::has_single_bit(alignment))
-      fail_protocol(text("the alignment ", alignment));
-    offer.alignments.push_back(alignment);
-  }
+Description take_description(std::span<const uint8_t> &body, size_t &total) {
+  Description sent{take_count(body, total), take<DLDataType>(body)};
+  if (sent.dtype.bits == 0 || sent.dtype.lanes == 0)
+    fail_protocol(text("a type of ", sent.dtype.bits, " bits and ", sent.dtype.lanes, " lanes"));
+  sent.cuda_lanes = take<uint8_t>(body);
+  const size_t ndim = take_ndim(body);
+  sent.shape = take_shape(body, ndim, 0, "extent");
+  check_size(sent.dtype, sent.shape);
+  sent.alignments = take_shape(body, ndim, 1, "alignment");
+  sent.order = take_order(body, ndim);
+  return sent;
+}
+
+Cut take_cut(std::span<const uint8_t> &body, size_t &total) {
+  Cut cut{take_count(body, total)};
+  const auto flag = take<uint8_t>(body);
+  if (flag > 1)
+    fail_protocol(text("the flag ", flag));
+  cut.on_cuda_lane = flag;
+  const size_t ndim = take_ndim(body);
+  cut.piece = take_shape(body, ndim, 1, "extent");
+  cut.order = take_order(body, ndim);
+  return cut;
 }
 
 Message parse_body(const Header &header, std::span<const uint8_t> body) {
   Message message{header.kind, header.serial};
   for_each_fixed_field(message, [&]<class Field>(Field &field) { field = take<Field>(body); });
-  if (header.kind == Kind::offer) {
-    parse_offer(body, message);
+  size_t total = 0;
+  if (header.kind == Kind::describe) {
+    while (!body.empty())
+      message.descriptions.push_back(take_description(body, total));
   } else if (header.kind == Kind::accept) {
     while (!body.empty())
-      message.shape.push_back(take_extent(body, 1));
+      message.cuts.push_back(take_cut(body, total));
   } else {
     message.bytes.assign(body.begin(), body.end());
   }
@@ -134,7 +179,7 @@ Message parse_body(const Header &header, std::span<const uint8_t> body) {
 
 } // namespace
 
-std::optional<Parsed> parse(std::span<const uint8_t> bytes) {
+std::optional<Parsed> parse(std::span<const uint8_t> bytes, size_t body_limit) {
   if (!std::ranges::equal(bytes.first(std::min(bytes.size(), magic.size())),
                           std::span(magic).first(std::min(bytes.size(), magic.size()))))
     fail_protocol("bytes that are not of dlferry's protocol");
@@ -145,7 +190,7 @@ std::optional<Parsed> parse(std::span<const uint8_t> bytes) {
     throw Error(DLF_ERROR_UNSUPPORTED,
                 text("one side speaks version ", header.version, " of dlferry's protocol, and the other version ",
                      wire_version, "; upgrade dlferry on the older side"));
-  if (const size_t limit = max_body_bytes(header.kind); header.body_bytes > limit)
+  if (const size_t limit = std::min(body_limit, body_limit_of(header.kind)); header.body_bytes > limit)
     fail_protocol(text("a header that announces ", header.body_bytes, " bytes, where the limit is ", limit));
   if (header.kind == Kind::chunk)
     return Parsed{{.kind = Kind::chunk, .serial = header.serial, .number = header.body_bytes}, header_bytes};
@@ -161,14 +206,23 @@ std::array<uint8_t, header_bytes> encode_header(Kind kind, uint32_t serial, uint
 std::vector<uint8_t> encode(const Message &message) {
   std::vector<uint8_t> bytes(header_bytes);
   for_each_fixed_field(message, [&](const auto &field) { put(bytes, field); });
-  if (message.kind == Kind::offer)
-    put(bytes, static_cast<uint32_t>(message.shape.size()));
-  for (const int64_t extent : message.shape)
-    put(bytes, extent);
-  for (const int64_t alignment : message.alignments)
-    put(bytes, static_cast<uint8_t>(alignment));
-  for (const char byte : message.bytes)
-    put(bytes, byte);
+  for (const Description &sent : message.descriptions) {
+    put(bytes, sent.count);
+    put(bytes, sent.dtype);
+    put(bytes, sent.cuda_lanes);
+    put(bytes, static_cast<uint8_t>(sent.shape.size()));
+    put_all(bytes, sent.shape);
+    put_all(bytes, sent.alignments);
+    put_all(bytes, sent.order);
+  }
+  for (const Cut &cut : message.cuts) {
+    put(bytes, cut.count);
+    put(bytes, static_cast<uint8_t>(cut.on_cuda_lane));
+    put(bytes, static_cast<uint8_t>(cut.piece.size()));
+    put_all(bytes, cut.piece);
+    put_all(bytes, cut.order);
+  }
+  put_all(bytes, message.bytes);
   const uint32_t body_bytes = message.kind == Kind::chunk ? message.number : bytes.size() - header_bytes;
   std::ranges::copy(encode_header(message.kind, message.serial, body_bytes), bytes.begin());
   return bytes;

@@ -11,12 +11,19 @@
 namespace dlf::ucx {
 
 using Shape = std::vector<int64_t>;
+// The axes of a tensor, from the slowest in memory to the fastest. A row-major tensor has 0, 1, 2 and so on.
+using Order = std::vector<uint8_t>;
 using Bytes32 = std::array<uint8_t, 32>;
 
 constexpr uint16_t wire_version = 2;
 constexpr size_t header_bytes = 16, max_reason_bytes = 400, max_address_bytes = 65536;
 // Four slots of this size, and dlferry's own staging, stay below 256 MiB.
 constexpr int64_t max_chunk_bytes = int64_t{32} << 20;
+// No message has a larger body, and none of a handshake's has more than the second.
+constexpr size_t max_body_bytes = max_chunk_bytes, max_handshake_body_bytes = 8 + max_address_bytes;
+constexpr size_t max_batch_tensors = size_t{1} << 20;
+
+inline bool same_type(DLDataType a, DLDataType b) { return a.code == b.code && a.bits == b.bits && a.lanes == b.lanes; }
 
 enum class Kind : uint16_t {
   // The handshake.
@@ -30,8 +37,9 @@ enum class Kind : uint16_t {
   withdraw,
   query,
   renew,
+  ready,
+  describe,
   accept,
-  confirm,
   chunk,
   sent,
   done,
@@ -44,13 +52,33 @@ enum class Kind : uint16_t {
 // can announce new kinds of message here.
 constexpr uint64_t feature_ucx_tcp_only = 1; // this side lets UCX use no transport but TCP
 
+// Ways in which UCX can move CUDA memory without copying it: see cuda_lanes.hpp.
+constexpr uint8_t lane_cuda_ipc = 1, lane_gpu_rdma = 2;
+
+// What the sender says of some neighbouring tensors of its batch, which are all alike.
+struct Description {
+  uint32_t count = 1;
+  DLDataType dtype{};
+  Shape shape{};
+  Shape alignments{};     // see chunks.hpp
+  Order order{};          // in the sender's memory
+  uint8_t cuda_lanes = 0; // that could read them where they are
+};
+
+// How the receiver wants some neighbouring tensors cut into pieces. They all have one description.
+struct Cut {
+  uint32_t count = 1;
+  Shape piece{};
+  Order order{};             // of the pieces, and of the elements within each
+  bool on_cuda_lane = false; // both sides give UCX their CUDA memory as it is
+};
+
 // A field is used only by the kinds that its comment names.
 struct Message {
   Kind kind;
-  uint32_t serial = 0;  // every message about an offer: that offer's number
-  DLDataType dtype{};   // offer
-  Shape shape{};        // offer: of the tensor; accept: of a chunk
-  Shape alignments{};   // offer: see chunks.hpp
+  uint32_t serial = 0;                     // every message about an offer: that offer's number
+  std::vector<Description> descriptions{}; // describe
+  std::vector<Cut> cuts{};                 // accept
   uint64_t number = 0;  // response, admit: features; address: a UCX tag; refuse: a DLF_ERROR_*; chunk: the body's size
   Bytes32 nonce{};      // hello
   Bytes32 public_key{}; // hello, challenge
@@ -67,7 +95,10 @@ struct Parsed {
 // message: DLF_ERROR_UNSUPPORTED for another version, and otherwise DLF_ERROR_DISCONNECTED.
 //
 // Parsing and encoding a chunk cover only its header. Its body goes straight between the socket and the tensor.
-std::optional<Parsed> parse(std::span<const uint8_t> bytes);
+std::optional<Parsed> parse(std::span<const uint8_t> bytes, size_t body_limit = max_body_bytes);
+
+// The size of one description in a "describe". A cut is smaller.
+constexpr size_t description_bytes(size_t ndim) { return 10 + 17 * ndim; }
 
 std::vector<uint8_t> encode(const Message &message);
 std::array<uint8_t, header_bytes> encode_header(Kind kind, uint32_t serial, uint32_t body_bytes) noexcept;

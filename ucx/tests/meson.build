@@ -5,7 +5,7 @@ ucx_tests = executable(
   'ucx', 'allocation_test.cpp', 'connection_test.cpp', 'protocol_test.cpp', 'rig.cpp', 'safety_test.cpp',
   'transfer_test.cpp', 'wire_test.cpp', nvcc.found() ? 'streams_test.cpp' : [],
   cpp_args: '-DRECORDED_MESSAGES="@0@"'.format(meson.current_source_dir() / 'recorded.tsv'),
-  include_directories: ucx_private_headers, link_whole: ucx_internals, dependencies: [support_dep, ucx, sodium],
+  include_directories: ucx_private_headers, link_whole: ucx_internals, dependencies: [support_dep, ucx, sodium, dependency('dl')],
   override_options: ['optimization=0'])
 
 ucx_test = {'env': ucx_env + {'DLFERRY_TEST_PEER': ucx_peer.full_path(),
