@@ -52,6 +52,9 @@ ucx_env = get_option('b_sanitize') in ['none', []] ? {} : {'UCX_MODULES': '^cma'
 test('two_processes', ucx_example, env: ucx_env, suite: ['ucx', 'examples'], timeout: 120)
 test('two_processes on a UCX that lacks a transport', ucx_example, env: {'UCX_MODULES': '^cma'}, suite: 'ucx',
      timeout: 120)
+test('paged_cache', executable('paged_cache', 'paged_cache.c', c_args: ['-D_DEFAULT_SOURCE', '-Wpedantic'],
+                               dependencies: ucx_dep),
+     env: ucx_env, suite: ['ucx', 'examples'], timeout: 120)
 if catch2.found()
   subdir('tests')
 endif

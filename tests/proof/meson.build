@@ -10,4 +10,4 @@ endforeach
 test('proof', python, args: ['-m', 'pytest', pytest_args, meson.current_source_dir()], suite: 'proof',
      env: {'PYTHONDONTWRITEBYTECODE': '1', 'DLFERRY_BUILD': meson.project_build_root(),
            'PYTHONPATH': meson.project_source_root() / 'scripts'},
-     depends: [bundled, get_variable('pattern_test', [])], timeout: 900)
+     depends: [bundled, get_variable('pattern_test', []), get_variable('one_gpu', [])], timeout: 900)

@@ -77,7 +77,7 @@ def test_each_step_has_its_own_name_and_selects_its_own_test_case(bundle):
 
 
 def test_the_bundle_needs_no_library_but_its_own_and_glibcs(bundle):
-    for binary in [*(bundle / "lib").iterdir(), *bundle.glob("build/**/*.so"), bundle / "build/tests/contract"]:
+    for binary in [*bundle.glob("lib/*.so*"), *bundle.glob("build/**/*.so"), bundle / "build/tests/contract"]:
         needed = subprocess.run(["ldd", binary], capture_output=True, text=True, check=True).stdout
         for name, path in re.findall(r"(\S+) => (.*?)(?: \(0x|$)", needed, re.MULTILINE):
             assert Path(path).resolve().is_relative_to(bundle) or re.match(r"lib(c|m|dl|rt|pthread)\.so", name), binary

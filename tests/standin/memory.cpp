@@ -146,6 +146,10 @@ void read_attribute(CUpointer_attribute which, void *result, uint64_t address) {
     return give(CUdeviceptr{range_of(found.get()).first});
   case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
     return give(size_t{range_of(found.get()).second});
+  case CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE:
+    return give(unsigned{found && found->kind == Kind::device && found->owner});
+  case CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE:
+    return give(0U);
   case CU_POINTER_ATTRIBUTE_BUFFER_ID:
     return give(static_cast<unsigned long long>(found ? found->serial : 0));
   default:

@@ -210,7 +210,7 @@ void Batch::follow(const std::vector<Cut> &cuts, const std::vector<Description> 
     fail_protocol("counts that do not fit the batch");
 }
 
-std::vector<Cut> Batch::choose_cuts(const std::vector<Description> &sent, uint8_t lanes) {
+std::vector<Cut> Batch::choose_cuts(const std::vector<Description> &sent, uint8_t lanes, int64_t piece_bytes) {
   std::vector<Cut> cuts;
   size_t first = 0, answer_bytes = 0;
   auto group = groups_.begin();
@@ -229,7 +229,7 @@ std::vector<Cut> Batch::choose_cuts(const std::vector<Description> &sent, uint8_
         const Shape ours = dst.alignments();
         for (size_t i = 0; i < ours.size(); i++)
           both.alignments[i] = common_alignment(both.alignments[i], ours[i], both.shape[i]);
-        Cut cut{static_cast<uint32_t>(count), choose_piece(both, dst.order()), dst.order()};
+        Cut cut{static_cast<uint32_t>(count), choose_piece(both, dst.order(), piece_bytes), dst.order()};
         if (!is_valid_piece(both, cut.piece))
           throw Error(DLF_ERROR_UNSUPPORTED,
                       "it cannot be cut into chunks of 32 MiB, because a block that shares a scale is larger, or many "

@@ -29,7 +29,8 @@ public:
   std::vector<Description> describe(uint8_t lanes) const;
   void follow(const std::vector<Cut> &cuts, const std::vector<Description> &described);
   // The receiver's. It throws the Error to refuse the batch with.
-  std::vector<Cut> choose_cuts(const std::vector<Description> &sent, uint8_t lanes);
+  std::vector<Cut> choose_cuts(const std::vector<Description> &sent, uint8_t lanes,
+ int64_t piece_bytes = target_chunk_bytes);
 
   Chunks chunks() const { return Chunks(runs_); }
   // The chunk's own memory, if a transport can use it as it is.

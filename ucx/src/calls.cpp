@@ -61,7 +61,7 @@ template <class Use> void for_each_result(const std::vector<Description> &sent, 
   size_t i = 0;
   for (const Description &description : sent) {
     const TensorOptions *known = nullptr;
-    Form form;
+    Form form{};
     for (const size_t end = i + description.count; i < end; i++) {
       if (std::exchange(known, &options.of(i)) != &options.of(i))
         form = converted({description.dtype, description.shape}, options.dtype, *known);

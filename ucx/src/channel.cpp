@@ -10,7 +10,7 @@ namespace dlf::ucx {
 namespace {
 
 // Drops the first `bytes` of the spans.
-void advance(std::span<iovec> &spans, size_t bytes) {
+void drop_front(std::span<iovec> &spans, size_t bytes) {
   for (; !spans.empty() && bytes >= spans[0].iov_len; spans = spans.subspan(1))
     bytes -= spans[0].iov_len;
   if (bytes)
@@ -79,11 +79,11 @@ void Channel::read_body(Spans body) {
     const size_t buffered = std::min(left[0].iov_len, unread_.size());
     std::memcpy(left[0].iov_base, unread_.data(), buffered);
     unread_.erase(unread_.begin(), unread_.begin() + static_cast<ptrdiff_t>(buffered));
-    advance(left, buffered);
+    drop_front(left, buffered);
   }
   while (!left.empty())
     if (const size_t count = receive_some(left))
-      advance(left, count);
+      drop_front(left, count);
     else
       await_progress(POLLIN);
 }
@@ -93,7 +93,7 @@ bool Channel::send_all(std::span<iovec> spans) const {
   while (!spans.empty()) {
     const msghdr header = header_for(spans);
     if (const ssize_t count = sendmsg(socket_.descriptor(), &header, MSG_NOSIGNAL); count >= 0) {
-      advance(spans, count);
+      drop_front(spans, count);
       continue;
     }
     if (errno == EPIPE || errno == ECONNRESET)

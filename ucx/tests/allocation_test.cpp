@@ -103,6 +103,20 @@ TEST_CASE("A send or receive that runs out of memory says so and leaks nothing",
   fail_each_step([](Fault fault) { return transfer_under(fault, false, true); });
 }
 
+TEST_CASE("Starting a call in the background without memory says so and leaks nothing", "[faults]") {
+  const Setting lightest("UCX_TLS", over_socket);
+  fail_each_step([](Fault fault) {
+    const Pair pair;
+    const Context cpu = open_context("cpu");
+    dlf_ucx_batch *batch = nullptr;
+    Event done;
+    const int32_t code = code_under(
+        fault, [&] { return dlf_ucx_receive_batch(pair.accepted.get(), -1, &batch, cpu.get(), nullptr, -1, Into(done)); });
+    dlf_ucx_batch_release(batch);
+    return code;
+  });
+}
+
 TEST_CASE("A listen, accept or connect that runs out of memory says so and leaks nothing", "[faults]") {
   const Setting lightest("UCX_TLS", over_socket);
   fail_each_step([](Fault fault) {

@@ -150,7 +150,8 @@ TEST_CASE("A wrong call is refused before any peer is waited for") {
   check([](dlf_options &options) { options.axis_count = -1; }, invalid_argument("axis_count"));
   check([&](dlf_options &options) { options.axis_count = 2, options.axes = axes.data(); }, invalid_argument("axes[1]"));
   check([](dlf_options &options) { options.flags = DLF_BACKGROUND; }, invalid_argument("background"));
-  check([&](dlf_options &options) { options.scale = tensor.get(); }, unsupported("scale"));
+  check([&](dlf_options &options) { options.tensor_scale_out = tensor.get(); }, unsupported("whole tensor"));
+  check([](dlf_options &options) { options.block_count = 2; }, invalid_argument("block_count"));
 
   CHECK(outcome(dlf_ucx_send(nullptr, tensor.get(), nullptr, 0)) == invalid_argument("connection is NULL"));
   CHECK(outcome(dlf_ucx_send(connection, nullptr, nullptr, 0)) == invalid_argument("src is NULL"));

@@ -1,11 +1,13 @@
+ucx_rig = static_library('rig', 'rig.cpp', dependencies: support_dep, override_options: ['optimization=0'])
 ucx_peer = executable('peer', 'peer.c', c_args: '-D_DEFAULT_SOURCE', dependencies: ucx_dep)
 
 # The peer has the shared library. These tests link its parts, to script a peer and to make allocations fail.
 ucx_tests = executable(
-  'ucx', 'allocation_test.cpp', 'connection_test.cpp', 'protocol_test.cpp', 'rig.cpp', 'safety_test.cpp',
-  'transfer_test.cpp', 'wire_test.cpp', nvcc.found() ? 'streams_test.cpp' : [],
+  'ucx', 'allocation_test.cpp', 'background_test.cpp', 'batch_test.cpp', 'connection_test.cpp', 'protocol_test.cpp',
+  'safety_test.cpp', 'transfer_test.cpp', 'wire_test.cpp', nvcc.found() ? ['streams_test.cpp', '../../tests/backends/cuda/application.cpp'] : [],
   cpp_args: '-DRECORDED_MESSAGES="@0@"'.format(meson.current_source_dir() / 'recorded.tsv'),
-  include_directories: ucx_private_headers, link_whole: ucx_internals, dependencies: [support_dep, ucx, sodium, dependency('dl')],
+  include_directories: ucx_private_headers, link_whole: ucx_internals, link_with: ucx_rig,
+  dependencies: [support_dep, ucx, sodium, dependency('dl')],
   override_options: ['optimization=0'])
 
 ucx_test = {'env': ucx_env + {'DLFERRY_TEST_PEER': ucx_peer.full_path(),
@@ -25,6 +27,11 @@ test('ucx between namespaces', find_program('namespaces.sh'), args: [ucx_tests, 
 if nvcc.found()
   test('ucx on the stand-in', ucx_tests, args: '[cuda]',
        kwargs: ucx_test + {'env': ucx_test['env'] + on_standin, 'depends': [ucx_peer, standin]})
+  one_gpu = executable('one-gpu', 'one_gpu_test.cpp', link_with: ucx_rig, dependencies: [support_dep, ucx_dep],
+                       override_options: ['optimization=0'])
+  test('peers', one_gpu, args: '--allow-running-no-tests', env: ucx_env, suite: ['ucx', 'machine'], timeout: 120)
+  test('peers on the stand-in', one_gpu, env: ucx_env + on_standin, depends: standin, suite: ['ucx', 'standin'],
+       timeout: 120)
 endif
 
 # A sanitized library needs more, and Python cannot load it.

@@ -5,7 +5,8 @@
  *   many                             makes connections and keeps them open, also after a refusal, until it is killed
  *   pause-connecting                 echo, but stopped by SIGSTOP while it waits in its connect
  *   pause-offering                   connects, and is stopped while it waits to send the int8 scalar 42
- *   {die,stop}-{sending,receiving}   connects, and is killed or stopped half-way through 16 MiB of uint8 */
+ *   {die,stop}-{sending,receiving}   connects, and is killed or stopped half-way through 16 MiB of uint8
+ *   {die,stop}-batch-{sending,receiving}   the same, but those bytes are 4096 tensors */
 #include <dlferry/ucx.h>
 
 #include <signal.h>
@@ -44,15 +45,20 @@ static void raise_instead(int caught) {
   raise(signal_to_raise);
 }
 
-/* The tensor has gaps, so that this process itself touches its elements, and its second half faults. */
-static void fail_half_way(dlf_ucx_connection *connection, int sends) {
-  int64_t count = 16 << 20, stride = 2;
-  char *data = mmap(NULL, 2 * count, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  mprotect(data + count, count, PROT_NONE);
+/* The tensors have gaps, so that this process itself touches their elements, and the second half faults. */
+static void fail_half_way(dlf_ucx_connection *connection, int sends, int count) {
+  int64_t bytes = 16 << 20, extent = bytes / count, stride = 2;
+  char *data = mmap(NULL, 2 * bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  mprotect(data + bytes, bytes, PROT_NONE);
   signal(SIGSEGV, raise_instead);
-  const dlf_tensor tensor = {.version = {DLPACK_MAJOR_VERSION, 0},
-                             .dl_tensor = {data, {kDLCPU, 0}, 1, {kDLUInt, 8, 1}, &count, &stride, 0}};
-  must(sends ? dlf_ucx_send(connection, &tensor, NULL, -1) : dlf_ucx_receive_into(connection, &tensor, NULL, -1));
+  static dlf_tensor tensors[4096];
+  static const dlf_tensor *batch[4096];
+  for (int i = 0; i < count; i++) {
+    tensors[i] = (dlf_tensor){.version = {DLPACK_MAJOR_VERSION, 0},
+                              .dl_tensor = {data, {kDLCPU, 0}, 1, {kDLUInt, 8, 1}, &extent, &stride, 2 * extent * i}};
+    batch[i] = &tensors[i];
+  }
+  must((sends ? dlf_ucx_send_batch : dlf_ucx_receive_batch_into)(connection, count, batch, NULL, -1, NULL));
 }
 
 static void stop_soon(void) {
@@ -94,7 +100,7 @@ int main(int count, char **words) {
   if (strcmp(role, "pause-offering") == 0)
     pause_offering(connection);
   else if (strstr(role, "-sending") || strstr(role, "-receiving"))
-    fail_half_way(connection, strstr(role, "sending") != NULL);
+    fail_half_way(connection, strstr(role, "sending") != NULL, strstr(role, "batch") ? 4096 : 1);
   else
     echo(connection);
   dlf_ucx_connection_release(connection);

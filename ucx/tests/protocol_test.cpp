@@ -11,12 +11,17 @@
 
 using namespace suite;
 namespace ucx = dlf::ucx;
+using ucx::Direction;
 using ucx::Kind;
 
 namespace {
 
 ucx::Endpoint endpoint_of(const Listener &listener) {
   return {"127.0.0.1", static_cast<uint16_t>(dlf_ucx_listener_port(listener.get()))};
+}
+
+ucx::Message vector_of(uint32_t serial, int64_t size) {
+  return {Kind::describe, serial, {{1, dtype("uint8"), {size}, {1}, {0}}}};
 }
 
 struct ScriptedPeer {
@@ -29,14 +34,24 @@ struct ScriptedPeer {
     const Meanwhile accepting([&] { return accepted = accept(listener), success; });
     ucx::Session session = ucx::client_handshake(endpoint_of(listener), token, patiently, ucx::never);
     channel = std::move(session.channel);
+    inboxes = std::move(session.inboxes);
     uses_ucx = session.ucx != nullptr;
-    transport = uses_ucx ? std::move(session.ucx) : ucx::make_socket_transport(*channel);
+    transport = uses_ucx ? std::move(session.ucx) : ucx::make_socket_transport(*inboxes);
   }
 
   void write(const Bytes &bytes) const { ::send(channel->socket().descriptor(), bytes.data(), bytes.size(), 0); }
   void write(const ucx::Message &message) const { write(ucx::encode(message)); }
   void stop_writing() const { shutdown(channel->socket().descriptor(), SHUT_WR); }
-  ucx::Message read() const { return channel->read(); }
+  ucx::Message read() const {
+    std::optional<ucx::Message> message;
+    while (!(message = channel->poll()))
+      if (!channel->await(POLLIN, channel->silence_deadline()))
+        ucx::fail_silent();
+    return *message;
+  }
+  void start_send(uint32_t serial, Bytes &bytes, int64_t size) const {
+    transport->start_send(serial, 0, {{{bytes.data(), static_cast<size_t>(size)}}, size});
+  }
 
   void say_hello() {
     const ucx::Bytes32 nonce = ucx::random_nonce();
@@ -52,16 +67,26 @@ struct ScriptedPeer {
     ucx::require_kind(read(), Kind::admit);
     return read();
   }
+  // Makes an offer, and waits until the receiver is ready.
+  void offer(uint32_t serial) const {
+    write({Kind::offer, serial});
+    while (read().kind == Kind::query)
+      write({Kind::renew, serial});
+  }
   // Offers a vector of uint8, and returns the receiver's answer.
   Kind offer(uint32_t serial, int64_t size) const {
-    write({Kind::offer, serial, dtype("uint8"), {size}, {1}});
-    Kind reply = read().kind;
-    for (; reply == Kind::query; reply = read().kind)
-      write({Kind::renew, serial});
-    return reply;
+    offer(serial);
+    write(vector_of(serial, size));
+    return read().kind;
+  }
+  // Answers the next offer.
+  void accept_with(const std::vector<ucx::Cut> &cuts) const {
+    write({Kind::ready, read().serial});
+    write({.kind = Kind::accept, .serial = read().serial, .cuts = cuts});
   }
 
   std::unique_ptr<ucx::Channel> channel;
+  std::unique_ptr<ucx::Inboxes> inboxes;
   std::unique_ptr<ucx::Transport> transport;
   bool uses_ucx = false;
   std::unique_ptr<ucx::KeyExchange> exchange;
@@ -95,6 +120,7 @@ TEST_CASE("A listener turns away clients without the token, says why, and goes o
     const std::vector<std::pair<Bytes, Outcome>> openings{
         {from_hex("444c4655 0100 0100 00000000 06000000 736563726574"), unsupported("upgrade dlferry")},
         {from_hex("444c4655 0200 0100 00000000 ffffff7f"), disconnected("announces 2147483647 bytes")},
+        {from_hex("444c4655 0200 0b00 00000000 00001000"), disconnected("announces 1048576 bytes")},
         {from_hex("444c4655 0200 0100 00000000 40000000 7365"), disconnected("truncated")},
         {from_hex("474554202f0d0a"), disconnected("not of dlferry's protocol")}};
     for (const auto &[bytes, expected] : openings) {
@@ -198,7 +224,8 @@ TEST_CASE("A listener whose UCX cannot reach a client tells it to use the socket
   // The address of a worker that has gone.
   const ucx::Message address = [&] {
     ScriptedPeer unused(listener);
-    return ucx::UcxTransport(*unused.channel, ucx::UcxConfig(true)).address();
+    ucx::Inboxes inboxes(*unused.channel);
+    return ucx::UcxTransport(inboxes, ucx::UcxConfig(true)).address();
   }();
   Connection connection;
   Meanwhile serving([&] { return connection = accept(listener), success; });
@@ -210,8 +237,8 @@ TEST_CASE("A listener whose UCX cannot reach a client tells it to use the socket
   REQUIRE(serving.result() == success);
   Meanwhile receiving([&] { return receive(connection, {Memory::pageable, dense(dtype("uint8"), {1})}); });
   CHECK(client.offer(1, 1) == Kind::accept);
-  client.write({Kind::confirm, 1});
-  client.channel->write_chunk(1, Bytes{7});
+  uint8_t seven = 7;
+  client.channel->write_chunk(1, {{&seven, 1}});
   client.write({Kind::sent, 1});
   CHECK(receiving.result() == success);
 }
@@ -223,8 +250,7 @@ TEST_CASE("A side that is told to use the socket stops using UCX") {
   REQUIRE(peer.uses_ucx);
   peer.write({Kind::address});
   Meanwhile sending([&] { return send(connection, {Memory::pageable, dense(dtype("uint8"), {1})}); });
-  peer.write({.kind = Kind::accept, .serial = peer.read().serial, .shape = {1}});
-  CHECK(peer.read().kind == Kind::confirm);
+  peer.accept_with({{1, {1}, {0}}});
   CHECK(peer.read().kind == Kind::chunk);
   peer.write({Kind::done, 1});
   CHECK(sending.result() == success);
@@ -286,24 +312,31 @@ TEST_CASE("A peer that has been admitted is still checked") {
   const auto writing = [](const char *hex) {
     return [hex](ScriptedPeer &peer) { peer.write(from_hex(hex)), peer.channel->socket().shut_down(); };
   };
-  check(false, writing("444c4655 0200 0600 01000000 11000000 0108"), disconnected("truncated"));
+  check(false, writing("444c4655 0200 0b00 01000000 11000000 0108"), disconnected("truncated"));
   check(false, writing("444c4655 0200 0600 01000000 00000001"), disconnected("announces"));
   check(false, writing("444c4655 0300 0600 01000000 00000000"), unsupported("version 3"));
   check(false, writing("444c4655 0200 0e00 01000000 00000000"), disconnected("unexpected"));
   check(false, writing("444c4655 0200 0900 01000000 00000000"), disconnected("unexpected"));
-  const auto asking_too_much = [](ScriptedPeer &peer) {
-    peer.write({.kind = Kind::accept, .serial = peer.read().serial, .shape = {101}});
+  const auto asking_for = [](const std::vector<ucx::Cut> &cuts) {
+    return [cuts](ScriptedPeer &peer) { peer.accept_with(cuts); };
   };
-  check(true, asking_too_much, disconnected("does not fit"));
+  check(true, asking_for({{1, {101}, {0}}}), disconnected("does not fit"));
+  check(true, asking_for({{1, {100}, {0}, true}}), disconnected("does not fit"));
+  check(true, asking_for({{2, {100}, {0}}}), disconnected("counts that do not fit"));
+  check(true, asking_for({}), disconnected("counts that do not fit"));
+  const auto flooding = [](ScriptedPeer &peer) {
+    for (int i = 0; i < 1100; i++)
+      peer.write({Kind::done});
+  };
+  check(false, flooding, disconnected("unexpected"));
   Bytes bytes(101);
   const bool on_socket = std::getenv("UCX_TLS") == std::string_view(over_socket);
   for (const int64_t size : {99, 101}) {
     const auto miscounting = [&](ScriptedPeer &peer) {
       peer.offer(1, 100);
-      peer.write({Kind::confirm, 1});
-      peer.transport->start_send(1, 0, {bytes.data(), size});
+      peer.start_send(1, bytes, size);
       // UCX progresses until the receiver gives up.
-      CHECK_THROWS(peer.transport->read_message());
+      CHECK_THROWS(peer.transport->read_message(Direction::send));
     };
     check(false, miscounting, disconnected(on_socket ? "instead of 100" : size < 100 ? "lacks 1 bytes" : "truncated"));
   }
@@ -316,7 +349,6 @@ TEST_CASE("Closing ends a receive in the middle of a tensor") {
   const ScriptedPeer peer(listener, connection);
   Meanwhile receiving([&] { return receive(connection, {Memory::pageable, dense(dtype("uint8"), {100})}); });
   CHECK(peer.offer(1, 100) == Kind::accept);
-  peer.write({Kind::confirm, 1});
   std::this_thread::sleep_for(std::chrono::milliseconds(20));
   dlf_ucx_connection_close(connection.get());
   CHECK(receiving.result() == disconnected("has been closed"));
@@ -332,15 +364,16 @@ TEST_CASE("A sender that wakes after its receiver has given up does not write to
   Bytes sent(size, 7);
   Meanwhile receiving([&] { return receive(connection, dst), receive(connection, dst); });
   const auto begin = [&](uint32_t serial) {
-    CHECK(peer.offer(serial, size) == Kind::accept);
-    peer.transport->start_send(serial, 0, {sent.data(), size});
-    peer.write({Kind::confirm, serial});
+    peer.offer(serial);
+    peer.start_send(serial, sent, size);
+    peer.write(vector_of(serial, size));
+    CHECK(peer.read().kind == Kind::accept);
   };
   // UCX announces a chunk at once only if it has sent one before.
   begin(1);
-  peer.transport->finish(0);
+  peer.transport->finish(Direction::send, 0);
   peer.write({Kind::sent, 1});
-  CHECK(peer.transport->read_message().kind == Kind::done);
+  CHECK(peer.transport->read_message(Direction::send).kind == Kind::done);
   std::ranges::fill(sent, 8);
   begin(2);
   // Time for the receiver to ask for the chunk.
@@ -350,7 +383,7 @@ TEST_CASE("A sender that wakes after its receiver has given up does not write to
   const Bytes returned = dst.bytes();
   // Starting a request is what lets the sender's UCX progress.
   for (int64_t chunk = 1; chunk < peer.transport->queue_depth(); chunk++)
-    peer.transport->start_receive(0, chunk, {sent.data(), 1});
+    peer.transport->start_receive(0, chunk, {{{sent.data(), 1}}, 1});
   peer.transport.reset();
   CHECK((dst.bytes() == returned));
 }
@@ -360,11 +393,13 @@ TEST_CASE("A sender that polls still reaches a peer whose replies take long") {
   Connection connection;
   const ScriptedPeer peer(listener, connection);
   const Meanwhile answering([&] {
-    for (ucx::Message heard = peer.read(); heard.kind != Kind::confirm; heard = peer.read())
+    ucx::Message heard = peer.read();
+    for (; heard.kind != Kind::describe; heard = peer.read())
       if (heard.kind == Kind::offer) {
         std::this_thread::sleep_for(std::chrono::milliseconds(50));
-        peer.write({.kind = Kind::refuse, .serial = heard.serial, .bytes = "at\nlast"});
+        peer.write({Kind::ready, heard.serial});
       }
+    peer.write({.kind = Kind::refuse, .serial = heard.serial, .bytes = "at\nlast"});
     return success;
   });
   const Operand tensor(Memory::pageable, dense(dtype("uint8"), {1}));
@@ -379,13 +414,13 @@ TEST_CASE("A receiver that polls now and then still reaches a peer whose replies
   const Listener listener = listen();
   Connection connection;
   const ScriptedPeer peer(listener, connection);
-  peer.write({Kind::offer, 1, dtype("uint8"), {2}, {1}});
+  peer.write({Kind::offer, 1});
   const Meanwhile answering([&] {
     while (peer.read().kind == Kind::query) {
       std::this_thread::sleep_for(std::chrono::milliseconds(30));
       peer.write({Kind::renew, 1});
     }
-    return peer.write({Kind::confirm, 1}), success;
+    return peer.write(vector_of(1, 2)), success;
   });
   const Operand tensor(Memory::pageable, dense(dtype("uint8"), {1}));
   Outcome result = timed_out();

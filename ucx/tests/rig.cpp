@@ -13,6 +13,13 @@ namespace {
 
 const char *host() { return std::getenv("DLFERRY_TEST_HOST"); }
 
+std::vector<const dlf_tensor *> structs_of(const Operands &operands) {
+  std::vector<const dlf_tensor *> structs;
+  for (const Operand &operand : operands)
+    structs.push_back(operand.get());
+  return structs;
+}
+
 } // namespace
 
 Listener listen(const dlf_ucx_limits &limits) {
@@ -39,6 +46,27 @@ Outcome send(const Connection &connection, const Operand &src, int64_t timeout) 
 
 Outcome receive(const Connection &connection, const Operand &dst, int64_t timeout) {
   return outcome(dlf_ucx_receive_into(connection.get(), dst.get(), nullptr, timeout));
+}
+
+Outcome send_batch(const Connection &connection, const Operands &src, const dlf_options &options, dlf_event **done,
+                   int64_t timeout) {
+  return outcome(dlf_ucx_send_batch(connection.get(), src.size(), structs_of(src).data(), &options, timeout, done));
+}
+
+Outcome receive_batch(const Connection &connection, const Operands &dst, const dlf_options &options, dlf_event **done,
+                      int64_t timeout) {
+  return outcome(
+      dlf_ucx_receive_batch_into(connection.get(), dst.size(), structs_of(dst).data(), &options, timeout, done));
+}
+
+Operands fragments(int64_t count, int64_t bytes_each) {
+  const Operand whole(Memory::pageable, dense(dtype("uint8"), {count * bytes_each}));
+  Layout layout = whole.layout();
+  layout.shape = {bytes_each};
+  Operands views;
+  for (int64_t i = 0; i < count; i++, layout.origin += bytes_each)
+    views.push_back(whole.view(layout));
+  return views;
 }
 
 Outcome try_connect(int32_t port, const char *shown_token, int64_t timeout) {
@@ -86,6 +114,39 @@ std::string try_out(const Connection &from, const Connection &to) {
   Meanwhile sending([&] { return send(from, transfer.src); });
   const std::string errors = receive(to, transfer.dst).message;
   return errors + sending.result().message + expected.mismatch();
+}
+
+Transfer random_transfer(Generator &random, Memory to, Memory from, int64_t limit) {
+  const bool indexed = random.one_in(3), scaled = random.one_in(3);
+  const Shape shape = random.shape(limit, indexed);
+  Transfer transfer = random.transfer(to, from, shape, scaled, indexed);
+  if (indexed && transfer.dst->ndim > 0 && transfer.src->ndim > 0) {
+    const auto index = [&](const char *type) {
+      Values entries(shape[0]);
+      for (long double &entry : entries)
+        entry = random.between(0, shape[0] - 1);
+      return Operand(Memory::pageable, dense(dtype(type), {shape[0]}), entries);
+    };
+    transfer.src_index = index("int32");
+    transfer.dst_index = index("int64");
+  }
+  if (scaled)
+    random.add_factors(transfer, shape, {Memory::pageable});
+  return transfer;
+}
+
+std::pair<dlf_options, dlf_options> shared_out(Generator &random, const Transfer &transfer) {
+  dlf_options all = transfer.options(), rest = default_options;
+  all.src_index = all.dst_index = nullptr;
+  rest.flags = all.flags;
+  std::pair halves{rest, all};
+  if (random.one_in(2)) {
+    all.dtype = transfer.dst.layout().dtype;
+    halves = {all, rest};
+  }
+  halves.first.src_index = transfer.src_index ? transfer.src_index->get() : nullptr;
+  halves.second.dst_index = transfer.dst_index ? transfer.dst_index->get() : nullptr;
+  return halves;
 }
 
 Peer::Peer(const Listener &listener, const char *role) {

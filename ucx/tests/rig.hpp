@@ -1,7 +1,7 @@
 // Listeners, connections and peers for the tests. All of them stay on the loopback address, unless namespaces.sh gives
 // one of its own.
 #pragma once
-#include "support/reference.hpp"
+#include "support/generator.hpp"
 
 #include <dlferry/ucx.h>
 
@@ -34,6 +34,15 @@ Connection connect(const Listener &listener);
 Outcome send(const Connection &connection, const Operand &src, int64_t timeout = patiently);
 Outcome receive(const Connection &connection, const Operand &dst, int64_t timeout = patiently);
 
+using Operands = std::vector<Operand>;
+Outcome send_batch(const Connection &connection, const Operands &src, const dlf_options &options = default_options,
+             dlf_event **done = nullptr, int64_t timeout = patiently);
+Outcome receive_batch(const Connection &connection, const Operands &dst, const dlf_options &options = default_options,
+                dlf_event **done = nullptr, int64_t timeout = patiently);
+// `count` views of uint8, which lie one after another in one buffer.
+Operands fragments(int64_t count, int64_t bytes_each);
+inline Outcome wait(const Event &event) { return outcome(dlf_event_wait(event.get(), -1, nullptr)); }
+
 // Both release the connection that they make.
 Outcome try_connect(int32_t port, const char *shown_token, int64_t timeout = patiently);
 Outcome try_accept(const Listener &listener, int64_t timeout);
@@ -63,6 +72,11 @@ struct Pair {
 
 // Sends a small tensor, and returns an error or a mismatch.
 std::string try_out(const Connection &from, const Connection &to);
+
+// Of up to `limit` elements. Some have factors, and some indexes.
+Transfer random_transfer(Generator &random, Memory to, Memory from, int64_t limit);
+// The options of the sender and of the receiver, between whom the transfer's work is shared at random.
+std::pair<dlf_options, dlf_options> shared_out(Generator &random, const Transfer &transfer);
 
 // The program of peer.c, in a process of its own, which is killed at the end.
 class Peer {

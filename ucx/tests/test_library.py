@@ -11,7 +11,8 @@ HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
 LIBRARY = Path(os.environ["DLFERRY_UCX_LIBRARY"])
 HEADER = re.sub(r"/\*.*?\*/", "", (ROOT / "include/dlferry/ucx.h").read_text(), flags=re.DOTALL)
-LISTED = re.findall(r"\bdlf_\w+", (HERE.parent / "dlferry-ucx.map").read_text())
+SCRIPT = (HERE.parent / "dlferry-ucx.map").read_text()
+LISTED = re.findall(r"\bdlf_\w+", SCRIPT)
 
 
 def run(*command, **options):
@@ -23,7 +24,9 @@ def run(*command, **options):
 def test_the_header_the_version_script_and_the_exports_agree():
     assert sorted(re.findall(r"^DLF_API [^;(]*?(\w+)\(", HEADER, re.MULTILINE)) == sorted(LISTED)
     exported = run("nm", "--dynamic", "--defined-only", "--format=just-symbols", LIBRARY).split()
-    assert set(exported) == {"DLFERRY_UCX_0.1", *(f"{name}@@DLFERRY_UCX_0.1" for name in LISTED)}
+    nodes = re.findall(r"(DLFERRY_UCX_[\d.]+) \{(.*?)\}", SCRIPT, re.DOTALL)
+    versioned = {f"{name}@@{node}" for node, body in nodes for name in re.findall(r"\bdlf_\w+", body)}
+    assert set(exported) == versioned | {node for node, _ in nodes}
 
 
 def test_the_layout_holds_and_names_every_field():
