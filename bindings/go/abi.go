@@ -23,6 +23,7 @@ const (
 	dlfRound        = 2
 	dlfSourceStream = 4
 	dlfBackground   = 8
+	dlfScaleUp      = 16
 )
 
 type dlTensor struct {
@@ -67,6 +68,26 @@ type dlfOptions struct {
 	sourceStream Stream
 	scale        uintptr
 	bias         uintptr
+
+	dstIndex, srcIndex uintptr
+	axis               int32
+	blockCount         int32
+	block              uintptr
+	scaleOut           uintptr
+	tensorScale        uintptr
+	tensorScaleOut     uintptr
+	pairs              uintptr
+	color              uintptr
+}
+
+type dlfColor struct {
+	_          structs.HostLayout
+	structSize uint32
+	matrix     Matrix
+	Range      Range // the small letter would make it a keyword
+	chroma     Chroma
+	siting     Siting
+	bits       uint32
 }
 
 type dlfPluginInfo struct {

@@ -13,7 +13,7 @@ var structsByName = map[string]any{
 	"DLTensor": dlTensor{}, "DLDevice": Device{}, "dlf_tensor": dlfTensor{}, "dlf_context_info": dlfContextInfo{},
 	"dlf_options": dlfOptions{}, "dlf_plugin_info": dlfPluginInfo{}, "dlf_cuda_format_info": dlfCudaFormatInfo{},
 	"dlf_cuda_array_desc": dlfCudaArrayDesc{}, "dlf_cuda_texture_desc": dlfCudaTextureDesc{},
-	"dlf_ucx_limits": dlfUcxLimits{},
+	"dlf_ucx_limits": dlfUcxLimits{}, "dlf_color": dlfColor{},
 }
 
 // listed gives the arguments of each line in the ABI's lists that starts with one of the macros.
@@ -61,7 +61,11 @@ func TestConstantsHaveTheListedValues(t *testing.T) {
 		"DLF_ERROR_DISCONNECTED": int(ErrDisconnected), "DLF_SATURATE": dlfSaturate, "DLF_ROUND": dlfRound,
 		"DLF_SOURCE_STREAM": dlfSourceStream, "DLF_STREAM_NONE": int(none), "DLF_CUDA_PARTITION_NONE": int(WholeDevice),
 		"DLF_CUDA_PARTITION_GREEN": int(Green), "DLF_CUDA_PARTITION_EXEC_AFFINITY": int(ExecAffinity),
-		"DLF_STREAM_ANY": int(anyStream), "DLF_BACKGROUND": dlfBackground,
+		"DLF_STREAM_ANY": int(anyStream), "DLF_BACKGROUND": dlfBackground, "DLF_SCALE_UP": dlfScaleUp,
+		"DLF_COLOR_BT601": int(BT601), "DLF_COLOR_BT709": int(BT709), "DLF_COLOR_BT2020": int(BT2020),
+		"DLF_RANGE_LIMITED": int(LimitedRange), "DLF_RANGE_FULL": int(FullRange),
+		"DLF_CHROMA_BILINEAR": int(Bilinear), "DLF_CHROMA_NEAREST": int(Nearest), "DLF_SITING_LEFT": int(SitingLeft),
+		"DLF_SITING_CENTER": int(SitingCenter), "DLF_SITING_TOP_LEFT": int(SitingTopLeft),
 	}
 	for _, line := range listed("VALUE") {
 		// Only plugins' authors need DLF_PLUGIN_*.

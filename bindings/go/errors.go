@@ -73,9 +73,18 @@ var (
 )
 
 // optionNames respells the fields of dlf_options, which the library's messages name, as those of [Options].
-var optionNames = strings.NewReplacer("options.dtype", "Options.DType", "options.axes", "Options.Axes",
-	"options.scale", "Options.Scale", "options.bias", "Options.Bias", "options.run_on", "Options.RunOn",
-	"options.stream", "Options.Stream", "options.source_stream", "Options.SourceStream")
+// Of two that start alike, the longer comes first.
+var optionNames = strings.NewReplacer(
+	"options.dtype", "Options.DType", "options.axes", "Options.Axes", "options.axis", "Options.Axis",
+	"options.scale_out", "Options.ScaleOut", "options.scale_up", "Options.ScaleUp", "options.scale", "Options.Scale",
+	"options.tensor_scale_out", "Options.TensorScaleOut", "options.tensor_scale", "Options.TensorScale",
+	"options.bias", "Options.Bias", "options.block", "Options.Block", "options.pairs", "Options.Pairs",
+	"options.dst_index", "Options.DstIndex", "options.src_index", "Options.SrcIndex",
+	"options.color.matrix", "Options.Color.Matrix", "options.color.range", "Options.Color.Range",
+	"options.color.chroma", "Options.Color.Chroma", "options.color.siting", "Options.Color.Siting",
+	"options.color.bits", "Options.Color.Bits", "options.color", "Options.Color",
+	"options.run_on", "Options.RunOn", "options.stream", "Options.Stream", "options.source_stream", "Options.SourceStream",
+)
 
 // takeError converts and releases a dlf_error, which may be NULL.
 func takeError(native uintptr) error {

@@ -73,7 +73,7 @@ func (c *call) run(p *Plan, options *Options, done uintptr) error {
 	if c.err != nil {
 		return c.err
 	}
-	c.keepsHandles, c.used, c.written = true, slices.Clip(p.used), p.written
+	c.keepsHandles, c.used, c.written = true, slices.Clip(p.used), slices.Clip(p.written)
 	return c.do(dlfPlanRun, native, c.transferOptions(options), done)
 }
 

@@ -31,9 +31,9 @@ type Layout struct {
 }
 
 var (
-	dlfTensorAlloc        = core.declare("dlf_tensor_alloc")
-	dlfTensorRecordStream = core.declare("dlf_tensor_record_stream")
-	dlfTensorRelease      = core.declare("dlf_tensor_release")
+	dlfTensorAllocOnStream = core.declare("dlf_tensor_alloc_on_stream")
+	dlfTensorRecordStream  = core.declare("dlf_tensor_record_stream")
+	dlfTensorRelease       = core.declare("dlf_tensor_release")
 )
 
 func (l *Layout) flags() (flags uint64) {
@@ -99,11 +99,17 @@ func (t *Tensor) share(view *Tensor) *Tensor {
 
 // Alloc makes a dense row-major tensor with undefined contents.
 func (x *Context) Alloc(dtype DType, shape ...int) (*Tensor, error) {
+	return x.allocOn(0, dtype, shape)
+}
+
+// allocOn is Alloc for memory that is first used on stream.
+func (x *Context) allocOn(stream Stream, dtype DType, shape []int) (*Tensor, error) {
 	c := begin()
 	defer c.end()
 	var native uintptr
-	err := c.do(dlfTensorAlloc, use(c, "the context", x), pin(c, &dtype),
-		uintptr(narrow[int32](c, "the number of axes", len(shape))), pinSlice(c, shape), pin(c, &native))
+	err := c.do(dlfTensorAllocOnStream, use(c, "the context", x), pin(c, &dtype),
+		uintptr(narrow[int32](c, "the number of axes", len(shape))), pinSlice(c, shape),
+		uintptr(c.stream("Stream", stream)), pin(c, &native))
 	if err != nil {
 		return nil, err
 	}

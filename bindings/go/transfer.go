@@ -1,33 +1,6 @@
 package dlferry
 
-import (
-	"slices"
-	"unsafe"
-)
-
-// Options change a transfer. They may be nil in every call, and zero is every field's default.
-type Options struct {
-	// Of the result. Zero takes the destination's in a copy, and otherwise keeps the source's, which is refused where
-	// integers would be scaled.
-	DType DType
-	Axes  []int // result axis i is source axis Axes[i], as in numpy.transpose; nil keeps their order
-
-	// The result is source*Scale + Bias, in float32 with one rounding. Both are float32 tensors, on the host or on the
-	// GPU that runs the transfer, which broadcast against the result by NumPy's rule.
-	Scale, Bias *Tensor
-	Saturate    bool // overflow gives the largest finite value, and integers clamp
-	Round       bool // floats become integers by rounding to nearest even, not by truncating
-
-	RunOn *Context // the context, such as a partition, that runs the kernels
-	// The transfer starts after the work queued here, and later work here sees it finished. It belongs to the
-	// destination's device, or to the source's if the destination is host memory.
-	Stream       Stream
-	SourceStream *Stream // orders the source in the same way
-
-	// For the Async calls: any route returns at once. Nothing follows such a transfer, not even later work on its own
-	// stream, until its event is waited for or ordered.
-	Background bool
-}
+import "unsafe"
 
 var (
 	dlfCopy        = core.declare("dlf_copy")
@@ -37,58 +10,6 @@ var (
 	dlfMove        = core.declare("dlf_move")
 	dlfExplain     = core.declare("dlf_explain")
 )
-
-// transferOptions gives a dlf_options, and must be called after the call has been given its other tensors. If the call
-// blocks and names no stream, this waits for the transfers that write them.
-func (c *call) transferOptions(o *Options, sources ...*Tensor) uintptr {
-	options := c.convertOptions(o, sources...)
-	if c.kind == blocking && (o == nil || o.Stream == 0 && o.SourceStream == nil) {
-		c.waitForWrites()
-	}
-	return options
-}
-
-func (c *call) convertOptions(o *Options, sources ...*Tensor) uintptr {
-	if o == nil {
-		return 0
-	}
-	// C cannot tell an empty list from none, so the library would not see that it is too short.
-	hasAxes := func(t *Tensor) bool { return len(t.orZero().layout.Shape) > 0 }
-	if o.Axes != nil && len(o.Axes) == 0 && (sources == nil || slices.ContainsFunc(sources, hasAxes)) {
-		c.fail(ErrInvalidArgument, "Axes is empty, which suits only a scalar; name every axis, or leave it nil")
-	}
-	axes, firstAxis := reserve[int32](c, len(o.Axes))
-	for i, axis := range o.Axes {
-		axes[i] = narrow[int32](c, "an axis", axis)
-	}
-	options := dlfOptions{
-		structSize: sizeOf[dlfOptions](),
-		dtype:      o.DType,
-		axisCount:  narrow[int32](c, "the number of axes", len(axes)),
-		axes:       firstAxis,
-		stream:     c.stream("Stream", o.Stream),
-		scale:      c.optionalTensor("Scale", o.Scale),
-		bias:       c.optionalTensor("Bias", o.Bias),
-	}
-	if o.Saturate {
-		options.flags |= dlfSaturate
-	}
-	if o.Round {
-		options.flags |= dlfRound
-	}
-	if o.Background {
-		options.flags |= dlfBackground
-		c.keepsHandles = true
-	}
-	if o.SourceStream != nil {
-		options.flags |= dlfSourceStream
-		options.sourceStream = c.stream("SourceStream", *o.SourceStream)
-	}
-	if o.RunOn != nil {
-		options.runOn = use(c, "RunOn", o.RunOn)
-	}
-	return store(c, options)
-}
 
 // Copy copies src into dst, converting its type, and has finished on return. The shapes must be equal once the axes are
 // applied; strides are free. If the two overlap, the result is as if the source had been read first.
@@ -134,12 +55,13 @@ func (c *call) copyBatch(f *function, dst, src []*Tensor, options *Options, resu
 			return failure(cause.Code, "in pair %d, %s", i, cause.Message)
 		}
 	}
-	return c.do(f, uintptr(n), first, first+uintptr(n)*unsafe.Sizeof(first), c.transferOptions(options, src...), result)
+	return c.do(f, uintptr(n), first, first+uintptr(n)*unsafe.Sizeof(first), c.batchOptions(options, src), result)
 }
 
-// CopyIndexed does dst[dstIndex[i]] = src[srcIndex[i]] along the first axis. An index has one axis of int32 or int64, and
+// CopyIndexed does dst[dstIndex[i]] = src[srcIndex[i]] along the options' Axis. An index has one axis of int32 or int64, and
 // nil is 0, 1, 2, ... One on the CPU is checked during the call. In any other, -1 is padding, which skips its pair, and
 // any other number out of range is an error, which comes once the other pairs have been copied.
+// The two may be one pool: the result is as if the source had been read first.
 func CopyIndexed(dst, dstIndex, src, srcIndex *Tensor, options *Options) error {
 	c := begin()
 	defer c.end()

@@ -9,8 +9,10 @@
 #include <dlferry/cpp/errors.hpp>
 #include <dlferry/cpp/event.hpp>
 #include <dlferry/cpp/names.hpp>
+#include <dlferry/cpp/options.hpp>
 #include <dlferry/cpp/plan.hpp>
 #include <dlferry/cpp/plugin.hpp>
+#include <dlferry/cpp/quantize.hpp>
 #include <dlferry/cpp/stream.hpp>
 #include <dlferry/cpp/tensor.hpp>
 #include <dlferry/cpp/transfer.hpp>

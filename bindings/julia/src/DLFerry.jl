@@ -11,10 +11,10 @@ using Libdl: Libdl
 using Serialization: Serialization, AbstractSerializer, deserialize, serialize
 
 export Tensor, ferry, ferry!
-public Context, CudaArray, DType, Error, Event, Plan, Stream, ZeroBased
+public Color, Context, CudaArray, DType, Error, Event, Plan, Stream, ZeroBased
 public array_formats, create_context, device_name, device_type, explain, ferry_batch!, from_cudnn, from_dlpack
 public load_plugin, order, part, partition, plugins, prepare, prepare_batch, record_stream, surface, texture, to_cudnn
-public to_dlpack, trim, version
+public quantize, to_dlpack, trim, version
 public Connection, Listener, accept, connect, listen, receive, receive!, send
 
 include("abi.jl")
@@ -27,8 +27,11 @@ include("event.jl")
 include("tensor.jl")
 include("arrays.jl")
 include("pending.jl")
+include("indexes.jl")
+include("color.jl")
 include("options.jl")
 include("transfer.jl")
+include("quantize.jl")
 include("plan.jl")
 include("copies.jl")
 include("cuda_array.jl")

@@ -5,11 +5,17 @@ const ERROR_CODES = (
     :disconnected,
 )
 const PARTITION_MECHANISMS = (:green, :exec_affinity)
+const COLOR_MATRICES = (:bt601, :bt709, :bt2020)
+# These three are numbered from 0.
+const COLOR_RANGES = (:limited, :full)
+const CHROMA_FILTERS = (:bilinear, :nearest)
+const CHROMA_SITINGS = (:left, :center, :top_left)
 
 const DLF_SATURATE = UInt32(1)
 const DLF_ROUND = UInt32(2)
 const DLF_SOURCE_STREAM = UInt32(4)
 const DLF_BACKGROUND = UInt32(8)
+const DLF_SCALE_UP = UInt32(16)
 const DLF_STREAM_NONE = Ptr{Cvoid}(-1)
 const DLF_STREAM_ANY = Ptr{Cvoid}(-2)
 
@@ -65,6 +71,15 @@ struct dlf_context_info
     stream::Ptr{Cvoid}
 end
 
+struct dlf_color
+    struct_size::UInt32
+    matrix::UInt32
+    range::UInt32
+    chroma::UInt32
+    siting::UInt32
+    bits::UInt32
+end
+
 struct dlf_options
     struct_size::UInt32
     flags::UInt32
@@ -76,6 +91,16 @@ struct dlf_options
     source_stream::Ptr{Cvoid}
     scale::Ptr{Cvoid}
     bias::Ptr{Cvoid}
+    dst_index::Ptr{Cvoid}
+    src_index::Ptr{Cvoid}
+    axis::Int32
+    block_count::Int32
+    block::Ptr{Int64}
+    scale_out::Ptr{Cvoid}
+    tensor_scale::Ptr{Cvoid}
+    tensor_scale_out::Ptr{Cvoid}
+    pairs::Ptr{Ptr{dlf_options}}
+    color::Ptr{dlf_color}
 end
 
 struct dlf_plugin_info

@@ -124,8 +124,8 @@ code_of(error::Ptr{Cvoid}) =
     native_code = @dlf dlf_error_native_code(error::Ptr{Cvoid})::Int32
     @dlf dlf_error_release(error::Ptr{Cvoid})::Cvoid
     # The library names the fields of dlf_options, which are keywords here.
-    keyword = r"options\.(dtype|scale|bias|run_on|stream|source_stream)" => s"\1"
-    return Error(code, replace(message, "options.axes" => "perm", keyword), native_code)
+    keyword = r"options\.(?=dtype|(tensor_)?scale|bias|run_on|(source_)?stream|(dst|src)_index|axis|block|pairs|color)"
+    return Error(code, replace(message, "options.axes" => "perm", keyword => ""), native_code)
 end
 
 "The version of the library that is loaded."

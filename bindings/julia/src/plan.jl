@@ -15,20 +15,14 @@ end
 const PLAN_RELEASE = Entry(:dlf_plan_release)
 
 """
-    prepare(dst, src; dst_index, src_index, options...) -> Plan
+    prepare(dst, src; options...) -> Plan
 
 Checks and plans a [`ferry!`](@ref), with its options but for streams, which belong to a run. Each run reads the source,
 the indexes and the factors afresh, so none may be an array that would have to be copied: an index is a range or
-`ZeroBased`, and a factor a number or strided `Float32`. The plan does not follow a `Vector` that is resized.
+`ZeroBased`, and a factor a number or strided. The plan does not follow a `Vector` that is resized.
 """
-function prepare(dst::Operand, src::Operand; dst_index=nothing, src_index=nothing, options...)
-    to, from, given = as_tensor(dst), as_tensor(src), plan_options(; options...)
-    dst_index === src_index === nothing && return plan_pair(dst, to, from, given)
-    if any(index -> index isa AbstractVector && !(index isa AbstractRange), (dst_index, src_index))
-        throw(ArgumentError("a plan would not see this index change; give a range, or a ZeroBased tensor"))
-    end
-    return plan_indexed(dst, to, as_index(dst_index, dst), from, as_index(src_index, src), given)
-end
+prepare(dst::Operand, src::Operand; options...) =
+    plan_pair(dst, as_tensor(dst), as_tensor(src), Options(dst, src; shared_options(; options...)...))
 
 """
     prepare_batch(dsts, srcs; options...) -> Plan
@@ -37,26 +31,35 @@ end
 """
 function prepare_batch(dsts, srcs; options...)
     to, from = Tensor[as_tensor(dst) for dst in dsts], Tensor[as_tensor(src) for src in srcs]
-    return plan_batch(dsts, vec(to), vec(from), plan_options(; options...))
+    return plan_batch(dsts, vec(to), vec(from), batch_options(dsts, srcs; shared_options(; options...)...))
 end
 
-plan_options(; scale=nothing, bias=nothing, options...) =
-    Options(; scale=shared_factor(scale), bias=shared_factor(bias), options...)
+"The same keywords, with each array as a tensor of its own memory, since a plan would not see a copy change."
+function shared_options(; scale=nothing, bias=nothing, tensor_scale=nothing, pairs=nothing, options...)
+    for name in (:dst_index, :src_index)
+        index = get(options, name, nothing)
+        if index isa AbstractVector && !(index isa AbstractRange)
+            throw(ArgumentError("a plan would not see this index change; give a range, or a ZeroBased tensor"))
+        end
+    end
+    return (;
+        scale=shared_factor(scale), bias=shared_factor(bias), tensor_scale=shared_factor(tensor_scale),
+        pairs=pairs === nothing ? nothing : [own === nothing ? nothing : shared_options(; own...) for own in pairs],
+        options...,
+    )
+end
 
-shared_factor(factor) = factor
-shared_factor(factor::AbstractArray{Float32}) = as_tensor(factor)
-shared_factor(factor::AbstractArray) =
-    throw(ArgumentError("a plan would not see a factor of $(eltype(factor)) change; give one of Float32"))
+shared_factor(factor) = factor isa AbstractArray ? as_tensor(factor) : factor
 
 "Makes the plan with `f(settings, out)`, and hands it the tensors in `loan`."
-function own_plan(f::F, loan::Loan, options::Options, @nospecialize(result), written) where {F}
-    settings = borrow(loan, options; blocks=false)
+function own_plan(f::F, loan::Loan, options::Options, @nospecialize(result), written, count=nothing) where {F}
+    settings = borrow(loan, options; blocks=false, count)
     plan = Handle(made_by(out -> f(settings, out)), PLAN_RELEASE, :plan)
     is_memory(@nospecialize(object)) = object isa Handle && object.noun === :tensor
     @atomic plan.needs = Handle[object for object in loan.objects if is_memory(object)]
     filter!(!is_memory, loan.objects)
     tensors = Tensor[object for object in loan.objects if object isa Tensor]
-    return Plan(plan, result, tensors, merged_regions(tensors), merged_regions(written))
+    return Plan(plan, result, tensors, merged_regions(tensors), merged_regions([written; outputs(options)]))
 end
 
 plan_pair(@nospecialize(result), dst::Tensor, src::Tensor, options::Options) = with_loan() do loan
@@ -67,25 +70,9 @@ plan_pair(@nospecialize(result), dst::Tensor, src::Tensor, options::Options) = w
     end
 end
 
-function plan_indexed(
-    @nospecialize(result), dst::Tensor, dst_index::Index, src::Tensor, src_index::Index, options::Options,
-)
-    check_indexed_perm(options)
-    return with_loan() do loan
-        to, from = borrow(loan, dst), borrow(loan, src)
-        to_index, from_index = borrow(loan, dst_index), borrow(loan, src_index)
-        own_plan(loan, options, result, [dst]) do settings, out
-            @checked dlf_plan_copy_indexed(
-                to::Ptr{Cvoid}, to_index::Ptr{Cvoid}, from::Ptr{Cvoid}, from_index::Ptr{Cvoid},
-                settings::Ref{dlf_options}, out::Ptr{Ptr{Cvoid}},
-            )
-        end
-    end
-end
-
 plan_batch(@nospecialize(result), dsts::Vector{Tensor}, srcs::Vector{Tensor}, options::Options) = with_loan() do loan
     count, to, from = borrow_pairs(loan, dsts, srcs, options)
-    own_plan(loan, options, result, dsts) do settings, out
+    own_plan(loan, options, result, dsts, count) do settings, out
         @checked dlf_plan_copy_batch(
             count::Csize_t, to::Ptr{Ptr{Cvoid}}, from::Ptr{Ptr{Cvoid}}, settings::Ref{dlf_options},
             out::Ptr{Ptr{Cvoid}},

@@ -99,11 +99,13 @@ borrow(::Loan, ::Nothing) = C_NULL
 Tensor(::UndefInitializer, dtype, dims::Tuple{Vararg{Integer}}, device::Device="cpu") =
     allocate(DType(dtype), Int64[reverse(dims)...], device)
 
-allocate(dtype::DType, shape::Vector{Int64}, device::Device) = with_loan() do loan
-    context = borrow_context(loan, device)
+"CUDA device memory is ordered by `stream`."
+allocate(dtype::DType, shape::Vector{Int64}, device::Device, @nospecialize(stream) = nothing) = with_loan() do loan
+    context, maker = borrow_context(loan, device), borrow_stream(loan, stream)::Ptr{Cvoid}
     own_allocation(made_by() do out
-        @checked dlf_tensor_alloc(
-            context::Ptr{Cvoid}, dtype::Ref{DType}, length(shape)::Int32, shape::Ptr{Int64}, out::Ptr{Ptr{Cvoid}},
+        @checked dlf_tensor_alloc_on_stream(
+            context::Ptr{Cvoid}, dtype::Ref{DType}, length(shape)::Int32, shape::Ptr{Int64}, maker::Ptr{Cvoid},
+            out::Ptr{Ptr{Cvoid}},
         )
     end)
 end

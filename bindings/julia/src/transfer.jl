@@ -12,21 +12,18 @@ overlap. Their sizes must be equal once `perm` is applied. `copyto!` does the sa
 - `run_on`: the `Context`, such as a partition, that runs the kernels.
 - `stream`, `source_stream`: a `DLFerry.Stream`, a driver's handle, a `Context` for its own stream, or `:none` to order
   nothing. The default is the legacy default stream.
-- `dst_index`, `src_index`: `dst[.., dst_index] = src[.., src_index]`, along the last axis. Each is a vector, or a
-  [`DLFerry.ZeroBased`](@ref) tensor.
+- `dst_index`, `src_index`: `dst[.., dst_index] = src[.., src_index]`, along `axis`, which by default is the last.
+  Each is a vector, or a [`DLFerry.ZeroBased`](@ref) tensor. `dst` and `src` may be one pool.
+- `block`: divides the quantised side into blocks, with an extent or `:` for each of its axes. With `scale_out` that
+  side is `dst`. Otherwise it is `src`, and `scale` and `bias` have one element for each block.
+- `scale_out`: quantises. Each block's scale is derived and written here, and with `scale_up` it is rounded up.
+- `tensor_scale`, `tensor_scale_out`: a second level that multiplies every block's scale, either given or derived.
+- `color`: for video, a matrix such as `:bt709`, or a [`DLFerry.Color`](@ref).
 - `async`: return a `DLFerry.Event`. A copy among one GPU's memory and pinned memory is then only queued.
 - `background`: return a `DLFerry.Event` at once, on any route. Leave the arrays alone until it has ended.
 """
-function ferry!(
-    dst::Operand, src::Operand; background::Bool=false, async::Bool=background, dst_index=nothing, src_index=nothing,
-    options...,
-)
-    to, from, given = as_tensor(dst), as_source(src), Options(; background, options...)
-    if dst_index === nothing && src_index === nothing
-        flight = copy_pair(to, from, given, async)
-    else
-        flight = copy_indexed(to, as_index(dst_index, dst), from, as_index(src_index, src), given, async)
-    end
+function ferry!(dst::Operand, src::Operand; background::Bool=false, async::Bool=background, options...)
+    flight = copy_pair(as_tensor(dst), as_source(src), Options(dst, src; background, options...), async)
     return async ? Event(dst, flight::Flight) : dst
 end
 
@@ -40,6 +37,7 @@ function start(f::F, loan::Loan, options::Options, async::Bool, written) where {
     async || return nothing
     flight = track(done[], loan, in_background(options))
     foreach(part -> note_write(flight, part), written)
+    foreach(part -> note_write(flight, part), outputs(options))
     return flight
 end
 
@@ -52,62 +50,17 @@ copy_pair(dst::Tensor, src::Tensor, options::Options, async::Bool) = with_loan()
 end
 
 """
-    ZeroBased(index::Tensor)
-
-An index for [`ferry!`](@ref) that the library reads where it lies: one axis of `Int32` or `Int64` that count from 0. On
-a GPU or in pinned memory it is read when the work runs, so that a graph can be replayed with new numbers. There -1 is
-padding, which skips its slice, and any other number that is out of range is an error of the call or its event.
-"""
-struct ZeroBased
-    index::Tensor
-end
-
-as_index(::Nothing, ::Operand) = nothing
-as_index(given::ZeroBased, ::Operand) = given.index
-
-function as_index(index::AbstractVector, indexed::Operand)
-    slices = ndims(indexed) == 0 ? (1:0) : axes(indexed, ndims(indexed))
-    if first(slices) != 1
-        throw(ArgumentError("the indexed axis starts at $(first(slices)), not 1; give a view of the array that does"))
-    end
-    return as_tensor(collect(Int64, (0:length(slices)-1)[index]))
-end
-
-as_index(::Tensor, ::Operand) = throw(ArgumentError(
-    "a Tensor is no index by itself; give Array(index) if it counts from 1, or DLFerry.ZeroBased(index) if from 0",
-))
-
-const Index = Union{Tensor,Nothing}
-
-function check_indexed_perm(options::Options)
-    if options.axes !== nothing && get(options.axes, 1, -1) != 0
-        throw(ArgumentError("perm is $(perm_of(options.axes)), but an indexed copy must keep the last axis in place"))
-    end
-end
-
-function copy_indexed(dst::Tensor, dst_index::Index, src::Tensor, src_index::Index, options::Options, async::Bool)
-    check_indexed_perm(options)
-    return with_loan() do loan
-        to_index, from_index = borrow(loan, dst_index), borrow(loan, src_index)
-        to, from, settings = borrow(loan, dst), borrow(loan, src), borrow(loan, options; blocks=!async)
-        start(loan, options, async, (dst,)) do done
-            @checked dlf_copy_indexed(
-                to::Ptr{Cvoid}, to_index::Ptr{Cvoid}, from::Ptr{Cvoid}, from_index::Ptr{Cvoid},
-                settings::Ref{dlf_options}, done::Ptr{Ptr{Cvoid}},
-            )
-        end
-    end
-end
-
-"""
-    ferry_batch!(dsts, srcs; async=false, options...) -> dsts
+    ferry_batch!(dsts, srcs; pairs, async=false, options...) -> dsts
 
 Copies each of `srcs` into its place in `dsts`, in one call and as if every source had been read first, with the
 options of [`ferry!`](@ref). All pairs are checked before any is written, and destinations that overlap are refused.
+
+Indexes apply to every pair. `pairs` has a named tuple or `nothing` for each, whose keywords replace the batch's for that
+pair: `perm`, `axis`, `block`, the five factors, `scale_up`, `saturate` and `round`.
 """
 function ferry_batch!(dsts, srcs; background::Bool=false, async::Bool=background, options...)
     to, from = Tensor[as_tensor(dst) for dst in dsts], Tensor[as_source(src) for src in srcs]
-    flight = copy_batch(vec(to), vec(from), Options(; background, options...), async)
+    flight = copy_batch(vec(to), vec(from), batch_options(dsts, srcs; background, options...), async)
     return async ? Event(dsts, flight::Flight) : dsts
 end
 
@@ -115,12 +68,15 @@ function borrow_pairs(loan::Loan, dsts::Vector{Tensor}, srcs::Vector{Tensor}, op
     count = length(dsts)
     count == length(srcs) || throw(DimensionMismatch("there are $count destinations, but $(length(srcs)) sources"))
     foreach(src -> check_perm(options, src), srcs)
+    for (own, src) in zip(something(options.pairs, ()), srcs)
+        own === nothing || check_perm(own, src)
+    end
     return count, Ptr{Cvoid}[borrow(loan, dst) for dst in dsts], Ptr{Cvoid}[borrow(loan, src) for src in srcs]
 end
 
 copy_batch(dsts::Vector{Tensor}, srcs::Vector{Tensor}, options::Options, async::Bool) = with_loan() do loan
     count, to, from = borrow_pairs(loan, dsts, srcs, options)
-    settings = borrow(loan, options; blocks=!async)
+    settings = borrow(loan, options; blocks=!async, count)
     start(loan, options, async, dsts) do done
         @checked dlf_copy_batch(
             count::Csize_t, to::Ptr{Ptr{Cvoid}}, from::Ptr{Ptr{Cvoid}}, settings::Ref{dlf_options},
@@ -184,7 +140,7 @@ end
 
 function Base.Array(tensor::Tensor; options...)
     T, given = eltype(tensor), Options(; options...)
-    if eltype(T) <: Integer && !(given.scale === given.bias === nothing)
+    if eltype(T) <: Integer && !(given.scale === given.bias === given.tensor_scale === nothing)
         throw(ArgumentError("scale or bias would be rounded to $T; name the type, as in Array{Float32}(tensor; scale)"))
     end
     return to_array(T, tensor, given)
@@ -205,7 +161,8 @@ function to_array(@nospecialize(T::Type), tensor::Tensor, options::Options)
 end
 
 "Describes the route that `ferry!(dst, src; options...)` would take, for a person."
-explain(dst::Operand, src::Operand; options...) = route_of(as_tensor(dst), as_source(src), Options(; options...))
+explain(dst::Operand, src::Operand; options...) =
+    route_of(as_tensor(dst), as_source(src), Options(dst, src; options...))
 
 route_of(dst::Tensor, src::Tensor, options::Options) = with_loan() do loan
     check_perm(options, src)

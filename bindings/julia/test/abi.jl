@@ -22,11 +22,15 @@ end
 @testset "each constant has the listed value" begin
     ours = Dict("DLF_CUDA_PARTITION_NONE" => 0, "DLF_STREAM_NONE" => reinterpret(Int, DLFerry.DLF_STREAM_NONE))
     ours["DLF_STREAM_ANY"] = reinterpret(Int, DLFerry.DLF_STREAM_ANY)
-    for name in (:DLF_SATURATE, :DLF_ROUND, :DLF_SOURCE_STREAM, :DLF_BACKGROUND)
+    for name in (:DLF_SATURATE, :DLF_ROUND, :DLF_SOURCE_STREAM, :DLF_BACKGROUND, :DLF_SCALE_UP)
         ours[String(name)] = getglobal(DLFerry, name)
     end
-    for (prefix, names) in ("DLF_ERROR_" => DLFerry.ERROR_CODES, "DLF_CUDA_PARTITION_" => DLFerry.PARTITION_MECHANISMS)
-        for (number, name) in enumerate(names)
+    for (prefix, names, first) in (
+        ("DLF_ERROR_", DLFerry.ERROR_CODES, 1), ("DLF_CUDA_PARTITION_", DLFerry.PARTITION_MECHANISMS, 1),
+        ("DLF_COLOR_", DLFerry.COLOR_MATRICES, 1), ("DLF_RANGE_", DLFerry.COLOR_RANGES, 0),
+        ("DLF_CHROMA_", DLFerry.CHROMA_FILTERS, 0), ("DLF_SITING_", DLFerry.CHROMA_SITINGS, 0),
+    )
+        for (number, name) in zip(Iterators.countfrom(first), names)
             ours[prefix*uppercase(String(name))] = number
         end
     end
@@ -39,11 +43,12 @@ end
     headers = text_of(joinpath(ROOT, "include", "dlferry"))
     declared = [found[1] for found in eachmatch(r"DLF_API [^(;]*\b(dlf_\w+)\(", headers)]
     bound = [found.match for found in eachmatch(r"dlf_\w+", SOURCE)]
-    # A handle counts its own uses, from_dlpack converts a legacy tensor first, and the rest are for add-ons.
+    # A handle counts its own uses, from_dlpack converts a legacy tensor first, indexes are options, allocation
+    # names a stream, and the rest are for add-ons.
     unbound = sort(setdiff(declared, bound))
     @test unbound == [
-        "dlf_context_retain", "dlf_copy_await", "dlf_error_create", "dlf_move_legacy", "dlf_plugin_v1",
-        "dlf_tensor_alloc_on_stream",
+        "dlf_context_retain", "dlf_copy_await", "dlf_copy_indexed", "dlf_error_create", "dlf_move_legacy",
+        "dlf_plan_copy_indexed", "dlf_plugin_v1", "dlf_tensor_alloc",
     ]
 end
 

@@ -15,7 +15,7 @@ end
 @testset "a plan refuses what it could not read afresh, and streams" begin
     dst, src = zeros(Float32, 2), [1, 2]
     @test_throws "would not see this index" DLFerry.prepare(dst, src; src_index=[2, 1])
-    @test_throws "factor of Float64" DLFerry.prepare(dst, src; scale=[1.0])
+    @test_throws "has no strides" DLFerry.prepare(dst, src; scale=1.0:2.0)
     @test_throws "has no strides" DLFerry.prepare(dst, trues(2))
     @test_throws "stream" DLFerry.prepare(dst, src; stream=:none)
     @test run(DLFerry.prepare(dst, src; src_index=2:-1:1, bias=0.5)) == [2.5, 1.5]

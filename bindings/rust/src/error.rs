@@ -81,8 +81,23 @@ macro_rules! call {
 }
 pub(crate) use call;
 
-/// The fields of `dlf_options` that the library's messages name.
-const OPTION_NAMES: [&str; 7] = ["dtype", "axes", "scale", "bias", "run_on", "stream", "source_stream"];
+/// The fields of `dlf_options` that the library's messages name. Each stands for the longer ones that start with it.
+const OPTION_NAMES: [&str; 14] = [
+    "dtype",
+    "axes",
+    "scale",
+    "bias",
+    "run_on",
+    "stream",
+    "source_stream",
+    "dst_index",
+    "src_index",
+    "axis",
+    "block",
+    "tensor_scale",
+    "pairs",
+    "color",
+];
 
 /// The library, for code that holds something that it made.
 pub(crate) fn loaded() -> &'static sys::Library {

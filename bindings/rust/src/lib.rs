@@ -21,6 +21,7 @@ compile_error!("dlferry needs a 64-bit Unix");
 #[cfg(feature = "candle")]
 #[path = "with_candle.rs"]
 pub mod candle;
+mod color;
 mod context;
 pub mod cuda;
 mod device;
@@ -30,8 +31,11 @@ mod event;
 mod footprint;
 mod layout;
 mod options;
+mod output;
 mod plan;
 mod plugin;
+mod quantize;
+mod raw_options;
 mod scope;
 mod stream;
 pub mod sys;
@@ -44,6 +48,7 @@ mod with_cudarc;
 #[cfg(feature = "ndarray")]
 mod with_ndarray;
 
+pub use color::{ChromaFilter, Color, ColorMatrix, ColorRange, Siting};
 pub use context::Context;
 pub use device::{Device, DeviceType};
 pub use dtype::{AnyBits, DType, Element};
@@ -53,10 +58,11 @@ pub use layout::Layout;
 pub use options::Options;
 pub use plan::Plan;
 pub use plugin::Plugin;
+pub use quantize::quantize;
 pub use scope::{Scope, scope, scope_unchecked, start};
 pub use stream::Stream;
 pub use tensor::Tensor;
-pub use transfer::{copy, copy_batch, copy_indexed, copy_to, explain};
+pub use transfer::{copy, copy_batch, copy_indexed, copy_to, copy_within, explain};
 pub use view::{View, ViewMut};
 
 /// The version of the C library that is loaded: major, minor and patch.

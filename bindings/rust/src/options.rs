@@ -1,6 +1,6 @@
-use crate::error::invalid;
-use crate::{Context, DType, Device, Result, Stream, View, sys};
-use std::ptr;
+use crate::output::Output;
+use crate::{Color, Context, DType, Stream, View, ViewMut, sys};
+use std::sync::Arc;
 
 /// How a transfer converts, permutes and is ordered. [`Options::new`] changes nothing.
 #[derive(Clone, Debug, Default)]
@@ -8,17 +8,30 @@ use std::ptr;
 pub struct Options<'a> {
     pub(crate) dtype: Option<DType>,
     pub(crate) axes: Option<Vec<i32>>,
-    saturate: bool,
-    round: bool,
-    background: bool,
+    pub(crate) saturate: bool,
+    pub(crate) round: bool,
+    pub(crate) background: bool,
     pub(crate) scale: Option<View<'a>>,
     pub(crate) bias: Option<View<'a>>,
-    run_on: Option<&'a Context>,
+    pub(crate) run_on: Option<&'a Context>,
     pub(crate) stream: Option<Stream<'a>>,
     pub(crate) source_stream: Option<Stream<'a>>,
+    pub(crate) dst_index: Option<View<'a>>,
+    pub(crate) src_index: Option<View<'a>>,
+    pub(crate) axis: i32,
+    pub(crate) block: Option<Vec<i64>>,
+    pub(crate) scale_out: Option<Arc<Output<'a>>>,
+    pub(crate) scale_up: bool,
+    pub(crate) tensor_scale: Option<View<'a>>,
+    pub(crate) tensor_scale_out: Option<Arc<Output<'a>>>,
+    pub(crate) pairs: Option<Vec<Options<'a>>>,
+    pub(crate) color: Option<sys::dlf_color>,
 }
 
 impl<'a> Options<'a> {
+    /// In [`Options::block`], the whole of an axis.
+    pub const WHOLE_AXIS: usize = usize::MAX;
+
     /// The defaults.
     pub fn new() -> Self {
         Self::default()
@@ -44,8 +57,8 @@ impl<'a> Options<'a> {
         Self { round, ..self }
     }
 
-    /// The result is `source * scale + bias`, with one rounding. Both are `f32`, on the host or on the GPU that runs
-    /// the transfer, and broadcast against the result by NumPy's rule.
+    /// The result is `source * scale + bias`, with one rounding. Both have any real type, and are on the host or on
+    /// the GPU that runs the transfer. Without [`Options::block`], they broadcast against the result by NumPy's rule.
     pub fn scale(self, scale: impl Into<View<'a>>) -> Self {
         Self { scale: Some(scale.into()), ..self }
     }
@@ -53,6 +66,73 @@ impl<'a> Options<'a> {
     /// See [`Options::scale`].
     pub fn bias(self, bias: impl Into<View<'a>>) -> Self {
         Self { bias: Some(bias.into()), ..self }
+    }
+
+    /// Makes a copy, or every pair of a batch, an indexed one: see [`copy_indexed`](crate::copy_indexed).
+    pub fn dst_index(self, index: impl Into<View<'a>>) -> Self {
+        Self { dst_index: Some(index.into()), ..self }
+    }
+
+    /// See [`Options::dst_index`].
+    pub fn src_index(self, index: impl Into<View<'a>>) -> Self {
+        Self { src_index: Some(index.into()), ..self }
+    }
+
+    /// The axis that indexes pick along, which is otherwise the first. A negative one counts from the last.
+    pub fn axis(self, axis: i32) -> Self {
+        Self { axis, ..self }
+    }
+
+    /// Divides the quantised tensor into blocks, with an extent for each axis, or [`Options::WHOLE_AXIS`]. With
+    /// [`Options::scale_out`] that tensor is the destination. Otherwise it is the source, and [`Options::scale`] and
+    /// [`Options::bias`] have one element for each block.
+    pub fn block(self, block: &[usize]) -> Self {
+        let extent =
+            |&extent: &usize| if extent == Self::WHOLE_AXIS { -1 } else { extent.try_into().unwrap_or(i64::MAX) };
+        Self { block: Some(block.iter().map(extent).collect()), ..self }
+    }
+
+    /// Quantises: each block's scale is derived from its largest magnitude and written here, and the values are divided
+    /// by it. The options and their clones then serve one transfer at a time, and none after one in a
+    /// [`Scope`](crate::Scope). The scales cannot be read while that may be running:
+    ///
+    /// ```compile_fail,E0502
+    /// # use dlferry::Options;
+    /// let (mut values, mut scales) = ([0_i8; 2], vec![0_f32]);
+    /// dlferry::scope(|scope| {
+    ///     scope.copy(&mut values, &[1_f32, 2.], &Options::new().block(&[2]).scale_out(&mut scales))?;
+    ///     Ok(scales[0])
+    /// });
+    /// ```
+    pub fn scale_out(self, scales: impl Into<ViewMut<'a>>) -> Self {
+        Self { scale_out: Some(Output::new("scale_out", scales.into())), ..self }
+    }
+
+    /// [`Options::scale_out`] is rounded up, so that no value saturates.
+    pub fn scale_up(self, scale_up: bool) -> Self {
+        Self { scale_up, ..self }
+    }
+
+    /// A second level, as NVFP4 has: one element, by which every block's scale is multiplied.
+    pub fn tensor_scale(self, scale: impl Into<View<'a>>) -> Self {
+        Self { tensor_scale: Some(scale.into()), ..self }
+    }
+
+    /// Derives [`Options::tensor_scale`] from the whole source, and writes it to one `f32`. It is borrowed as
+    /// [`Options::scale_out`] is.
+    pub fn tensor_scale_out(self, scale: impl Into<ViewMut<'a>>) -> Self {
+        Self { tensor_scale_out: Some(Output::new("tensor_scale_out", scale.into())), ..self }
+    }
+
+    /// Options for each pair of a batch, where what they set replaces the batch's. They may set `axes`, `axis`, `block`,
+    /// the five tensors of factors, `scale_up`, `saturate` and `round`.
+    pub fn pairs(self, pairs: impl IntoIterator<Item = Self>) -> Self {
+        Self { pairs: Some(pairs.into_iter().collect()), ..self }
+    }
+
+    /// For video frames, and for whole video arrays.
+    pub fn color(self, color: impl Into<Color>) -> Self {
+        Self { color: Some(color.into().into()), ..self }
     }
 
     /// The context, such as a partition, that runs the kernels.
@@ -76,91 +156,4 @@ impl<'a> Options<'a> {
     pub fn background(self, background: bool) -> Self {
         Self { background, ..self }
     }
-
-    pub(crate) fn factors(&self) -> impl Iterator<Item = &View<'a>> {
-        self.scale.iter().chain(&self.bias)
-    }
-
-    /// Checks the options against one pair, and sees that the transfer follows the work of `views`' owners.
-    pub(crate) fn admit<'v>(
-        &self,
-        dst: Device,
-        src: Device,
-        views: impl IntoIterator<Item = &'v View<'v>>,
-    ) -> Result<()> {
-        self.check_streams(dst, src)?;
-        let mut scalar = false;
-        for view in views {
-            scalar |= view.shape().is_empty();
-            self.follow(view.producer)?;
-        }
-        self.check_axes(scalar)
-    }
-
-    /// C cannot tell an empty list of axes from none, so the library would not see that it is too short.
-    pub(crate) fn check_axes(&self, scalar: bool) -> Result<()> {
-        if !scalar && self.axes.as_ref().is_some_and(Vec::is_empty) {
-            return Err(invalid!("axes is empty, which suits only a scalar; name every axis, or leave the option out"));
-        }
-        Ok(())
-    }
-
-    pub(crate) fn check_streams(&self, dst: Device, src: Device) -> Result<()> {
-        if let Some(stream) = self.stream {
-            stream.check_suits(dst.device_type, src.device_type)?;
-        }
-        if let Some(stream) = self.source_stream {
-            stream.check_suits(src.device_type, dst.device_type)?;
-        }
-        Ok(())
-    }
-
-    /// The C struct, which points into `self`. Every pair must also be admitted.
-    pub(crate) fn to_raw(&self) -> Result<sys::dlf_options> {
-        self.factors().try_for_each(|factor| self.follow(factor.producer))?;
-        let flag = |set: bool, flag: u32| if set { flag } else { 0 };
-        let axes = self.axes.as_deref().unwrap_or_default();
-        Ok(sys::dlf_options {
-            flags: flag(self.saturate, sys::DLF_SATURATE)
-                | flag(self.round, sys::DLF_ROUND)
-                | flag(self.background, sys::DLF_BACKGROUND)
-                | flag(self.source_stream.is_some(), sys::DLF_SOURCE_STREAM),
-            dtype: self.dtype.map(Into::into).unwrap_or_default(),
-            axis_count: axes.len().try_into().unwrap_or(i32::MAX),
-            axes: if axes.is_empty() { ptr::null() } else { axes.as_ptr() },
-            run_on: self.run_on.map_or(ptr::null_mut(), Context::as_raw),
-            stream: self.stream.map_or(ptr::null_mut(), Stream::argument),
-            source_stream: self.source_stream.map_or(ptr::null_mut(), Stream::argument),
-            scale: optional(&self.scale),
-            bias: optional(&self.bias),
-            ..Default::default()
-        })
-    }
-
-    /// The C struct for a call with one pair.
-    pub(crate) fn for_call<'v>(
-        &self,
-        dst: Device,
-        src: Device,
-        views: impl IntoIterator<Item = &'v View<'v>>,
-    ) -> Result<sys::dlf_options> {
-        self.admit(dst, src, views)?;
-        self.to_raw()
-    }
-
-    /// Only cudarc lends memory that may have work queued on it.
-    #[cfg(not(feature = "cudarc"))]
-    pub(crate) fn follow(&self, _producer: Stream<'_>) -> Result<()> {
-        Ok(())
-    }
-
-    /// Only cudarc lets safe code start a capture.
-    #[cfg(not(feature = "cudarc"))]
-    pub(crate) fn refuse_capture(&self) -> Result<()> {
-        Ok(())
-    }
-}
-
-pub(crate) fn optional(view: &Option<View<'_>>) -> *const sys::dlf_tensor {
-    view.as_ref().map_or(ptr::null(), |view| view.as_raw())
 }

@@ -1,7 +1,7 @@
 use crate::error::{call, from_c, loaded};
 use crate::footprint::{Footprint, check_lent, footprints};
-use crate::options::optional;
-use crate::transfer::{Done, pointers, viewed};
+use crate::raw_options::{RawOptions, optional};
+use crate::transfer::{Done, pointers, viewed, with_themselves};
 use crate::{Device, Layout, Options, Result, View, ViewMut, sys};
 use std::{fmt, ptr};
 
@@ -41,7 +41,7 @@ impl Plan {
         let pair = [(dst.into(), src.into())];
         let [(dst, src)] = &pair;
         // SAFETY: preparing touches no element.
-        Self::new(&pair, [], options, |options, plan| unsafe {
+        Self::new(&pair, [], options, options.to_raw()?, |options, plan| unsafe {
             call!(dlf_plan_copy(dst.as_raw(), src.as_raw(), options, plan))
         })
     }
@@ -54,9 +54,17 @@ impl Plan {
         let pairs = viewed(pairs);
         let (dst, src) = pointers(&pairs);
         // SAFETY: as in `copy`.
-        Self::new(&pairs, [], options, |options, plan| unsafe {
+        Self::new(&pairs, [], options, options.for_batch(pairs.iter().map(|(_, src)| src))?, |options, plan| unsafe {
             call!(dlf_plan_copy_batch(pairs.len(), dst.as_ptr(), src.as_ptr(), options, plan))
         })
+    }
+
+    /// Prepares a [`copy_within`](crate::copy_within).
+    pub fn copy_within<'a>(
+        pools: impl IntoIterator<Item = impl Into<ViewMut<'a>>>,
+        options: &Options<'_>,
+    ) -> Result<Self> {
+        Self::copy_batch(with_themselves(pools), options)
     }
 
     /// Prepares a [`copy_indexed`](crate::copy_indexed).
@@ -70,13 +78,13 @@ impl Plan {
         let pair = [(dst.into(), src.into())];
         let ([(dst, src)], to, from) = (&pair, optional(&dst_index), optional(&src_index));
         // SAFETY: as in `copy`.
-        Self::new(&pair, dst_index.iter().chain(&src_index), options, |options, plan| unsafe {
+        Self::new(&pair, dst_index.iter().chain(&src_index), options, options.to_raw()?, |options, plan| unsafe {
             call!(dlf_plan_copy_indexed(dst.as_raw(), to, src.as_raw(), from, options, plan))
         })
     }
 
-    /// Runs the transfer, and has finished on return. `written` lends the destinations. `read` lends the sources,
-    /// indexes and factors, which are read afresh, unless they are parts of `written`.
+    /// Runs the transfer, and has finished on return. `written` lends the destinations and the scales that are derived.
+    /// `read` lends the sources, indexes and factors, which are read afresh, unless they are parts of `written`.
     pub fn run<'a>(
         &self,
         written: impl IntoIterator<Item = impl Into<ViewMut<'a>>>,
@@ -101,6 +109,7 @@ impl Plan {
         pairs: &'v [(ViewMut<'v>, View<'v>)],
         indexes: impl IntoIterator<Item = &'v View<'v>>,
         options: &'v Options<'v>,
+        converted: RawOptions<'_>,
         prepare: impl FnOnce(&sys::dlf_options, &mut *mut sys::dlf_plan) -> Result<()>,
     ) -> Result<Self> {
         let mut devices = Vec::new();
@@ -111,9 +120,11 @@ impl Plan {
             }
         }
         let mut raw = ptr::null_mut();
-        prepare(&options.to_raw()?, &mut raw)?;
-        let read = pairs.iter().map(|(_, src)| src).chain(indexes).chain(options.factors());
-        let written = footprints(pairs.iter().map(|(dst, _)| dst.duplicate()));
+        prepare(&converted, &mut raw)?;
+        let read =
+            pairs.iter().map(|(_, src)| src).chain(indexes).chain(options.with_pairs().flat_map(Options::inputs));
+        let outputs = options.with_pairs().flat_map(Options::outputs).map(|output| output.view.duplicate());
+        let written = footprints(pairs.iter().map(|(dst, _)| dst.duplicate()).chain(outputs));
         Ok(Self { raw, written, read: footprints(read.map(|view| view.duplicate())), devices })
     }
 
@@ -134,7 +145,7 @@ impl Plan {
         lent.iter().try_for_each(|view| options.follow(view.producer))?;
         let options = options.to_raw()?;
         // SAFETY: see `Done`. All that the plan writes is borrowed by nothing else, and all that it reads is borrowed.
-        unsafe { call!(dlf_plan_run(self.raw, &options, done)) }
+        unsafe { call!(dlf_plan_run(self.raw, &*options, done)) }
     }
 }
 

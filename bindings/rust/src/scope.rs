@@ -3,7 +3,8 @@
 
 use crate::cuda::Array;
 use crate::event::{Fence, wait_for_all};
-use crate::transfer::{Done, queue_copy, queue_copy_batch, queue_copy_indexed, queue_copy_to, viewed};
+use crate::output::Output;
+use crate::transfer::{Done, queue_copy, queue_copy_batch, queue_copy_indexed, queue_copy_to, viewed, with_themselves};
 use crate::{Context, Device, Event, Options, Plan, Result, Tensor, View, ViewMut};
 use std::marker::PhantomData;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -111,6 +112,15 @@ impl<'a> Scope<'a> {
         Ok(Event::of_scope(fence))
     }
 
+    /// Starts a [`copy_within`](crate::copy_within).
+    pub fn copy_within(
+        &self,
+        pools: impl IntoIterator<Item = impl Into<ViewMut<'a>>>,
+        options: &Options<'a>,
+    ) -> Result<Event> {
+        self.copy_batch(with_themselves(pools), options)
+    }
+
     /// Starts a [`copy_indexed`](crate::copy_indexed).
     pub fn copy_indexed(
         &self,
@@ -183,7 +193,10 @@ impl<'a> Scope<'a> {
         if self.waits {
             options.refuse_capture()?;
         }
-        let on_plugin = destinations.into_iter().any(|device| !device.device_type.is_built_in());
+        let outputs = || options.with_pairs().flat_map(Options::outputs);
+        outputs().for_each(Output::spend);
+        let mut written = destinations.into_iter().chain(outputs().map(|output| output.view.device()));
+        let on_plugin = written.any(|device| !device.device_type.is_built_in());
         let mut raw = ptr::null_mut();
         let result = queue(&mut raw)?;
         let fence = Arc::new(Fence { raw, on_plugin });

@@ -45,10 +45,23 @@ impl Tensor {
     /// No element is read before it is written, and no slice is taken before all are. If the caller has dropped
     /// device memory with work still queued on it, the first write follows the legacy default stream.
     pub unsafe fn uninit(context: &Context, dtype: DType, shape: &[usize]) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        unsafe { Self::uninit_on(Stream::DEFAULT, context, dtype, shape) }
+    }
+
+    /// # Safety
+    /// As for [`Tensor::uninit`], but the first write follows `stream`.
+    pub(crate) unsafe fn uninit_on(
+        stream: Stream<'_>,
+        context: &Context,
+        dtype: DType,
+        shape: &[usize],
+    ) -> Result<Self> {
         let (ndim, mut raw) = (shape.len().try_into().unwrap_or(i32::MAX), ptr::null_mut());
+        let (extents, stream) = (shape.as_ptr().cast(), stream.argument());
         // SAFETY: the shape has at least `ndim` extents of 64 bits, and the result is ours.
         unsafe {
-            call!(dlf_tensor_alloc(context.as_raw(), &dtype.into(), ndim, shape.as_ptr().cast(), &mut raw))?;
+            call!(dlf_tensor_alloc_on_stream(context.as_raw(), &dtype.into(), ndim, extents, stream, &mut raw))?;
             Ok(Self::made(raw))
         }
     }
@@ -150,7 +163,7 @@ impl Tensor {
         let options = options.for_call(context.device(), self.device(), [&self.view()])?;
         // SAFETY: the tensor is ours, and the library leaves a valid one in its place either way.
         unsafe {
-            call!(dlf_move(&mut self.owner.0, context.as_raw(), &options))?;
+            call!(dlf_move(&mut self.owner.0, context.as_raw(), &*options))?;
             self.layout = Layout::of(*self.owner.0).numbered();
         }
         Ok(())

@@ -1,7 +1,7 @@
 //! The transfers that have finished on return, and the calls that they share with [`Scope`](crate::Scope).
 
 use crate::error::{call, from_c};
-use crate::options::optional;
+use crate::raw_options::optional;
 use crate::{Context, Options, Result, Tensor, View, ViewMut, sys};
 use std::ptr::{self, from_ref};
 
@@ -27,7 +27,7 @@ pub fn copy_batch<'a>(
     unsafe { queue_copy_batch(&viewed(pairs), options, ptr::null_mut()) }
 }
 
-/// `dst[dst_index[i]] = src[src_index[i]]`, along the first axis. An index is `i32` or `i64` with one axis, and `None`
+/// `dst[dst_index[i]] = src[src_index[i]]`, along [`Options::axis`]. An index is `i32` or `i64` with one axis, and `None`
 /// is 0, 1, 2, ... An entry out of range is an error. Where the index is not labelled `cpu`, the other pairs have
 /// been copied by then, and -1 is padding, which skips its pair.
 pub fn copy_indexed<'a>(
@@ -41,6 +41,12 @@ pub fn copy_indexed<'a>(
     unsafe { queue_copy_indexed(&dst.into(), &dst_index, &src.into(), &src_index, options, ptr::null_mut()) }
 }
 
+/// Moves slices within each of `pools`, by [`Options::dst_index`] and [`Options::src_index`], as if every source had been
+/// read first. It is [`copy_batch`] with each pool on both sides, which borrows alone would not allow.
+pub fn copy_within<'a>(pools: impl IntoIterator<Item = impl Into<ViewMut<'a>>>, options: &Options<'_>) -> Result<()> {
+    copy_batch(with_themselves(pools), options)
+}
+
 /// Describes the route that [`copy`] would take. It is for a person: the wording may change.
 pub fn explain<'a>(dst: impl Into<View<'a>>, src: impl Into<View<'a>>, options: &Options<'_>) -> Result<String> {
     let (dst, src, mut text) = (dst.into(), src.into(), [0; 4096]);
@@ -49,7 +55,7 @@ pub fn explain<'a>(dst: impl Into<View<'a>>, src: impl Into<View<'a>>, options: 
     let options = options.to_raw()?;
     // SAFETY: no element is touched. The library stops at the capacity, and ends the text.
     unsafe {
-        call!(dlf_explain(dst.as_raw(), src.as_raw(), &options, text.as_mut_ptr(), text.len()))?;
+        call!(dlf_explain(dst.as_raw(), src.as_raw(), &*options, text.as_mut_ptr(), text.len()))?;
         Ok(from_c(text.as_ptr()).unwrap_or_default())
     }
 }
@@ -58,6 +64,17 @@ pub(crate) fn viewed<'a>(
     pairs: impl IntoIterator<Item = (impl Into<ViewMut<'a>>, impl Into<View<'a>>)>,
 ) -> Vec<(ViewMut<'a>, View<'a>)> {
     pairs.into_iter().map(|(dst, src)| (dst.into(), src.into())).collect()
+}
+
+/// Each pair shares one borrow, so it may go only to the library, which allows a source to overlap its destination.
+pub(crate) fn with_themselves<'a>(
+    pools: impl IntoIterator<Item = impl Into<ViewMut<'a>>>,
+) -> impl Iterator<Item = (ViewMut<'a>, View<'a>)> {
+    pools.into_iter().map(|pool| {
+        let pool = pool.into();
+        let source = pool.0.clone();
+        (pool, source)
+    })
 }
 
 /// The destinations and the sources, as the library takes them.
@@ -74,14 +91,14 @@ pub(crate) type Done = *mut *mut sys::dlf_event;
 pub(crate) unsafe fn queue_copy(dst: &ViewMut<'_>, src: &View<'_>, options: &Options<'_>, done: Done) -> Result<()> {
     let options = options.for_call(dst.device(), src.device(), [&dst.0, src])?;
     // SAFETY: see `Done`.
-    unsafe { call!(dlf_copy(dst.as_raw(), src.as_raw(), &options, done)) }
+    unsafe { call!(dlf_copy(dst.as_raw(), src.as_raw(), &*options, done)) }
 }
 
 pub(crate) unsafe fn queue_copy_to(src: &View<'_>, to: &Context, options: &Options<'_>, done: Done) -> Result<Tensor> {
     let (options, mut result) = (options.for_call(to.device(), src.device(), [src])?, ptr::null_mut());
     // SAFETY: see `Done`. The result is ours.
     unsafe {
-        call!(dlf_clone(&mut result, src.as_raw(), to.as_raw(), &options, done))?;
+        call!(dlf_clone(&mut result, src.as_raw(), to.as_raw(), &*options, done))?;
         Ok(Tensor::made(result))
     }
 }
@@ -94,10 +111,10 @@ pub(crate) unsafe fn queue_copy_batch(
     for (dst, src) in pairs {
         options.admit(dst.device(), src.device(), [&dst.0, src])?;
     }
-    let options = options.to_raw()?;
+    let options = options.for_batch(pairs.iter().map(|(_, src)| src))?;
     let (dst, src) = pointers(pairs);
     // SAFETY: see `Done`. Each destination is borrowed by nothing else, so it overlaps no other pair.
-    unsafe { call!(dlf_copy_batch(pairs.len(), dst.as_ptr(), src.as_ptr(), &options, done)) }
+    unsafe { call!(dlf_copy_batch(pairs.len(), dst.as_ptr(), src.as_ptr(), &*options, done)) }
 }
 
 pub(crate) unsafe fn queue_copy_indexed(
@@ -112,5 +129,5 @@ pub(crate) unsafe fn queue_copy_indexed(
     let options = options.for_call(dst.device(), src.device(), views)?;
     let (dst_index, src_index) = (optional(dst_index), optional(src_index));
     // SAFETY: see `Done`. The destination is borrowed by nothing else, so it does not overlap the source.
-    unsafe { call!(dlf_copy_indexed(dst.as_raw(), dst_index, src.as_raw(), src_index, &options, done)) }
+    unsafe { call!(dlf_copy_indexed(dst.as_raw(), dst_index, src.as_raw(), src_index, &*options, done)) }
 }

@@ -142,7 +142,7 @@ impl Connection {
         let src = src.into();
         let options = options.for_call(Device::CPU, src.device(), [&src])?;
         // SAFETY: it has finished on return.
-        unsafe { call!(ucx_library, dlf_ucx_send(self.0, src.as_raw(), &options, nanoseconds(timeout))) }
+        unsafe { call!(ucx_library, dlf_ucx_send(self.0, src.as_raw(), &*options, nanoseconds(timeout))) }
     }
 
     /// Receives the next tensor into a new dense row-major one in `context`.
@@ -150,7 +150,7 @@ impl Connection {
         let (options, mut raw) = (options.for_call(context.device(), Device::CPU, [])?, ptr::null_mut());
         // SAFETY: it has finished on return, and the result is ours.
         unsafe {
-            call!(ucx_library, dlf_ucx_receive(self.0, &mut raw, context.as_raw(), &options, nanoseconds(timeout)))?;
+            call!(ucx_library, dlf_ucx_receive(self.0, &mut raw, context.as_raw(), &*options, nanoseconds(timeout)))?;
             Ok(Tensor::made(raw))
         }
     }
@@ -165,7 +165,7 @@ impl Connection {
         let dst = dst.into();
         let options = options.for_call(dst.device(), Device::CPU, [&dst.0])?;
         // SAFETY: it has finished on return.
-        unsafe { call!(ucx_library, dlf_ucx_receive_into(self.0, dst.as_raw(), &options, nanoseconds(timeout))) }
+        unsafe { call!(ucx_library, dlf_ucx_receive_into(self.0, dst.as_raw(), &*options, nanoseconds(timeout))) }
     }
 
     /// Ends other threads' calls, and fails later ones, as [`Disconnected`](crate::ErrorKind::Disconnected).

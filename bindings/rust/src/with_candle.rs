@@ -104,7 +104,7 @@ impl<'a> From<&'a Borrowed<'_>> for View<'a> {
 pub fn copy<'a>(dst: &Tensor, src: impl Into<View<'a>>, options: &Options<'_>) -> Result<()> {
     let src = src.into();
     let storage = View::from(&Borrowed::new(dst)?).as_raw().dl_tensor.data;
-    let read = || [&src].into_iter().chain(&options.scale).chain(&options.bias);
+    let read = || [&src].into_iter().chain(options.inputs());
     // candle would wait for ever for the lock that the source holds.
     if read().any(|view| view.count() == 0) {
         // An empty view does not say whose storage it borrows.

@@ -17,22 +17,27 @@ public:
 
   static Plan copy(const Tensor &dst, const Tensor &src, const Options &options = {}) {
     const auto state = std::make_shared<State>();
-    return made(state, options, dlf_plan_copy, state->destination(dst), state->keep(&src));
+    return made(state, options, detail::COptions(options), dlf_plan_copy, state->destination(dst), state->keep(&src));
   }
   static Plan copy_batch(List<Pair> pairs, const Options &options = {}) {
     const auto state = std::make_shared<State>();
     std::vector<const dlf_tensor *> dst, src;
+    detail::COptions converted(options);
     for (const Pair &pair : pairs) {
+      if (pair.own_) {
+        state->keep_tensors_of(pair.own_->given);
+        converted.set_pair(dst.size(), pairs.size(), pair.own_->converted);
+      }
       dst.push_back(state->destination(pair.dst_));
       src.push_back(state->keep(&pair.src_));
     }
-    return made(state, options, dlf_plan_copy_batch, pairs.size(), dst.data(), src.data());
+    return made(state, options, converted, dlf_plan_copy_batch, pairs.size(), dst.data(), src.data());
   }
   static Plan copy_indexed(const Tensor &dst, const Tensor *dst_index, const Tensor &src, const Tensor *src_index,
                            const Options &options = {}) {
     const auto state = std::make_shared<State>();
-    return made(state, options, dlf_plan_copy_indexed, state->destination(dst), state->keep(dst_index),
-                state->keep(&src), state->keep(src_index));
+    return made(state, options, detail::COptions(options), dlf_plan_copy_indexed, state->destination(dst),
+                state->keep(dst_index), state->keep(&src), state->keep(src_index));
   }
 
   // It has finished on return.
@@ -86,14 +91,20 @@ private:
       cover(written, tensor);
       return keep(&tensor);
     }
+    void keep_tensors_of(const Options &given) {
+      for (const auto field : detail::read_options)
+        keep(given.*field);
+      for (const auto field : detail::written_options)
+        if (given.*field)
+          destination(*(given.*field));
+    }
   };
 
-  static Plan made(const std::shared_ptr<State> &state, const Options &given, auto function, auto... arguments) {
-    state->keep(given.scale);
-    state->keep(given.bias);
-    const dlf_options options = detail::to_c(given);
+  static Plan made(const std::shared_ptr<State> &state, const Options &given, const detail::COptions &converted,
+                   auto function, auto... arguments) {
+    state->keep_tensors_of(given);
     dlf_plan *prepared = nullptr;
-    check(function(arguments..., &options, &prepared));
+    check(function(arguments..., &converted.options, &prepared));
     state->plan.reset(prepared);
     Plan plan;
     plan.state_ = state;

@@ -1,75 +1,31 @@
-// Transfers and their options. Part of <dlferry/dlferry.hpp>.
+// Transfers. Part of <dlferry/dlferry.hpp>.
 #pragma once
 #include <dlferry/cpp/event.hpp>
-#include <dlferry/cpp/tensor.hpp>
-
-#include <optional>
+#include <dlferry/cpp/options.hpp>
 
 namespace dlferry {
 
-// As dlf_options, for designated initialisers: {.dtype = dlferry::float16, .axes = {1, 0}}.
-struct Options {
-  DLDataType dtype{};
-  std::vector<int32_t> axes{}; // none keeps their order
-  const Tensor *scale = nullptr;
-  const Tensor *bias = nullptr;
-  bool saturate = false;
-  bool round = false;
-  const Context *run_on = nullptr;
-  void *stream = nullptr; // or DLF_STREAM_NONE
-  std::optional<void *> source_stream{};
-  // For the _async calls: any route returns at once. Nothing follows such a transfer, not even later work on its own
-  // stream, until its event is waited for or ordered.
-  bool background = false;
-};
-
-// One copy of a batch. It keeps its tensors, so that they may be temporary views.
-class Pair {
-public:
-  Pair(const Tensor &dst, const Tensor &src) : dst_(dst.duplicate()), src_(src.duplicate()) {}
-  Pair(const Pair &other) : Pair(other.dst_, other.src_) {}
-  Pair &operator=(const Pair &other) { return *this = Pair(other); }
-  Pair(Pair &&) noexcept = default;
-  Pair &operator=(Pair &&) noexcept = default;
-
-private:
-  friend class Plan;
-  friend detail::Transfer;
-  Tensor dst_, src_;
-};
-
 namespace detail {
-
-// The result points into `given`.
-inline dlf_options to_c(const Options &given) {
-  auto options = sized<dlf_options>();
-  options.flags = (given.saturate ? DLF_SATURATE : 0) | (given.round ? DLF_ROUND : 0) |
-                  (given.source_stream ? DLF_SOURCE_STREAM : 0) | (given.background ? DLF_BACKGROUND : 0);
-  options.dtype = given.dtype;
-  options.axis_count = count_of(given.axes.size());
-  options.axes = given.axes.empty() ? nullptr : given.axes.data();
-  options.run_on = given.run_on ? given.run_on->get() : nullptr;
-  options.stream = given.stream;
-  options.source_stream = given.source_stream.value_or(nullptr);
-  options.scale = given.scale ? given.scale->get() : nullptr;
-  options.bias = given.bias ? given.bias->get() : nullptr;
-  return options;
-}
 
 // The arguments of one call. If it is asynchronous, its event keeps every tensor that is passed. If it is not, and
 // names no stream, it waits for the transfers that write its tensors.
-struct Transfer {
+struct Transfer : COptions {
   Event event;
-  dlf_options options;
   std::vector<const Tensor *> written; // by an asynchronous call
 
-  explicit Transfer(const Options &given, bool asynchronous = false) : options(to_c(given)) {
+  explicit Transfer(const Options &given, bool asynchronous = false) : COptions(given) {
     if (asynchronous) {
       event.work_ = std::make_shared<Work>();
       event.work_->background = given.background;
     }
-    pass(given.scale);
-    pass(given.bias);
+    pass_tensors_of(given);
+  }
+  void pass_tensors_of(const Options &given) {
+    for (const auto field : read_options)
+      pass(given.*field);
+    for (const auto field : written_options)
+      if (given.*field)
+        destination(*(given.*field));
   }
   const std::shared_ptr<Work> &work() const { return event.work_; }
   bool follows_writes() const { return !event && !options.stream && !(options.flags & DLF_SOURCE_STREAM); }
@@ -110,6 +66,10 @@ struct Transfer {
     for (size_t i = 0; i < pairs.size(); i++) {
       tensors[i] = destination(pairs[i].dst_);
       tensors[pairs.size() + i] = pass(&pairs[i].src_);
+      if (const auto &pair = pairs[i].own_) {
+        pass_tensors_of(pair->given);
+        set_pair(i, pairs.size(), pair->converted);
+      }
     }
     return started(dlf_copy_batch(pairs.size(), tensors.data(), tensors.data() + pairs.size(), &options, done()));
   }
@@ -187,9 +147,9 @@ inline Event copy_indexed_async(const Tensor &dst, const Tensor *dst_index, cons
 
 // Describes the route that copy would take, for a person.
 inline std::string explain(const Tensor &dst, const Tensor &src, const Options &options = {}) {
-  const dlf_options converted = detail::to_c(options);
+  const detail::COptions converted(options);
   std::array<char, 4096> text{};
-  check(dlf_explain(dst.get(), src.get(), &converted, text.data(), text.size()));
+  check(dlf_explain(dst.get(), src.get(), &converted.options, text.data(), text.size()));
   return text.data();
 }
 

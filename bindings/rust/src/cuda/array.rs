@@ -169,7 +169,7 @@ impl Array<'_> {
     ) -> Result<()> {
         let options = options.for_call(ON_A_GPU, src.device(), [src])?;
         // SAFETY: see `Done`.
-        unsafe { call!(dlf_cuda_array_write(self.raw, origin.as_ptr(), src.as_raw(), &options, done)) }
+        unsafe { call!(dlf_cuda_array_write(self.raw, origin.as_ptr(), src.as_raw(), &*options, done)) }
     }
 
     pub(crate) unsafe fn queue_read(
@@ -181,7 +181,7 @@ impl Array<'_> {
     ) -> Result<()> {
         let options = options.for_call(dst.device(), ON_A_GPU, [&dst.0])?;
         // SAFETY: see `Done`.
-        unsafe { call!(dlf_cuda_array_read(dst.as_raw(), self.raw, origin.as_ptr(), &options, done)) }
+        unsafe { call!(dlf_cuda_array_read(dst.as_raw(), self.raw, origin.as_ptr(), &*options, done)) }
     }
 
     /// A `CUtexObject` for the caller's kernels, which the array owns.

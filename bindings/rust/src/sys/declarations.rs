@@ -20,8 +20,20 @@ constants! {
     DLF_ROUND: u32 = 2;
     DLF_SOURCE_STREAM: u32 = 4;
     DLF_BACKGROUND: u32 = 8;
+    DLF_SCALE_UP: u32 = 16;
     DLF_STREAM_NONE: *mut c_void = std::ptr::without_provenance_mut(usize::MAX);
     DLF_STREAM_ANY: *mut c_void = std::ptr::without_provenance_mut(usize::MAX - 1);
+
+    DLF_COLOR_BT601: u32 = 1;
+    DLF_COLOR_BT709: u32 = 2;
+    DLF_COLOR_BT2020: u32 = 3;
+    DLF_RANGE_LIMITED: u32 = 0;
+    DLF_RANGE_FULL: u32 = 1;
+    DLF_CHROMA_BILINEAR: u32 = 0;
+    DLF_CHROMA_NEAREST: u32 = 1;
+    DLF_SITING_LEFT: u32 = 0;
+    DLF_SITING_CENTER: u32 = 1;
+    DLF_SITING_TOP_LEFT: u32 = 2;
 
     DLF_CUDA_PARTITION_NONE: i32 = 0;
     DLF_CUDA_PARTITION_GREEN: i32 = 1;
@@ -61,8 +73,12 @@ growing_structs! {
     }
     dlf_options {
         struct_size: u32, flags: u32, dtype: DLDataType, axis_count: i32, axes: *const i32, run_on: *mut dlf_context,
-        stream: *mut c_void, source_stream: *mut c_void, scale: *const dlf_tensor, bias: *const dlf_tensor
+        stream: *mut c_void, source_stream: *mut c_void, scale: *const dlf_tensor, bias: *const dlf_tensor,
+        dst_index: *const dlf_tensor, src_index: *const dlf_tensor, axis: i32, block_count: i32, block: *const i64,
+        scale_out: *const dlf_tensor, tensor_scale: *const dlf_tensor, tensor_scale_out: *const dlf_tensor,
+        pairs: *const *const dlf_options, color: *const dlf_color
     }
+    dlf_color { struct_size: u32, matrix: u32, range: u32, chroma: u32, siting: u32, bits: u32 }
     dlf_cuda_format_info {
         struct_size: u32, cu_flags: u32, name: *const c_char, dtype: DLDataType, values: u32, channels: u32,
         block_edge: u32, planes: u32, normalized: u32

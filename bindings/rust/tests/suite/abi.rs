@@ -154,7 +154,8 @@ fn facts() -> Facts {
 #[test]
 fn every_declaration_agrees_with_the_headers() {
     let facts = facts();
-    let mut source: String = HEADERS.map(|header| format!("#include <dlferry/{header}>\n")).concat();
+    let mut source: String =
+        HEADERS.map(|header| format!("#include <dlferry/{header}>\n")).concat() + "#include <dlferry/video.h>\n";
     let mut require = |truth: String| writeln!(source, "_Static_assert({truth}, \"{truth}\");").unwrap();
     for (name, numbers) in &facts.numbers {
         require(match (name.split_once('.'), &numbers[..]) {
