@@ -305,3 +305,25 @@ TEST_CASE("Memory that a consumer releases is not reused while its stream may re
   dlf_tensor_release(given);
   CHECK(Tensor(gpu, float16, {6}).get()->dl_tensor.data != address);
 }
+
+TEST_CASE("Derived scales know of the transfer that writes them") {
+  const Context gpu("cuda");
+  const Ints large{254, 8};
+  const Tensor src = clone(Tensor(large), gpu, {.dtype = float16}), values(gpu, dtype_of<int8_t>, {2});
+  const Tensor scales(Context("cuda_host"), dtype_of<float>, {1});
+  const Plan plan = Plan::copy_batch({{values, src, {.block = {2}, .scale_out = &scales}}});
+  plan.run();
+  scales.span<float>()[0] = 0;
+
+  const Gate gate(gpu);
+  Event event;
+  SECTION("in a copy") {
+    event = copy_async(values, src, {.block = {2}, .scale_out = &scales, .stream = gpu.stream()});
+  }
+  SECTION("in a pair of a plan") { event = plan.run_async({.stream = gpu.stream()}); }
+  const std::jthread opener([&] {
+    std::this_thread::sleep_for(20ms);
+    gate.open();
+  });
+  CHECK(scales.span<float>()[0] == 2);
+}

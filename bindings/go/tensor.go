@@ -134,6 +134,18 @@ func (t *Tensor) Layout() Layout {
 // Shape returns the length of each axis.
 func (t *Tensor) Shape() []int { return slices.Clone(t.orZero().layout.Shape) }
 
+// NDim returns the number of axes.
+func (t *Tensor) NDim() int { return len(t.orZero().layout.Shape) }
+
+// Strides returns the step along each axis, in elements.
+func (t *Tensor) Strides() []int { return slices.Clone(t.orZero().layout.Strides) }
+
+// NBytes returns the size of the elements alone, without any gaps between them.
+func (t *Tensor) NBytes() int {
+	layout := t.orZero().layout
+	return (elementCount(layout.Shape)*layout.elementBits() + 7) / 8
+}
+
 // DType returns the type of the elements.
 func (t *Tensor) DType() DType { return t.orZero().layout.DType }
 

@@ -25,6 +25,29 @@ func CopyAsync(dst, src *Tensor, options *Options) (*Event, error) {
 	return start(func(c *call, done uintptr) error { return c.copy(dlfCopy, dst, src, options, done) })
 }
 
+// Fill copies one number to every element of dst, or of the slices that the options' DstIndex names.
+func Fill[T Element](dst *Tensor, value T, options *Options) error {
+	return Copy(dst, repeated(value, dst, options), options)
+}
+
+// FillAsync is to [Fill] as [CopyAsync] is to [Copy].
+func FillAsync[T Element](dst *Tensor, value T, options *Options) (*Event, error) {
+	return CopyAsync(dst, repeated(value, dst, options), options)
+}
+
+// repeated gives a source for dst whose every element is value.
+func repeated[T Element](value T, dst *Tensor, options *Options) *Tensor {
+	layout := dst.Layout()
+	if options != nil && options.DstIndex != nil {
+		if axis, err := layout.axis(options.Axis); err == nil { // or the copy refuses it
+			layout.Shape[axis] = elementCount(options.DstIndex.layout.Shape)
+		}
+	}
+	src := sliceTensor([]T{value}, layout.valueShape())
+	clear(src.layout.Strides)
+	return src
+}
+
 // copy calls dlf_copy or dlf_plan_copy, whose last argument receives the event or the plan. The other two do likewise.
 func (c *call) copy(f *function, dst, src *Tensor, options *Options, result uintptr) error {
 	return c.do(f, c.destination("dst", dst), c.tensor("src", src), c.transferOptions(options, src), result)

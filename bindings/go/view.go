@@ -143,16 +143,20 @@ func (t *Tensor) View(layout Layout) (*Tensor, error) {
 	return t.share(view), nil
 }
 
+// elementBits is the distance from one element to the next.
+func (l Layout) elementBits() int {
+	if l.Padded {
+		return max(l.DType.Bits(), 8) * l.DType.Lanes()
+	}
+	return l.DType.Bits() * l.DType.Lanes()
+}
+
 // span gives the bytes that the elements take, counted from the first. The library's limits keep it from overflowing.
 func (l Layout) span() (start, end int) {
 	if elementCount(l.Shape) == 0 {
 		return 0, 0
 	}
-	size := l.DType.Bits()
-	if l.Padded {
-		size = max(size, 8)
-	}
-	size *= l.DType.Lanes()
+	size := l.elementBits()
 	for i, extent := range l.Shape {
 		reach := (extent - 1) * l.Strides[i] * size
 		start, end = start+min(reach, 0), end+max(reach, 0)

@@ -8,6 +8,7 @@
 #include <dlferry/cpp/context.hpp>
 #include <dlferry/cpp/errors.hpp>
 #include <dlferry/cpp/event.hpp>
+#include <dlferry/cpp/layout.hpp>
 #include <dlferry/cpp/names.hpp>
 #include <dlferry/cpp/options.hpp>
 #include <dlferry/cpp/plan.hpp>

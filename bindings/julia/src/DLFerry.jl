@@ -14,7 +14,7 @@ export Tensor, ferry, ferry!
 public Color, Context, CudaArray, DType, Error, Event, Plan, Stream, ZeroBased
 public array_formats, create_context, device_name, device_type, explain, ferry_batch!, from_cudnn, from_dlpack
 public load_plugin, order, part, partition, plugins, prepare, prepare_batch, record_stream, surface, texture, to_cudnn
-public quantize, to_dlpack, trim, version
+public permuted, quantize, to_dlpack, trim, version
 public Connection, Listener, accept, connect, listen, receive, receive!, send
 
 include("abi.jl")
@@ -25,6 +25,7 @@ include("context.jl")
 include("stream.jl")
 include("event.jl")
 include("tensor.jl")
+include("views.jl")
 include("arrays.jl")
 include("pending.jl")
 include("indexes.jl")

@@ -3,17 +3,15 @@
 Base.copy(tensor::Tensor) = Tensor(tensor, tensor.device)
 Base.deepcopy_internal(tensor::Tensor, copies::IdDict) = get!(() -> copy(tensor), copies, tensor)::Tensor
 
-byte_count(dense::Tensor) = cld(length(dense) * element_bits(dense), 8)
-
 function Serialization.serialize(stream::AbstractSerializer, tensor::Tensor)
     host = Tensor(undef, tensor.dtype, size(tensor))
     try
         # Packed elements may leave part of the last byte unwritten.
-        isempty(host) || unsafe_store!(Ptr{UInt8}(pointer(host)), 0, byte_count(host))
+        isempty(host) || unsafe_store!(Ptr{UInt8}(pointer(host)), 0, sizeof(host))
         ferry!(host, tensor)
         Serialization.serialize_type(stream, Tensor)
         serialize(stream, (tensor.dtype, size(tensor), tensor.device))
-        unsafe_write(stream.io, pointer(host), byte_count(host))
+        unsafe_write(stream.io, pointer(host), sizeof(host))
     finally
         close(host)
     end
@@ -24,7 +22,7 @@ function Serialization.deserialize(stream::AbstractSerializer, ::Type{Tensor})
     dtype, dims, device = deserialize(stream)
     host = Tensor(undef, dtype, dims)
     try
-        unsafe_read(stream.io, pointer(host), byte_count(host))
+        unsafe_read(stream.io, pointer(host), sizeof(host))
         return device == "cpu" ? host : Tensor(host, device)
     finally
         device == "cpu" || close(host)

@@ -6,7 +6,8 @@ Memory on any device, with a size, strides and a type. The second form copies `x
 [`ferry!`](@ref). A new tensor is dense and column-major. `dtype` is a Julia type, a name or a `DLFerry.DType`, and
 `device` a name or a `DLFerry.Context`.
 
-It has `size`, `strides`, `eltype`, `pointer`, `view` and `close`, and the properties `dtype` and `device`. It has no
+It has `size`, `strides`, `sizeof`, `eltype`, `pointer`, `fill!` and `close`, and the properties `dtype` and `device`.
+`view`, `reshape`, `vec`, `transpose`, `reinterpret` and [`DLFerry.permuted`](@ref) give views of it. It has no
 indexing: `Array(tensor)` copies it to the host. `copy`, `deepcopy` and `serialize` copy its elements.
 """
 mutable struct Tensor <: Resource
@@ -198,6 +199,7 @@ Base.axes(tensor::Tensor, axis::Integer) = Base.OneTo(size(tensor, axis))
 Base.firstindex(::Tensor, ::Integer=1) = 1
 Base.lastindex(tensor::Tensor) = length(tensor)
 Base.lastindex(tensor::Tensor, axis::Integer) = size(tensor, axis)
+Base.sizeof(tensor::Tensor) = cld(length(tensor) * element_bits(tensor), 8)
 Base.isempty(tensor::Tensor) = length(tensor) == 0
 
 function Base.eltype(tensor::Tensor)
@@ -230,29 +232,4 @@ function element_bits(tensor::Tensor)
     (; bits, lanes) = layout(tensor).dtype
     padded = header(tensor).flags & DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED != 0
     return Int(padded ? max(bits, 8) : bits) * lanes
-end
-
-"Part of a tensor, by an integer, a range or a colon for each axis. Closing either closes both."
-Base.view(tensor::Tensor, indexes::Union{Integer,AbstractRange{<:Integer},Colon}...) = slice(tensor, Any[indexes...])
-
-function slice(tensor::Tensor, indexes::Vector{Any})
-    isopen(tensor) || refuse_closed(handle(tensor))
-    length(indexes) == ndims(tensor) || throw(BoundsError(tensor, Tuple(indexes)))
-    dims, steps, skipped = Int[], Int[], 0
-    for (index, extent::Int, stride::Int) in zip(indexes, size(tensor), strides(tensor))
-        eltype(index) === Bool && throw(ArgumentError("a view takes no Bool as an index; give a mask as src_index"))
-        checkindex(Bool, Base.OneTo(extent), index)::Bool || throw(BoundsError(tensor, Tuple(indexes)))
-        range = (index isa Colon ? (1:1:extent) : index isa Integer ? (index:1:index) : index)::AbstractRange
-        skipped += isempty(range) ? 0 : (Int(first(range))::Int - 1) * stride
-        index isa Integer || (push!(dims, length(range)); push!(steps, Int(step(range))::Int * stride))
-    end
-    bytes, bits = fldmod(skipped * element_bits(tensor), 8)
-    bits == 0 || throw(ArgumentError("the view of packed $(tensor.dtype) would start inside a byte"))
-    (; data, device, dtype, byte_offset) = layout(tensor)
-    # `data` may be a plugin's handle. Only an address can have elements before it, so only then is it changed.
-    offset = Int(byte_offset) + bytes
-    return part_of(tensor, describe(
-        data + min(offset, 0), device, dtype, extents_of(dims, steps), handle(tensor), getfield(tensor, :owner),
-        UInt64(max(offset, 0)), header(tensor).flags,
-    ))
 end

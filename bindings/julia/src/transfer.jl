@@ -27,6 +27,27 @@ function ferry!(dst::Operand, src::Operand; background::Bool=false, async::Bool=
     return async ? Event(dst, flight::Flight) : dst
 end
 
+"""
+    ferry!(dst, x::Number; options...) -> dst
+    fill!(tensor, x; options...) -> tensor
+
+Copies one number to every element of `dst`, or of the slices that `dst_index` names.
+"""
+function ferry!(dst::Operand, x::Number; dst_index=nothing, axis::Union{Integer,Nothing}=nothing, options...)
+    dims, lanes = Int[size(dst)...], layout(as_tensor(dst)).dtype.lanes
+    along = something(axis, ndims(dst))
+    # The copy refuses an axis that is not there.
+    dst_index !== nothing && along in eachindex(dims) && (dims[along] = length(as_index(dst_index, dst, axis)))
+    lanes > 1 && pushfirst!(dims, lanes)
+    stored = x isa Union{Rational,AbstractIrrational} ? Float64(x) : x
+    repeated = describe_repeated(fill(stored), dims)
+    return ferry!(dst, repeated; dst_index, axis, options...)
+end
+
+describe_repeated(value::Array{T,0}, dims::Vector{Int}) where {T} =
+    describe(Ptr{Cvoid}(pointer(value)), CPU, DType(T), extents_of(dims, zero(dims)), nothing, value)
+
+Base.fill!(dst::Tensor, x::Number; options...) = ferry!(dst, x; options...)
 Base.copyto!(dst::Tensor, src::Operand; options...) = ferry!(dst, src; options...)
 Base.copyto!(dst::AbstractArray, src::Tensor; options...) = ferry!(dst, src; options...)
 

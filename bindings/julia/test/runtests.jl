@@ -37,7 +37,9 @@ collect_garbage() = (GC.gc(); GC.gc())
 include("driver.jl")
 
 # loading.jl needs a process that has not opened the library yet.
-const FILES = split("loading abi names transfers defaults tensors contexts events plans arrays threads ucx docs")
+const FILES = split("""
+    loading abi names transfers defaults options tensors views contexts events plans arrays threads ucx docs
+    """)
 
 started = time()
 results = @testset verbose = true "DLFerry" begin

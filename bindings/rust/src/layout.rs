@@ -1,7 +1,6 @@
 use crate::error::{call, invalid, loaded};
 use crate::{DType, Device, Result, sys};
 use std::ffi::c_void;
-use std::ops::{Bound, RangeBounds};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::{fmt, ptr, slice};
 
@@ -36,6 +35,16 @@ impl Layout {
     pub fn strides(&self) -> &[isize] {
         // SAFETY: as in `shape`.
         unsafe { slice::from_raw_parts(self.axes[self.ndim()..].as_ptr().cast(), self.ndim()) }
+    }
+
+    /// The number of axes.
+    pub fn ndim(&self) -> usize {
+        self.axes.len() / 2
+    }
+
+    /// The size of the elements alone, without any gaps between them.
+    pub fn nbytes(&self) -> usize {
+        ((self.count() as i128 * self.element_bits() + 7) / 8).try_into().unwrap_or(usize::MAX)
     }
 
     /// The type of the elements.
@@ -74,7 +83,7 @@ impl Layout {
         layout
     }
 
-    fn set_axes(&mut self, shape: &[usize], strides: Option<&[isize]>) {
+    pub(crate) fn set_axes(&mut self, shape: &[usize], strides: Option<&[isize]>) {
         let (Self { raw, axes, .. }, ndim) = (self, shape.len());
         axes.clear();
         axes.extend(shape.iter().map(|&extent| extent as i64));
@@ -144,10 +153,6 @@ impl Layout {
         self.raw.flags & READ_ONLY != 0
     }
 
-    fn ndim(&self) -> usize {
-        self.axes.len() / 2
-    }
-
     /// The number of elements, or the largest `usize` if they are more.
     pub(crate) fn count(&self) -> usize {
         self.shape().iter().fold(1, |count, &extent| count.saturating_mul(extent))
@@ -169,9 +174,9 @@ impl Layout {
     }
 
     /// The bits of dense memory, which other axes can be laid over.
-    fn room(&self) -> Result<i128> {
+    pub(crate) fn room(&self) -> Result<i128> {
         if !self.is_dense() {
-            return Err(invalid!("data must be dense and row-major to take a new shape or a slice, but is {self:?}"));
+            return Err(invalid!("data must be dense and row-major to take other axes, but is {self:?}"));
         }
         Ok(self.count() as i128 * self.element_bits())
     }
@@ -181,8 +186,7 @@ impl Layout {
     pub(crate) fn reshape(&mut self, dtype: Option<DType>, shape: &[usize]) -> Result<()> {
         let (room, count, old_dtype) = (self.room()?, self.count(), self.dtype());
         if let Some(dtype) = dtype {
-            self.raw.dl_tensor.dtype = dtype.into();
-            self.raw.flags &= !PADDED;
+            self.set_dtype(dtype);
         }
         self.set_axes(shape, None);
         match room - self.count() as i128 * self.element_bits() {
@@ -205,35 +209,27 @@ impl Layout {
         if low < -offset || high >= count - offset {
             return Err(invalid!("{self:?}, from element {offset}, does not fit in its data, which has {count}"));
         }
-        let first_bit = offset * self.element_bits();
-        if first_bit % 8 != 0 {
-            return Err(invalid!("element {offset} of {} lies inside a byte, where no view can start", self.dtype()));
+        self.skip(offset)
+    }
+
+    /// Moves the first element by that many.
+    pub(crate) fn skip(&mut self, elements: i128) -> Result<()> {
+        let bits = elements * self.element_bits();
+        if bits % 8 != 0 {
+            return Err(invalid!("element {elements} of {} lies inside a byte, where no view can start", self.dtype()));
         }
-        // Not `data`, which may be a plugin's handle.
-        self.raw.dl_tensor.byte_offset += (first_bit / 8) as u64;
+        // `data` may be a plugin's handle. Only an address can have elements before it, so only then is it changed.
+        let tensor = &mut self.raw.dl_tensor;
+        let offset = i128::from(tensor.byte_offset) + bits / 8;
+        tensor.data = tensor.data.wrapping_byte_offset(offset.min(0) as isize);
+        tensor.byte_offset = offset.max(0) as u64;
         Ok(())
     }
 
-    /// Takes part of the first axis of dense memory.
-    pub(crate) fn slice(&mut self, range: impl RangeBounds<usize>) -> Result<()> {
-        let mut shape = self.shape().to_vec();
-        let Some(extent) = shape.first_mut() else { return Err(invalid!("a tensor with no axes has no slices")) };
-        let start = match range.start_bound() {
-            Bound::Included(&start) => start,
-            Bound::Excluded(&start) => start.saturating_add(1),
-            Bound::Unbounded => 0,
-        };
-        let end = match range.end_bound() {
-            Bound::Included(&end) => end.saturating_add(1),
-            Bound::Excluded(&end) => end,
-            Bound::Unbounded => *extent,
-        };
-        if start > end || end > *extent {
-            return Err(invalid!("the range {start}..{end} is not within the first axis of {self:?}"));
-        }
-        let offset = start * self.count().checked_div(*extent).unwrap_or(0);
-        *extent = end - start;
-        self.overlay(offset, &shape, None)
+    /// Changes only the type, to one that is not padded.
+    pub(crate) fn set_dtype(&mut self, dtype: DType) {
+        self.raw.dl_tensor.dtype = dtype.into();
+        self.raw.flags &= !PADDED;
     }
 }
 

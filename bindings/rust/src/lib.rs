@@ -37,6 +37,7 @@ mod plugin;
 mod quantize;
 mod raw_options;
 mod scope;
+mod slicing;
 mod stream;
 pub mod sys;
 mod tensor;
@@ -62,7 +63,7 @@ pub use quantize::quantize;
 pub use scope::{Scope, scope, scope_unchecked, start};
 pub use stream::Stream;
 pub use tensor::Tensor;
-pub use transfer::{copy, copy_batch, copy_indexed, copy_to, copy_within, explain};
+pub use transfer::{copy, copy_batch, copy_indexed, copy_to, copy_within, explain, fill};
 pub use view::{View, ViewMut};
 
 /// The version of the C library that is loaded: major, minor and patch.

@@ -4,8 +4,10 @@
 use crate::cuda::Array;
 use crate::event::{Fence, wait_for_all};
 use crate::output::Output;
-use crate::transfer::{Done, queue_copy, queue_copy_batch, queue_copy_indexed, queue_copy_to, viewed, with_themselves};
-use crate::{Context, Device, Event, Options, Plan, Result, Tensor, View, ViewMut};
+use crate::transfer::{
+    Done, queue_copy, queue_copy_batch, queue_copy_indexed, queue_copy_to, repeated, viewed, with_themselves,
+};
+use crate::{Context, Device, Element, Event, Options, Plan, Result, Tensor, View, ViewMut};
 use std::marker::PhantomData;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::{mem, ptr};
@@ -88,6 +90,13 @@ impl<'a> Scope<'a> {
         let ((), fence) =
             self.track([dst.device()], options, |done| unsafe { queue_copy(&dst, &src, options, done) })?;
         Ok(Event::of_scope(fence))
+    }
+
+    /// Starts a [`fill`](crate::fill).
+    pub fn fill<T: Element>(&self, dst: impl Into<ViewMut<'a>>, value: &'a T, options: &Options<'a>) -> Result<Event> {
+        let dst = dst.into();
+        let src = repeated(value, &dst, options)?;
+        self.copy(dst, src, options)
     }
 
     /// Allocates, which may wait, and starts a [`copy_to`](crate::copy_to).

@@ -2,7 +2,7 @@
 
 use crate::error::{call, from_c};
 use crate::raw_options::optional;
-use crate::{Context, Options, Result, Tensor, View, ViewMut, sys};
+use crate::{Context, Element, Layout, Options, Result, Tensor, View, ViewMut, sys};
 use std::ptr::{self, from_ref};
 
 /// Copies `src` into `dst`, converting its type. The shapes must be equal once [`Options::axes`] is applied, and
@@ -10,6 +10,13 @@ use std::ptr::{self, from_ref};
 pub fn copy<'a>(dst: impl Into<ViewMut<'a>>, src: impl Into<View<'a>>, options: &Options<'_>) -> Result<()> {
     // SAFETY: without an event, it has finished on return.
     unsafe { queue_copy(&dst.into(), &src.into(), options, ptr::null_mut()) }
+}
+
+/// Copies one number to every element of `dst`, or of the slices that [`Options::dst_index`] names.
+pub fn fill<'a, T: Element>(dst: impl Into<ViewMut<'a>>, value: T, options: &Options<'_>) -> Result<()> {
+    let dst = dst.into();
+    let src = repeated(&value, &dst, options)?;
+    copy(dst, src, options)
 }
 
 /// Copies `src` into a new dense row-major tensor in `context`.
@@ -58,6 +65,20 @@ pub fn explain<'a>(dst: impl Into<View<'a>>, src: impl Into<View<'a>>, options: 
         call!(dlf_explain(dst.as_raw(), src.as_raw(), &*options, text.as_mut_ptr(), text.len()))?;
         Ok(from_c(text.as_ptr()).unwrap_or_default())
     }
+}
+
+/// A source for `dst` whose every element is `value`.
+pub(crate) fn repeated<'a, T: Element>(value: &'a T, dst: &Layout, options: &Options<'_>) -> Result<View<'a>> {
+    let mut shape = dst.shape().to_vec();
+    let axis = if options.axis < 0 { options.axis + shape.len() as i32 } else { options.axis };
+    // The copy refuses an axis that is not there.
+    if let (Some(index), Some(extent)) = (&options.dst_index, shape.get_mut(axis as usize)) {
+        *extent = index.count();
+    }
+    if let lanes @ 2.. = dst.dtype().lanes {
+        shape.push(lanes.into());
+    }
+    View::strided(std::slice::from_ref(value), 0, &shape, &vec![0; shape.len()])
 }
 
 pub(crate) fn viewed<'a>(

@@ -1,3 +1,4 @@
+use crate::error::invalid;
 use crate::layout::managed;
 use crate::{AnyBits, DType, Device, Element, Error, ErrorKind, Layout, Options, Result, Stream, sys};
 use std::fmt;
@@ -42,9 +43,34 @@ impl<'a> View<'a> {
         unsafe { Ok(Self::over(Layout::of_foreign(managed(*tensor, flags))?)) }
     }
 
-    /// Takes a range of the first axis of a dense view.
+    /// Takes a range of the first axis.
     pub fn slice(&self, range: impl RangeBounds<usize>) -> Result<Self> {
-        self.clone().narrow(|layout| layout.slice(range))
+        self.slice_axis(0, range, 1)
+    }
+
+    /// Takes every `step`th element of a range of any axis. A negative step takes the same range from its end.
+    pub fn slice_axis(&self, axis: usize, range: impl RangeBounds<usize>, step: isize) -> Result<Self> {
+        self.clone().narrow(|layout| layout.take_range(axis, range, step))
+    }
+
+    /// Takes one index of an axis, which the result lacks.
+    pub fn select(&self, axis: usize, index: usize) -> Result<Self> {
+        self.clone().narrow(|layout| layout.take_index(axis, index))
+    }
+
+    /// Gives the same elements, in row-major order, another shape, if the strides allow it.
+    pub fn reshape(&self, shape: &[usize]) -> Result<Self> {
+        self.clone().narrow(|layout| layout.regroup(shape))
+    }
+
+    /// Axis `i` of the result is axis `axes[i]` of this view.
+    pub fn transpose(&self, axes: &[usize]) -> Result<Self> {
+        self.clone().narrow(|layout| layout.permute(axes))
+    }
+
+    /// Reads the same bits as another type. One of another size changes the last axis, which must then be dense.
+    pub fn reinterpret(&self, dtype: DType) -> Result<Self> {
+        self.clone().narrow(|layout| layout.retype(dtype))
     }
 
     /// Copies the elements to the host in row-major order, converted to `T`. Lanes come last.
@@ -112,8 +138,49 @@ impl<'a> ViewMut<'a> {
         self.0.slice(range).map(Self)
     }
 
+    /// As [`View::slice_axis`].
+    pub fn slice_axis(self, axis: usize, range: impl RangeBounds<usize>, step: isize) -> Result<Self> {
+        self.0.slice_axis(axis, range, step).map(Self)
+    }
+
+    /// As [`View::select`].
+    pub fn select(self, axis: usize, index: usize) -> Result<Self> {
+        self.0.select(axis, index).map(Self)
+    }
+
+    /// As [`View::reshape`].
+    pub fn reshape(self, shape: &[usize]) -> Result<Self> {
+        self.0.reshape(shape).map(Self)
+    }
+
+    /// As [`View::transpose`].
+    pub fn transpose(self, axes: &[usize]) -> Result<Self> {
+        self.0.transpose(axes).map(Self)
+    }
+
+    /// As [`View::reinterpret`].
+    pub fn reinterpret(self, dtype: DType) -> Result<Self> {
+        self.0.reinterpret(dtype).map(Self)
+    }
+
+    /// Gives each index of an axis of `N` a view of its own, such as the interleaved U and V planes of NV12.
+    pub fn unstack<const N: usize>(self, axis: usize) -> Result<[Self; N]> {
+        if self.extent(axis)? != N {
+            return Err(invalid!("axis {axis} of {:?} does not have {N} elements", *self));
+        }
+        if !self.has_separate_bytes() {
+            return Err(invalid!(
+                "elements of {:?} may share a byte, so it cannot be divided among destinations",
+                *self
+            ));
+        }
+        let parts = (0..N).map(|index| self.0.select(axis, index).map(Self)).collect::<Result<Vec<_>>>()?;
+        Ok(parts.try_into().expect("there is one part for each index"))
+    }
+
     /// Cuts a dense view in two before `index` of its first axis, such as for two destinations of a batch.
     pub fn split_at(self, index: usize) -> Result<(Self, Self)> {
+        self.room()?;
         // The second starts on a byte, so the two share none.
         Ok((Self(self.0.slice(..index)?), Self(self.0.slice(index..)?)))
     }

@@ -1,21 +1,13 @@
 // Tensors that are owned, borrowed or views. Part of <dlferry/dlferry.hpp>.
 #pragma once
 #include <dlferry/cpp/context.hpp>
-#include <dlferry/cpp/names.hpp>
+#include <dlferry/cpp/layout.hpp>
 #include <dlferry/cpp/pending.hpp>
 
 #include <tuple>
 #include <utility>
 
 namespace dlferry {
-
-struct Layout {
-  DLDataType dtype{}; // in a view, zero keeps the tensor's
-  std::vector<int64_t> shape{};
-  std::vector<int64_t> strides{}; // in elements, of any sign; none is dense and row-major
-  int64_t byte_offset = 0;        // of the first element
-  uint64_t flags = 0;             // DLPACK_FLAG_BITMASK_*
-};
 
 class Tensor {
 public:
@@ -89,12 +81,48 @@ public:
     part.share_memory_of(*this);
     return part;
   }
+  // These are views too, on any device. A negative axis counts from the last.
+  //
+  // Every `step`th element from `start` up to `stop`. A negative step takes the same range from its end.
+  Tensor slice(int32_t axis, int64_t start, int64_t stop, int64_t step = 1) const {
+    return view(detail::slice(layout(), detail::axis_in(layout(), axis), start, stop, step));
+  }
+  // One index of an axis, which the result lacks.
+  Tensor select(int32_t axis, int64_t index) const {
+    const size_t dropped = detail::axis_in(layout(), axis);
+    Layout part = detail::slice(layout(), dropped, index, std::min(index, INT64_MAX - 1) + 1, 1);
+    part.shape.erase(part.shape.begin() + static_cast<ptrdiff_t>(dropped));
+    part.strides.erase(part.strides.begin() + static_cast<ptrdiff_t>(dropped));
+    return view(std::move(part));
+  }
+  Tensor operator[](int64_t index) const { return select(0, index); }
+  // The same elements in row-major order, if the strides allow it. One extent may be -1, for all that is left.
+  Tensor reshape(List<int64_t> shape) const {
+    return view(detail::reshape(layout(), detail::shape_of_size(shape, static_cast<int64_t>(size()))));
+  }
+  // Axis i of the result is axis axes[i] of this tensor. None reverses them.
+  Tensor transpose(List<int32_t> axes = {}) const { return view(detail::transpose(layout(), axes)); }
+  // The same bits as another type. One of another size changes the last axis, which must then be dense.
+  Tensor reinterpret(DLDataType dtype) const { return view(detail::reinterpret(layout(), dtype)); }
 
   DLDataType dtype() const { return get()->dl_tensor.dtype; }
   DLDevice device() const { return get()->dl_tensor.device; }
   std::span<const int64_t> shape() const {
     return {get()->dl_tensor.shape, static_cast<size_t>(get()->dl_tensor.ndim)};
   }
+  size_t ndim() const { return shape().size(); }
+  // In elements.
+  std::vector<int64_t> strides() const {
+    const DLTensor &tensor = get()->dl_tensor;
+    if (tensor.strides)
+      return {tensor.strides, tensor.strides + tensor.ndim};
+    std::vector<int64_t> steps(ndim(), 1);
+    for (size_t axis = ndim(); axis > 1; axis--)
+      steps[axis - 2] = detail::wrapping_product(steps[axis - 1], std::max<int64_t>(tensor.shape[axis - 1], 1));
+    return steps;
+  }
+  // Of the elements alone, without any gaps between them.
+  size_t nbytes() const { return (size() * static_cast<size_t>(detail::element_bits(dtype(), get()->flags)) + 7) / 8; }
   size_t size() const {
     size_t count = 1;
     for (const int64_t extent : shape())
@@ -211,6 +239,13 @@ private:
     same.writes_ = writes_;
     return same;
   }
+  Layout layout() const {
+    return {dtype(),
+            {shape().begin(), shape().end()},
+            strides(),
+            0,
+            get()->flags & DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED};
+  }
   // The tensor is not empty.
   bool dense() const {
     const DLTensor &tensor = get()->dl_tensor;
@@ -225,8 +260,7 @@ private:
     const DLTensor &tensor = get()->dl_tensor;
     if (size() == 0)
       return {0, 0};
-    const bool padded = (get()->flags & DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED) && tensor.dtype.bits < 8;
-    const uint64_t bits = uint64_t{padded ? uint8_t{8} : tensor.dtype.bits} * tensor.dtype.lanes;
+    const auto bits = static_cast<uint64_t>(detail::element_bits(tensor.dtype, get()->flags));
     int64_t start = 0, end = static_cast<int64_t>(tensor.strides ? bits : bits * size());
     for (int i = 0; tensor.strides && i < tensor.ndim; i++) {
       const auto reach = static_cast<int64_t>(static_cast<uint64_t>(tensor.shape[i] - 1) *

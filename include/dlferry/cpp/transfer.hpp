@@ -107,12 +107,28 @@ struct Transfer : COptions {
   }
 };
 
+// A source for `dst` whose every element is `value`.
+template <Element T> Tensor repeated(T value, const Tensor &dst, const Options &options) {
+  Layout layout{dtype_of<T>, {dst.shape().begin(), dst.shape().end()}};
+  if (options.dst_index)
+    layout.shape[axis_in(layout, options.axis)] = static_cast<int64_t>(options.dst_index->size());
+  if (dst.dtype().lanes > 1)
+    layout.shape.push_back(dst.dtype().lanes);
+  layout.strides.resize(layout.shape.size());
+  const auto stored = std::make_shared<T>(value);
+  return Tensor::wrap(stored.get(), {kDLCPU, 0}, layout, stored);
+}
+
 } // namespace detail
 
 // These have finished on return. Their _async forms only queue a transfer among one GPU's memory and pinned memory,
 // or with `background` any transfer.
 inline void copy(const Tensor &dst, const Tensor &src, const Options &options = {}) {
   (void)detail::Transfer(options).copy(dst, src);
+}
+// Copies one number to every element, or to every element of the slices that `dst_index` names.
+template <Element T> void fill(const Tensor &dst, T value, const Options &options = {}) {
+  copy(dst, detail::repeated(value, dst, options), options);
 }
 inline void copy_batch(List<Pair> pairs, const Options &options = {}) {
   (void)detail::Transfer(options).copy_batch(pairs);
@@ -132,6 +148,9 @@ inline void copy_indexed(const Tensor &dst, const Tensor *dst_index, const Tenso
 
 inline Event copy_async(const Tensor &dst, const Tensor &src, const Options &options = {}) {
   return detail::Transfer(options, true).copy(dst, src);
+}
+template <Element T> Event fill_async(const Tensor &dst, T value, const Options &options = {}) {
+  return copy_async(dst, detail::repeated(value, dst, options), options);
 }
 inline Event copy_batch_async(List<Pair> pairs, const Options &options = {}) {
   return detail::Transfer(options, true).copy_batch(pairs);

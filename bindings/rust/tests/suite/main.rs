@@ -8,6 +8,7 @@ mod dlpack;
 mod events;
 mod fixtures;
 mod loading;
+mod options;
 mod plans;
 mod transfers;
 mod ucx;

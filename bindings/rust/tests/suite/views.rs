@@ -110,3 +110,63 @@ fn only_dense_host_memory_of_the_right_type_is_a_slice() -> Result<()> {
     assert_invalid(counting(&Context::open("cuda")?, &[2])?.as_slice::<i32>(), "on cuda:0");
     Ok(())
 }
+
+#[test]
+fn views_slice_transpose_and_reshape_the_same_memory() -> Result<()> {
+    let _turn = gpu_turn();
+    for name in ["cpu", "cuda"] {
+        let tensor = counting(&Context::open(name)?, &[2, 3])?;
+        let whole = tensor.view();
+        assert_eq!(whole.select(1, 1)?.to_vec::<i32>()?, [1, 4]);
+        assert_eq!(whole.slice_axis(1, .., -2)?.to_vec::<i32>()?, [2, 0, 5, 3]);
+        assert_eq!(whole.transpose(&[1, 0])?.slice(1..)?.to_vec::<i32>()?, [1, 4, 2, 5]);
+        let reversed = whole.reshape(&[6])?.slice_axis(0, .., -1)?;
+        assert_eq!(reversed.reshape(&[3, 2])?.select(0, 1)?.to_vec::<i32>()?, [3, 2]);
+        assert_eq!((whole.ndim(), whole.slice_axis(1, .., 2)?.nbytes()), (2, 16));
+
+        assert_invalid(whole.select(2, 0), "no axis 2");
+        assert_invalid(whole.select(0, 2), "not within axis 0");
+        assert_invalid(whole.slice_axis(0, .., 0), "step");
+        assert_invalid(whole.transpose(&[0, 0]), "once");
+        assert_invalid(reversed.reshape(&[7]), "does not fit");
+        assert_invalid(whole.transpose(&[1, 0])?.reshape(&[6]), "copy it first");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_view_of_another_type_changes_the_last_axis() -> Result<()> {
+    let whole = View::new(&[0x21_u8, 0x43, 0x65, 0x87], &[2, 2])?;
+    let (nibbles, turned) = (whole.reinterpret("uint4".parse()?)?, whole.transpose(&[1, 0])?);
+    assert_eq!(nibbles.slice_axis(1, 2.., 1)?.to_vec::<u8>()?, [3, 4, 7, 8]);
+    assert_eq!(whole.reinterpret(DType::U16)?.to_vec::<u16>()?, [0x4321, 0x8765]);
+    assert_eq!(turned.reinterpret(DType::I8)?.to_vec::<i32>()?, [0x21, 0x65, 0x43, 0x87 - 256]);
+    assert_invalid(nibbles.select(1, 1), "inside a byte");
+    assert_invalid(whole.reinterpret(DType::F32), "whole elements");
+    assert_invalid(turned.reinterpret(DType::U16), "dense");
+    Ok(())
+}
+
+#[test]
+fn only_elements_with_bytes_of_their_own_are_unstacked() -> Result<()> {
+    let mut bytes = [0_u8; 5];
+    assert_invalid(ViewMut::strided(&mut bytes, 0, &[2, 2], &[1, 1])?.unstack::<2>(1), "share a byte");
+    assert_invalid(ViewMut::from_bytes(&mut bytes, "uint4".parse()?, &[5, 2])?.unstack::<2>(1), "share a byte");
+    assert_invalid(ViewMut::from(&mut bytes).unstack::<2>(0), "does not have 2");
+    let [left, right] = ViewMut::strided(&mut bytes, 0, &[2, 2], &[3, 1])?.unstack(1)?;
+    dlferry::copy_batch([(left, &[1, 2]), (right, &[3, 4])], &Options::new())?;
+    assert_eq!(bytes, [1, 3, 0, 2, 4]);
+    Ok(())
+}
+
+#[test]
+fn a_number_fills_a_view_or_the_slices_that_an_index_names() -> Result<()> {
+    let _turn = gpu_turn();
+    let mut whole = counting(&Context::open("cuda")?, &[2, 3])?;
+    dlferry::fill(whole.view_mut().select(1, 0)?, 7.6, &Options::new().round(true))?;
+    dlferry::scope(|scope| scope.fill(&mut whole, &-1, &Options::new().dst_index(&[2]).axis(-1)).map(drop))?;
+    assert_eq!(whole.to_vec::<i32>()?, [8, 1, -1, 8, 4, -1]);
+    dlferry::fill(whole.view_mut().reinterpret("int32x3".parse()?)?.slice(1..)?, 9, &Options::new())?;
+    assert_eq!(whole.to_vec::<i32>()?, [8, 1, -1, 9, 9, 9]);
+    Ok(())
+}
