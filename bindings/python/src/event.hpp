@@ -24,6 +24,7 @@ public:
   static void track(const EventRef &event);
   // Frees the operands of transfers that have ended, giving up after `patience` that have not.
   static void collect(size_t patience = 2);
+  static bool any_in_flight() { return !in_flight().empty(); }
   // Those whose work may be running, and which `chosen` picks. That function must not call Python.
   template <class Predicate> static std::vector<EventRef> running(const Predicate &chosen) {
     std::vector<EventRef> found;
@@ -47,6 +48,8 @@ public:
   bool conflicts_with(ByteRange bytes, bool is_write) {
     return running_ && (operands_->writes(bytes) || (is_write && is_background_ && operands_->reads(bytes)));
   }
+  // Whether it is running, and leaves these bytes alone.
+  bool writes_elsewhere(ByteRange bytes) { return running_ && !operands_->writes(bytes); }
   bool is_background() const { return is_background_; }
   bool has_reported_failure() const { return has_reported_failure_; }
   // The one whose later work follows it.
