@@ -19,8 +19,8 @@ type Listener struct {
 	port int
 }
 
-// A Conn carries tensors both ways, in the order sent. Nothing is buffered, so a send waits for the peer's receive, and
-// calls on one Conn take turns.
+// A Conn carries tensors both ways, in the order sent. Nothing is buffered, so a send waits for the peer's receive.
+// Sends take turns, and so do receives, but sending does not hold up receiving.
 //
 // A context limits the wait for the peer, and its end leaves the Conn usable. Only Close, or a peer that falls silent,
 // stops a tensor that is on its way.
@@ -28,7 +28,7 @@ type Conn struct{ handle }
 
 // Limits guard against a peer. They may be nil, and zero is every field's default.
 type Limits struct {
-	MaxBytes int           // the largest tensor that Receive allocates; 1 GiB by default
+	MaxBytes int           // the most that one receive allocates; 1 GiB by default
 	Silence  time.Duration // in the middle of a handshake or a tensor; 10 s by default, and negative for ever
 }
 
@@ -179,7 +179,7 @@ func (c *call) exchange(ctx context.Context, f *function, arguments ...uintptr) 
 	return c.meet(ctx, peerInterval, func(timeout uintptr) error { return c.do(f, append(arguments, timeout)...) })
 }
 
-// Send returns once the peer has all of src, as the options' type and axes make it. Scale and Bias are unsupported.
+// Send returns once the peer has all of src, as the options make it. They may have a SrcIndex.
 func (conn *Conn) Send(ctx context.Context, src *Tensor, options *Options) error {
 	c := begin()
 	defer c.end()
@@ -209,8 +209,8 @@ func (conn *Conn) Receive(ctx context.Context, to *Context, options *Options) (*
 	return ownTensor(native), nil
 }
 
-// ReceiveInto takes the next tensor into dst, as [Copy] would. If it does not fit, both sides fail, and the next tensor
-// can follow. Once the peer has closed, the error is [io.EOF].
+// ReceiveInto takes the next tensor into dst, as [Copy] would, and the options may have a DstIndex. If it does not fit,
+// both sides fail, and the next tensor can follow. Once the peer has closed, the error is [io.EOF].
 func (conn *Conn) ReceiveInto(ctx context.Context, dst *Tensor, options *Options) error {
 	c := begin()
 	defer c.end()

@@ -59,6 +59,30 @@ func TestTensorsCrossAConnectionInOrderAndThenItEnds(t *testing.T) {
 	fails(t, receiver.Send(t.Context(), second, nil), ErrDisconnected, "closed")
 }
 
+func TestBatchesCrossBothWaysAtOnceWithIndexesAndFactors(t *testing.T) {
+	near, far := connect(t, nil)
+	cpu := open(t, "cpu")
+	layers := []*Tensor{slice([]int32{1, 2, 3}), slice([]int32{4, 5, 6})}
+	sent := closing(t, must(near.SendAsync(layers, &Options{SrcIndex: slice([]int32{2, 0})}, -1)))
+	arrival := closing(t, must(near.ReceiveAsync(cpu, nil, time.Minute)))
+	pools := []*Tensor{slice(make([]float32, 4)), slice(make([]float32, 4))}
+	placing := &Options{DstIndex: slice([]int64{1, 3}), Pairs: []*Options{nil, {Scale: slice([]float32{0.5})}}}
+	ok(far.ReceiveBatchInto(t.Context(), pools, placing))
+	ok(sent.Wait(t.Context()))
+	holds[float32](t, pools[0], 0, 3, 0, 1)
+	holds[float32](t, pools[1], 0, 3, 0, 2)
+	ok(far.SendBatch(t.Context(), layers, nil))
+	holds[int32](t, must(arrival.Take(t.Context()))[1], 4, 5, 6)
+	fails(t, errorOf(arrival.Take(t.Context())), ErrClosed, "arrival")
+
+	sent = closing(t, must(near.SendAsync(layers, nil, -1)))
+	equal(t, len(must(far.ReceiveBatch(t.Context(), cpu, &Options{Pairs: []*Options{nil, nil}}))), 2)
+	ok(sent.Wait(t.Context()))
+	pending := closing(t, must(near.ReceiveIntoAsync(pools, nil, -1)))
+	ok(near.Close())
+	fails(t, pending.Wait(t.Context()), ErrDisconnected, "closed")
+}
+
 func TestAContextEndsAWaitForThePeerAndLeavesTheConnectionUsable(t *testing.T) {
 	sender, receiver := connect(t, nil)
 	short, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)

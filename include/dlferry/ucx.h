@@ -96,8 +96,9 @@ DLF_API dlf_error *dlf_ucx_receive_into(dlf_ucx_connection *connection, const dl
  * an index that is not labelled cpu, must not be released until the event finishes; structs and shapes are needed only
  * during the call. Its kernels run in `run_on`, or else in the tensor's context.
  *
- * If a call in the background fails, so do all that are queued behind it in its direction, with the same code. Up to
- * 1024 may be unfinished in each direction; one more call waits for room. */
+ * If a call in the background fails, so do all that are queued behind it in its direction, with the same code. An event
+ * gives INVALID_ARGUMENT in place of UNSUPPORTED. Up to 1024 calls may be unfinished in each direction; one more waits for
+ * room. A process that exits closes its connections, and does not finish their calls. */
 
 DLF_API dlf_error *dlf_ucx_send_batch(dlf_ucx_connection *connection, size_t count, const dlf_tensor *const *src,
                                       const dlf_options *options, int64_t timeout_ns, dlf_event **done);

@@ -27,7 +27,12 @@ dlf_error *wait_for_outcome(void *user, int64_t timeout_ns, int32_t *finished) {
       throw Error(DLF_ERROR_UNAVAILABLE, "the transfer runs in the process that this one was forked from");
     if (const Deadline deadline = after(timeout_ns); deadline != never && !is_ready_by(deadline))
       return;
-    future.get();
+    try {
+      future.get();
+    } catch (const Error &error) {
+      // From an event, that code would mean that a graph has captured the transfer.
+      throw Error(error.code == DLF_ERROR_UNSUPPORTED ? DLF_ERROR_INVALID_ARGUMENT : error.code, error.what(), error.native);
+    }
     *finished = 1;
   });
 }
@@ -63,6 +68,11 @@ CallQueue::~CallQueue() {
   }
   changed_.notify_all();
   thread_.join();
+}
+
+void CallQueue::await_idle(Deadline deadline) noexcept {
+  Lock lock(mutex_);
+  changed_.wait_until(lock, deadline, [&] { return entries_.empty(); });
 }
 
 void CallQueue::await(Lock &lock, Deadline deadline, const std::function<bool()> &condition) {

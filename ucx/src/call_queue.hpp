@@ -25,6 +25,8 @@ public:
   void run(Deadline deadline, const std::function<void()> &call);
   // Returns the call's event. The deadline limits the wait for room in the queue.
   dlf_event *start(Deadline deadline, std::function<void()> call);
+  // Waits until no call is left, or the deadline.
+  void await_idle(Deadline deadline) noexcept;
 
 private:
   struct Entry {

@@ -2,11 +2,30 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <cstdlib>
+#include <set>
 
 namespace dlf::ucx {
 namespace {
 
 constexpr int64_t max_reply_wait_ns = 256 * min_reply_wait_ns;
+
+// The process may be exiting while a call is stuck for good.
+constexpr int64_t max_wait_at_exit_ns = 10'000'000'000;
+
+// The connections that have made calls in the background. It is never destroyed, since threads may outlive `main`.
+struct Registry {
+  std::mutex mutex;
+  std::set<Connection *> connections;
+  pid_t process = getpid();
+};
+constinit std::atomic<Registry *> registry = nullptr;
+
+// NULL in a forked child too, whose copy may be locked.
+Registry *own_registry() {
+  Registry *const known = registry;
+  return known && known->process == getpid() ? known : nullptr;
+}
 
 [[noreturn]] void fail_after(const std::exception_ptr &failure) {
   try {
@@ -38,6 +57,39 @@ Connection::Connection(Session &&session, const Limits &limits)
   transport_ = ucx ? std::move(ucx) : fall_back_to_socket(*inboxes_);
 }
 
+Connection::~Connection() {
+  close();
+  if (Registry *const own = own_registry()) {
+    const std::lock_guard lock(own->mutex);
+    own->connections.erase(this);
+  }
+}
+
+// The threads of calls in the background must stop before UCX and the drivers are torn down.
+void Connection::close_at_exit() {
+  if (Registry *known = registry; !known || known->process != getpid()) {
+    const auto close_all = [] {
+      Registry *const own = own_registry();
+      if (!own)
+        return;
+      const std::lock_guard lock(own->mutex);
+      const Deadline deadline = after(max_wait_at_exit_ns);
+      for (Connection *connection : own->connections) {
+        connection->close();
+        for (const Direction direction : {Direction::send, Direction::receive})
+          connection->queues_[direction].await_idle(deadline);
+      }
+    };
+    auto fresh = std::make_unique<Registry>();
+    if (std::atexit(close_all) != 0)
+      throw std::bad_alloc();
+    if (registry.compare_exchange_strong(known, fresh.get()))
+      std::ignore = fresh.release(); // NOLINT(bugprone-unused-return-value)
+  }
+  const std::lock_guard lock(registry.load()->mutex);
+  registry.load()->connections.insert(this);
+}
+
 void Connection::close() noexcept {
   if (state_.close())
     channel_->say_goodbye();
@@ -54,6 +106,7 @@ void Connection::make(Call call, int64_t timeout_ns, dlf_event **done) {
   require_usable();
   CallQueue &queue = queues_[call.batch->options().direction];
   if (done) {
+    close_at_exit();
     *done = queue.start(after(timeout_ns), [this, call = std::move(call), timeout_ns] {
       call.batch->await_streams([&] { require_usable(); });
       transfer(call, after(timeout_ns));

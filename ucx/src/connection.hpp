@@ -38,7 +38,7 @@ struct Call {
 class Connection {
 public:
   Connection(Session &&session, const Limits &limits);
-  ~Connection() { close(); }
+  ~Connection();
 
   const Limits &limits() const { return limits_; }
   // Runs the call, or with `done` queues it.
@@ -61,6 +61,7 @@ private:
     void shorten_reply_wait();
   };
 
+  void close_at_exit();
   void require_usable();
   void transfer(const Call &call, Deadline deadline);
   std::exception_ptr fail(const std::exception_ptr &failure) noexcept;

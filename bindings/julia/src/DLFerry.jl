@@ -15,7 +15,7 @@ public Color, Context, CudaArray, DType, Error, Event, Plan, Stream, ZeroBased
 public array_formats, create_context, device_name, device_type, explain, ferry_batch!, from_cudnn, from_dlpack
 public load_plugin, order, part, partition, plugins, prepare, prepare_batch, record_stream, surface, texture, to_cudnn
 public permuted, quantize, to_dlpack, trim, version
-public Connection, Listener, accept, connect, listen, receive, receive!, send
+public Connection, Listener, accept, connect, listen, receive, receive!, receive_batch, receive_batch!, send, send_batch
 
 include("abi.jl")
 include("library.jl")

@@ -120,59 +120,164 @@ function connect(
     return own_connection(made[])
 end
 
-"""
-    send(connection, x; dtype, timeout=Inf, options...)
+# The connections that have made calls in the background. Those calls might never end, and Julia waits for them at exit.
+const BUSY_CONNECTIONS = WeakKeyDict{Handle,Nothing}()
+const CLOSES_AT_EXIT = Threads.Atomic{Bool}(false)
 
-Sends a `Tensor` or an array, with the options of [`ferry!`](@ref) but `scale` and `bias`. On return the peer has
-all of it.
-"""
-send(connection::Connection, src::Operand; dtype=nothing, timeout::Real=Inf, options...) =
-    send_from(connection, as_source(src), result_dtype(dtype), Options(; options...), Float64(timeout))
+function close_at_exit(connection::Connection)
+    BUSY_CONNECTIONS[handle(connection)] = nothing
+    Threads.atomic_xchg!(CLOSES_AT_EXIT, true) && return
+    atexit(() -> foreach(close ∘ Connection, collect(keys(BUSY_CONNECTIONS))))
+end
 
-send_from(connection::Connection, src::Tensor, dtype::DType, options::Options, timeout::Float64) = with_loan() do loan
-    check_perm(options, src)
-    peer, from, settings = borrow(loan, connection), borrow(loan, src), borrow(loan, options, dtype)
-    in_slices(timeout) do slice
-        @dlf dlf_ucx_send(peer::Ptr{Cvoid}, from::Ptr{Cvoid}, settings::Ref{dlf_options}, slice::Int64)::Ptr{Cvoid}
+"Makes `call(peer, timeout_ns, done)`, which gives a `dlf_error`. In the background the result is a `Flight`."
+function exchange(call::F, loan::Loan, connection::Connection, options::Options, timeout::Float64, written) where {F}
+    peer, async = borrow(loan, connection), in_background(options)
+    async && close_at_exit(connection)
+    return start(loan, options, async, written) do done
+        async || return in_slices(slice -> call(peer, slice, done), timeout)
+        timeout_ns = nanoseconds(timeout, "timeout")
+        check(call(peer, timeout_ns == typemax(Int64) ? -1 : timeout_ns, done))
     end
 end
 
 """
-    receive(connection, device="cpu"; dtype, timeout=Inf, options...) -> Tensor
+    send(connection, x; dtype, timeout=Inf, async=false, options...)
 
-Receives the next tensor into a new one on `device`.
+Sends a `Tensor` or an array, with the options of [`ferry!`](@ref) but `dst_index`. On return the peer has all of it.
+
+With `async=true`, every send and receive returns a `DLFerry.Event` at once. Such calls run in order, and sending does
+not hold up receiving. If one fails, so do those that are queued behind it in its direction.
 """
-receive(connection::Connection, device::Device="cpu"; dtype=nothing, timeout::Real=Inf, options...) =
-    receive_new(connection, device, result_dtype(dtype), Options(; options...), Float64(timeout))
+send(connection::Connection, src::Operand; options...) = send_batch(connection, (src,); options...)
 
-function receive_new(connection::Connection, device::Device, dtype::DType, options::Options, timeout::Float64)
-    has_empty_perm(options) && throw(ArgumentError("perm is empty, which suits only a scalar; leave it out"))
+"""
+    send_batch(connection, xs; pairs, dtype, timeout=Inf, async=false, options...)
+
+Sends many tensors as one message. `src_index` applies to each, and `pairs` is as in [`ferry_batch!`](@ref).
+"""
+function send_batch(
+    connection::Connection, srcs; dtype=nothing, timeout::Real=Inf, background::Bool=false, async::Bool=background,
+    options...,
+)
+    from, given = vec(Tensor[as_source(src) for src in srcs]), batch_options(srcs, srcs; background=async, options...)
+    flight = send_from(connection, from, result_dtype(dtype), given, Float64(timeout))
+    return async ? Event(nothing, flight::Flight) : nothing
+end
+
+function send_from(connection::Connection, srcs::Vector{Tensor}, dtype::DType, options::Options, timeout::Float64)
+    foreach(src -> check_perm(options, src), srcs)
     return with_loan() do loan
-        peer, to, settings = borrow(loan, connection), borrow_context(loan, device), borrow(loan, options, dtype)
-        made = Ref(C_NULL) # no second try when memory is short: that would take the tensor after this one
-        in_slices(timeout) do slice
-            @dlf dlf_ucx_receive(
-                peer::Ptr{Cvoid}, made::Ptr{Ptr{Cvoid}}, to::Ptr{Cvoid}, settings::Ref{dlf_options}, slice::Int64,
+        count, from = length(srcs), Ptr{Cvoid}[borrow(loan, src) for src in srcs]
+        settings = borrow(loan, options, dtype; blocks=!in_background(options), count)
+        exchange(loan, connection, options, timeout, ()) do peer, timeout_ns, done
+            @dlf dlf_ucx_send_batch(
+                peer::Ptr{Cvoid}, count::Csize_t, from::Ptr{Ptr{Cvoid}}, settings::Ref{dlf_options}, timeout_ns::Int64,
+                done::Ptr{Ptr{Cvoid}},
             )::Ptr{Cvoid}
         end
-        return own_allocation(made[]; on_any_device=true)
     end
 end
 
-"""
-    receive!(connection, dst; timeout=Inf, options...) -> dst
+const BATCH_RELEASE = Entry(:dlf_ucx_batch_release)
 
-Receives the next tensor into a `Tensor` or a strided array, converting its type.
-"""
-receive!(connection::Connection, dst::Operand; timeout::Real=Inf, options...) =
-    (receive_into(connection, as_tensor(dst), Options(; options...), Float64(timeout)); dst)
+"The result of a receive into new tensors, which `fetch` of its event gives up."
+struct Arrival
+    batch::Handle
+    is_batch::Bool
+    tensors::Vector{Tensor}
+    taking::ReentrantLock
+end
 
-receive_into(connection::Connection, dst::Tensor, options::Options, timeout::Float64) = with_loan() do loan
-    check_perm(options, dst)
-    peer, to, settings = borrow(loan, connection), borrow(loan, dst), borrow(loan, options)
-    in_slices(timeout) do slice
-        @dlf dlf_ucx_receive_into(
-            peer::Ptr{Cvoid}, to::Ptr{Cvoid}, settings::Ref{dlf_options}, slice::Int64,
-        )::Ptr{Cvoid}
+function take_tensors(arrival::Arrival)
+    @lock arrival.taking if try_use(arrival.batch)
+        batch = arrival.batch.pointer
+        for i in 0:Int(@dlf dlf_ucx_batch_count(batch::Ptr{Cvoid})::Csize_t)-1
+            made = @dlf dlf_ucx_batch_take(batch::Ptr{Cvoid}, i::Csize_t)::Ptr{Cvoid}
+            push!(arrival.tensors, own_allocation(made; on_any_device=true))
+        end
+        shut(arrival.batch)
+        end_use(arrival.batch)
+    end
+    return arrival.is_batch ? arrival.tensors : only(arrival.tensors)
+end
+
+Base.fetch(event::Event{Arrival}) = (wait(event); take_tensors(event.result))
+
+"""
+    receive(connection, device="cpu"; dtype, timeout=Inf, async=false, options...) -> Tensor
+
+Receives the next tensor into a new one on `device`. With `async=true`, `fetch` of the event gives it.
+"""
+receive(connection::Connection, device::Device="cpu"; options...) = receive_new(connection, device, false; options...)
+
+"""
+    receive_batch(connection, device="cpu"; pairs, dtype, timeout=Inf, async=false, options...) -> Vector{Tensor}
+
+As [`receive`](@ref), for any number of tensors.
+"""
+receive_batch(connection::Connection, device::Device="cpu"; options...) =
+    receive_new(connection, device, true; options...)
+
+function receive_new(
+    connection::Connection, device::Device, is_batch::Bool; dtype=nothing, timeout::Real=Inf, background::Bool=false,
+    async::Bool=background, options...,
+)
+    given = Options(; background=async, options...)
+    return arrive(connection, device, is_batch, result_dtype(dtype), given, Float64(timeout))
+end
+
+function arrive(connection::Connection, device::Device, is_batch::Bool, dtype::DType, options::Options, timeout)
+    has_empty_perm(options) && throw(ArgumentError("perm is empty, which suits only a scalar; leave it out"))
+    count = !is_batch ? 1 : options.pairs === nothing ? -1 : length(options.pairs)
+    made = Ref(C_NULL) # no second try when memory is short: that would take the tensors after these
+    flight = with_loan() do loan
+        to = borrow_context(loan, device)
+        settings = borrow(loan, options, dtype; blocks=!in_background(options), count)
+        exchange(loan, connection, options, timeout, ()) do peer, timeout_ns, done
+            @dlf dlf_ucx_receive_batch(
+                peer::Ptr{Cvoid}, count::Int64, made::Ptr{Ptr{Cvoid}}, to::Ptr{Cvoid}, settings::Ref{dlf_options},
+                timeout_ns::Int64, done::Ptr{Ptr{Cvoid}},
+            )::Ptr{Cvoid}
+        end
+    end
+    arrival = Arrival(Handle(made[], BATCH_RELEASE, :batch), is_batch, Tensor[], ReentrantLock())
+    return flight === nothing ? take_tensors(arrival) : Event(arrival, flight::Flight)
+end
+
+"""
+    receive!(connection, dst; timeout=Inf, async=false, options...) -> dst
+
+Receives the next tensor into a `Tensor` or a strided array, with the options of [`ferry!`](@ref) but `src_index`.
+"""
+function receive!(connection::Connection, dst::Operand; options...)
+    result = receive_batch!(connection, (dst,); options...)
+    return result isa Event ? Event(dst, result.flight) : dst
+end
+
+"""
+    receive_batch!(connection, dsts; pairs, timeout=Inf, async=false, options...) -> dsts
+
+Receives each tensor of the next batch into its partner in `dsts`. `dst_index` applies to each.
+"""
+function receive_batch!(
+    connection::Connection, dsts; timeout::Real=Inf, background::Bool=false, async::Bool=background, options...,
+)
+    to, given = vec(Tensor[as_tensor(dst) for dst in dsts]), batch_options(dsts, dsts; background=async, options...)
+    flight = receive_into(connection, to, given, Float64(timeout))
+    return async ? Event(dsts, flight::Flight) : dsts
+end
+
+function receive_into(connection::Connection, dsts::Vector{Tensor}, options::Options, timeout::Float64)
+    foreach(dst -> check_perm(options, dst), dsts)
+    return with_loan() do loan
+        count, to = length(dsts), Ptr{Cvoid}[borrow(loan, dst) for dst in dsts]
+        settings = borrow(loan, options; blocks=!in_background(options), count)
+        exchange(loan, connection, options, timeout, dsts) do peer, timeout_ns, done
+            @dlf dlf_ucx_receive_batch_into(
+                peer::Ptr{Cvoid}, count::Csize_t, to::Ptr{Ptr{Cvoid}}, settings::Ref{dlf_options}, timeout_ns::Int64,
+                done::Ptr{Ptr{Cvoid}},
+            )::Ptr{Cvoid}
+        end
     end
 end

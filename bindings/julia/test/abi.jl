@@ -44,11 +44,13 @@ end
     declared = [found[1] for found in eachmatch(r"DLF_API [^(;]*\b(dlf_\w+)\(", headers)]
     bound = [found.match for found in eachmatch(r"dlf_\w+", SOURCE)]
     # A handle counts its own uses, from_dlpack converts a legacy tensor first, indexes are options, allocation
-    # names a stream, and the rest are for add-ons.
+    # names a stream, one tensor goes to a peer as a batch, and the rest are for add-ons.
     unbound = sort(setdiff(declared, bound))
     @test unbound == [
-        "dlf_context_retain", "dlf_copy_await", "dlf_copy_indexed", "dlf_error_create", "dlf_move_legacy",
+        "dlf_context_retain", "dlf_copy_await", "dlf_copy_indexed", "dlf_error_create", "dlf_event_create",
+        "dlf_event_record", "dlf_move_legacy",
         "dlf_plan_copy_indexed", "dlf_plugin_v1", "dlf_tensor_alloc",
+        "dlf_ucx_receive", "dlf_ucx_receive_into", "dlf_ucx_send",
     ]
 end
 

@@ -1,4 +1,4 @@
-using DLFerry: accept, connect, listen, receive, receive!, send
+using DLFerry: accept, connect, listen, receive, receive!, receive_batch, receive_batch!, send, send_batch
 
 "Both ends of a connection within this process."
 function connected(listener)
@@ -24,6 +24,22 @@ HAS_UCX && @testset "between threads" begin
         @test Array{Float32}(second) == permutedims(x, (2, 3, 1))
         @test receive!(server, zeros(Float32, 3, 2); perm=(2, 1)) == [2 1; 4 3; 6 5]
         wait(sender)
+    end
+
+    @testset "batches cross both ways at once, with indexes and factors" begin
+        sent = send_batch(client, [x, 2x]; src_index=[4, 1], async=true)
+        arriving, one = receive_batch(client; async=true), receive(client; async=true)
+        pools = [zeros(Float32, 2, 3, 3) for _ in 1:2]
+        @test receive_batch!(server, pools; dst_index=[1, 3], pairs=[nothing, (scale=0.5,)]) === pools
+        wait(sent)
+        @test all(pool -> pool[:, :, [1, 3]] == x[:, :, [4, 1]] && iszero(pool[:, :, 2]), pools)
+        @test !isready(arriving)
+        send_batch(server, (Float32[1, 2], x))
+        send(server, x)
+        @test Array.(fetch(arriving)) == [Float32[1, 2], x]
+        @test Array(fetch(one)) == x
+        late = receive!(client, pools[1]; async=true, timeout=0.01)
+        @test failure_of(() -> wait(late)).code === :timeout
     end
 
     @testset "UCX leaves SIGSEGV to Julia, whose collector stops a running thread with it" begin

@@ -4,9 +4,9 @@
 KeyboardInterrupt in that wait, nothing has happened and the call may be made again.
 """
 
-from ._native import Connection, Listener, _load_ucx, connect, listen
+from ._native import Arrival, Connection, Listener, _load_ucx, connect, listen
 
-__all__ = ["Connection", "Listener", "connect", "listen"]
+__all__ = ["Arrival", "Connection", "Listener", "connect", "listen"]
 
 _load_ucx()
-Connection.__module__ = Listener.__module__ = __name__
+Arrival.__module__ = Connection.__module__ = Listener.__module__ = __name__

@@ -22,7 +22,8 @@ void follow(Event &earlier, DLDeviceType label, Stream given) {
 // A Tensor knows its last write, which also brings that write's failure here. Every other transfer in flight is found
 // by its addresses, since any library may have a view of that memory.
 void follow_earlier_transfers(const Operands &operands, Streams given, const Streams &chosen, DLDevice device,
-                              bool blocks) {
+                              bool blocks, bool picks_slices_for_peer) {
+  const auto is_apart = [&](const Event &event) { return picks_slices_for_peer && event.picks_slices_for_peer; };
   const auto was_written = [](const Operand &operand) { return operand.shared && operand.shared->root().written; };
   if (!Event::any_in_flight() && std::ranges::none_of(operands.all, was_written))
     return;
@@ -31,7 +32,7 @@ void follow_earlier_transfers(const Operands &operands, Streams given, const Str
   const std::vector<EventRef> unordered = Event::running([&](const Event &event) {
     const bool shares_legacy_stream = first.is_legacy() && event.stream().is_legacy() && device.device_type != kDLCPU &&
                                       same_device(device, event.device());
-    return !shares_legacy_stream && !event.precedes(first) && !event.precedes(second);
+    return !is_apart(event) && !shares_legacy_stream && !event.precedes(first) && !event.precedes(second);
   });
 
   // The Tensors of a batch were often written together, and that write is followed once.
@@ -55,7 +56,7 @@ void follow_earlier_transfers(const Operands &operands, Streams given, const Str
       const bool is_followed =
           last == followed && view.device.device_type == followed_label && operand.role == followed_role;
       // A view need not follow a write to another part of its root.
-      if (last && !is_followed && !(operand.shared->base && last->writes_elsewhere(bytes_of(view)))) {
+      if (last && !is_followed && !is_apart(*last) && !(operand.shared->base && last->writes_elsewhere(bytes_of(view)))) {
         std::tie(followed, followed_label, followed_role) = std::tuple(last, view.device.device_type, operand.role);
         // A call that will wait for that write anyway may as well hear of its failure.
         if (blocks && !named && followed->stream().is_legacy())

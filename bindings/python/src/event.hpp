@@ -50,6 +50,9 @@ public:
   }
   // Whether it is running, and leaves these bytes alone.
   bool writes_elsewhere(ByteRange bytes) { return running_ && !operands_->writes(bytes); }
+  // Set for a send or a receive that has an index. Those do not follow each other, since the slices of one pool that
+  // they use are taken to differ, and two peers that both waited for a send to start a receive would wait for ever.
+  bool picks_slices_for_peer = false;
   bool is_background() const { return is_background_; }
   bool has_reported_failure() const { return has_reported_failure_; }
   // The one whose later work follows it.

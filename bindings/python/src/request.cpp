@@ -259,6 +259,8 @@ dlf_options &Request::describe(int32_t ndim) {
   }
   if (pairs_) {
     for (Pair &pair : *pairs_) {
+      if (pair.ndim == 0 && pair.conversion.axes) // a peer has yet to send the source
+        pair.ndim = static_cast<int32_t>(pair.conversion.axes->size());
       take_conversion(pair.conversion, pair.ndim, pair.options, std::ssize(pair_options_));
       pair_options_.push_back(&pair.options);
     }
@@ -281,7 +283,7 @@ dlf_options &Request::options(int32_t ndim) {
   for (const LibraryStreams::Followed &other : chosen_.others)
     wait_for(other);
   follow_earlier_transfers(repeated_ ? *repeated_ : operands_, given_, chosen_.streams, library_streams_.device(),
-                           mode_ == Mode::blocking);
+                           mode_ == Mode::blocking, picks_slices_for_peer_);
   return options_;
 }
 
@@ -346,6 +348,7 @@ nb::object Request::finish() {
     auto operands = repeated_ ? std::move(repeated_) : std::make_shared<Operands>(std::move(operands_));
     event = std::make_shared<Event>(done_, stream, library_streams_.device(), mode_ == Mode::background,
                                     std::move(operands), std::move(held_));
+    event->picks_slices_for_peer = picks_slices_for_peer_;
     Event::track(event);
   }
   tell_of_writes();

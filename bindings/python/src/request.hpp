@@ -57,6 +57,8 @@ public:
   const dlf_tensor *source(nb::handle object, const char *name, ptrdiff_t item = -1);
   // The same for the source of a copy, where a number stands for a tensor that fills `dst`.
   const dlf_tensor *source_for(const dlf_tensor *dst, nb::handle object, const char *name, ptrdiff_t item = -1);
+  // For a send or a receive.
+  void involve_peer() { picks_slices_for_peer_ = dst_index_.is_valid() || src_index_.is_valid(); }
   // In place of those, for a run of a plan.
   void repeat(const Prepared &prepared);
   // Keeps an object alive until the transfer has ended.
@@ -109,7 +111,7 @@ private:
   dlf_options options_{.struct_size = sizeof(dlf_options)};
   Mode mode_;
   Streams given_;
-  bool has_keywords_;
+  bool has_keywords_, picks_slices_for_peer_ = false;
   Conversion conversion_;
   ContextRef run_on_;
   nb::handle dst_index_, src_index_; // until they are taken

@@ -5,6 +5,7 @@
 #include "ucx_library.hpp"
 
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/shared_ptr.h>
 
 #include <cmath>
 
@@ -120,40 +121,136 @@ Connection connect(const nb::str &host, nb::handle port, const nb::str &token, T
   return connection_of(connection);
 }
 
-void send(const Connection &self, nb::handle x, nb::handle dtype, Timeout timeout, const nb::kwargs &keywords) {
-  auto connection = self.retain();
-  Request request(keywords);
-  const dlf_tensor *source = request.source(x, "x");
-  dlf_options &options = request.options(source->dl_tensor.ndim);
+// The arguments that every send and receive has.
+class PeerCall {
+public:
+  PeerCall(nb::handle_t<Connection> self, bool non_blocking, Timeout timeout, nb::handle pairs,
+           const nb::kwargs &keywords)
+      : request(keywords, non_blocking ? Mode::background : Mode::blocking),
+        connection_(nb::cast<const Connection &>(self).retain()), timeout_(timeout) {
+    request.involve_peer();
+    request.read_pairs(pairs);
+    request.hold(self);
+  }
+
+  // Takes `objects`, which is one tensor unless the call `is_batch`.
+  std::vector<const dlf_tensor *> take(nb::handle objects, bool is_batch, Role role) {
+    const bool reads = role == Role::source;
+    const char *name = is_batch ? reads ? "xs" : "dsts" : reads ? "x" : "dst";
+    std::vector<const dlf_tensor *> tensors;
+    const auto add = [&](nb::handle object, ptrdiff_t item) {
+      tensors.push_back(reads ? request.source(object, name, item) : request.destination(object, name, item));
+    };
+    if (!is_batch) {
+      add(objects, -1);
+      return tensors;
+    }
+    // A hint may be any number, so only a list's own length is believed.
+    request.reserve(PyList_CheckExact(objects.ptr()) ? nb::len(objects) : 0);
+    for (nb::handle object : in_order(objects, name, "a sequence of tensors"))
+      add(object, std::ssize(tensors));
+    if (const size_t entries = request.pair_count().value_or(tensors.size()); entries != tensors.size())
+      invalid("pairs has {} entries, but the batch has {} tensors; give a dict or None for each", entries,
+              tensors.size());
+    return tensors;
+  }
+
+  // Makes `call(connection, timeout_ns, done)`, and gives its Event or None.
+  template <class Call> nb::object run(const Call &call) {
+    const auto attempt = [&](int64_t timeout_ns) { return call(connection_.get(), timeout_ns, request.done()); };
+    if (request.done()) {
+      // A longer timeout could overflow.
+      constexpr Seconds for_ever{1e9};
+      const int64_t timeout_ns = Deadline(timeout_, for_ever).slice_ns();
+      check(without_gil([&] { return attempt(timeout_ ? timeout_ns : -1); }));
+    } else {
+      meet(timeout_, signal_interval, attempt);
+    }
+    return request.finish();
+  }
+
+  Request request;
+
+private:
+  std::shared_ptr<dlf_ucx_connection> connection_;
+  Timeout timeout_;
+};
+
+// A receive into new tensors, which may still be under way.
+class Arrival {
+public:
+  Arrival(dlf_ucx_batch *batch, bool is_batch) : batch_(batch, ucx().batch_release), is_batch_(is_batch) {}
+
+  nb::object result(Timeout timeout) {
+    if (event && !event->wait(timeout))
+      fail(DLF_ERROR_TIMEOUT, nb::str("the receive is still under way after {} s").format(timeout));
+    if (const auto batch = std::exchange(batch_, nullptr))
+      for (size_t i = 0, count = ucx().batch_count(batch.get()); i < count; i++)
+        tensors_.append(Tensor(share(TensorPtr(ucx().batch_take(batch.get(), i)))));
+    return is_batch_ ? nb::object(tensors_) : nb::object(tensors_[0]);
+  }
+
+  EventRef event; // unless it has finished on return
+
+private:
+  std::shared_ptr<dlf_ucx_batch> batch_;
+  bool is_batch_;
+  nb::list tensors_;
+};
+
+nb::object send(PeerCall &call, nb::handle xs, bool is_batch, nb::handle dtype) {
+  const std::vector<const dlf_tensor *> src = call.take(xs, is_batch, Role::source);
+  dlf_options &options = call.request.options(src.empty() ? 0 : src.front()->dl_tensor.ndim);
   if (!dtype.is_none())
     options.dtype = dtype_of(dtype);
-  meet(timeout, signal_interval, [&](int64_t slice) { return ucx().send(connection.get(), source, &options, slice); });
+  return call.run([&](dlf_ucx_connection *peer, int64_t timeout_ns, dlf_event **done) {
+    return ucx().send_batch(peer, src.size(), src.data(), &options, timeout_ns, done);
+  });
 }
 
-Tensor receive(const Connection &self, nb::handle device, nb::handle dtype, Timeout timeout,
-               const nb::kwargs &keywords) {
-  auto connection = self.retain();
-  ContextRef context = context_of(device);
-  Request request(keywords);
-  request.destination(context.get());
-  dlf_options &options = request.options(request.axis_count());
+nb::object receive(PeerCall &call, nb::handle device, bool is_batch, nb::handle dtype) {
+  const ContextRef context = context_of(device);
+  call.request.destination(context.get());
+  dlf_options &options = call.request.options(call.request.axis_count());
   if (!dtype.is_none())
     options.dtype = dtype_of(dtype);
-  dlf_tensor *result = nullptr;
-  meet(timeout, signal_interval,
-       [&](int64_t slice) { return ucx().receive(connection.get(), &result, context.get(), &options, slice); });
-  return Tensor(share(TensorPtr(result)));
+  const std::optional<size_t> entries = call.request.pair_count();
+  const int64_t count = !is_batch ? 1 : entries ? static_cast<int64_t>(*entries) : -1;
+  dlf_ucx_batch *made = nullptr;
+  const nb::object event = call.run([&](dlf_ucx_connection *peer, int64_t timeout_ns, dlf_event **done) {
+    return ucx().receive_batch(peer, count, &made, context.get(), &options, timeout_ns, done);
+  });
+  Arrival arrival(made, is_batch);
+  if (event.is_none())
+    return arrival.result(std::nullopt);
+  arrival.event = nb::cast<EventRef>(event);
+  return nb::cast(std::move(arrival));
 }
 
-void receive_into(const Connection &self, nb::handle dst, Timeout timeout, const nb::kwargs &keywords) {
-  auto connection = self.retain();
-  Request request(keywords);
-  const dlf_tensor *to = request.destination(dst, "dst");
-  const dlf_options &options = request.options(request.axis_count());
-  meet(timeout, signal_interval,
-       [&](int64_t slice) { return ucx().receive_into(connection.get(), to, &options, slice); });
-  request.finish();
+nb::object receive_into(PeerCall &call, nb::handle dsts, bool is_batch) {
+  const std::vector<const dlf_tensor *> dst = call.take(dsts, is_batch, Role::destination);
+  const dlf_options &options = call.request.options(call.request.axis_count());
+  return call.run([&](dlf_ucx_connection *peer, int64_t timeout_ns, dlf_event **done) {
+    return ucx().receive_batch_into(peer, dst.size(), dst.data(), &options, timeout_ns, done);
+  });
 }
+
+// Gives a method its signature, for one tensor or for a batch. `Dtype` is its dtype argument, if it has one.
+template <auto function, class... Dtype> struct Method {
+  static nb::object of_tensor(nb::handle_t<Connection> self, nb::handle first, Dtype... dtype, bool non_blocking,
+                              Timeout timeout, const nb::kwargs &keywords) {
+    PeerCall call(self, non_blocking, timeout, nb::none(), keywords);
+    return function(call, first, false, dtype...);
+  }
+  static nb::object of_batch(nb::handle_t<Connection> self, nb::handle first, Dtype... dtype, nb::handle pairs,
+                             bool non_blocking, Timeout timeout, const nb::kwargs &keywords) {
+    PeerCall call(self, non_blocking, timeout, pairs, keywords);
+    return function(call, first, true, dtype...);
+  }
+};
+using Send = Method<send, nb::handle>;
+using Receive = Method<receive, nb::handle>;
+using ReceiveInto = Method<receive_into>;
 
 template <class Class> nb::class_<Class> bind_endpoint(nb::module_ &module, const char *name, const char *doc) {
   return nb::class_<Class>(module, name, nb::is_final(), doc)
@@ -165,14 +262,32 @@ template <class Class> nb::class_<Class> bind_endpoint(nb::module_ &module, cons
 } // namespace
 
 void bind_ucx(nb::module_ &module) {
+  nb::class_<Arrival>(module, "Arrival", nb::is_final(), "A non-blocking receive into new tensors.")
+      .def_prop_ro(
+          "done", [](Arrival &self) { return self.event->wait(0); }, "As that of an Event.")
+      .def(
+          "wait", [](Arrival &self, Timeout timeout) { return self.event->wait(timeout); }, "timeout"_a = nb::none(),
+          "As that of an Event.")
+      .def("result", &Arrival::result, "timeout"_a = nb::none(),
+           "Waits, and gives what the blocking call would have. After a TimedOutError here, the receive goes on.");
+
+  const auto dtype = "dtype"_a = nb::none(), pairs = "pairs"_a = nb::none(), timeout = "timeout"_a = nb::none();
+  const auto non_blocking = "non_blocking"_a = false;
   bind_endpoint<Connection>(module, "Connection",
-                            "Carries tensors either way, in order. Each call waits for the peer's counterpart.")
-      .def("send", send, "x"_a.none(), nb::kw_only(), "dtype"_a = nb::none(), "timeout"_a = nb::none(), "options"_a,
-           "Sends `x`, with the options of copy() but scale and bias. On return the peer has all of it.")
-      .def("receive", receive, "device"_a = "cpu", nb::kw_only(), "dtype"_a = nb::none(), "timeout"_a = nb::none(),
-           "options"_a, "Gives the next tensor as a new dense row-major Tensor on `device`.")
-      .def("receive_into", receive_into, "dst"_a.none(), nb::kw_only(), "timeout"_a = nb::none(), "options"_a,
-           "Copies the next tensor into `dst`, which has its own strides and type.");
+                            "Carries tensors either way, in order. Each call waits for the peer's counterpart.\n\n"
+                            "With `non_blocking` it returns an Event instead, or for new tensors an Arrival.")
+      .def("send", Send::of_tensor, "x"_a.none(), nb::kw_only(), dtype, non_blocking, timeout, "options"_a,
+           "Sends `x`, with the options of copy() but dst_index. On return the peer has all of it.")
+      .def("receive", Receive::of_tensor, "device"_a = "cpu", nb::kw_only(), dtype, non_blocking, timeout, "options"_a,
+           "Gives the next tensor as a new dense row-major Tensor on `device`.")
+      .def("receive_into", ReceiveInto::of_tensor, "dst"_a.none(), nb::kw_only(), non_blocking, timeout, "options"_a,
+           "Copies the next tensor into `dst`, with the options of copy() but src_index.")
+      .def("send_batch", Send::of_batch, "xs"_a, nb::kw_only(), dtype, pairs, non_blocking, timeout, "options"_a,
+           "Sends many tensors as one message. `src_index` applies to each, and `pairs` is as in copy_batch().")
+      .def("receive_batch", Receive::of_batch, "device"_a = "cpu", nb::kw_only(), dtype, pairs, non_blocking, timeout,
+           "options"_a, "Gives the next batch as a list of new Tensors on `device`.")
+      .def("receive_batch_into", ReceiveInto::of_batch, "dsts"_a, nb::kw_only(), pairs, non_blocking, timeout,
+           "options"_a, "Copies each tensor of the next batch into its partner in `dsts`. `dst_index` applies to each.");
   bind_endpoint<Listener>(module, "Listener", "A port that peers connect to.")
       .def_prop_ro("port", [](const Listener &self) { return ucx().listener_port(self.retain().get()); })
       .def("accept", accept, nb::kw_only(), "timeout"_a = nb::none(),
@@ -182,7 +297,7 @@ void bind_ucx(nb::module_ &module) {
              "max_bytes"_a = nb::none(), "silence"_a = nb::none(),
              R"(Listens for peers that know `token`. Port 0 takes a free one.
 
-max_bytes: the largest tensor that receive() allocates; 1 GiB by default.
+max_bytes: the most that one receive allocates; 1 GiB by default.
 silence: how many seconds a peer may stall in the middle of a tensor; 10 by default.)");
   module.def("connect", connect, "host"_a, "port"_a, nb::kw_only(), "token"_a, "timeout"_a = nb::none(),
              "max_bytes"_a = nb::none(), "silence"_a = nb::none(),

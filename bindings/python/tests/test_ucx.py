@@ -2,6 +2,8 @@ import math
 import multiprocessing
 import pickle
 import signal
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -62,6 +64,88 @@ def test_a_view_is_received_into_a_view(pair, other):
     sent.result()
     np.testing.assert_array_equal(whole[..., ::2], np.minimum(10 * X[::-1], 127))
     assert (whole[..., 1::2] == -1).all()
+
+
+def test_chosen_blocks_of_every_layer_cross_with_factors_on_either_side(pair, memory):
+    near, far = pair
+    pools = [np.full((2, 5, 4), -1, np.float32) for _ in range(3)]
+    layers = [dlferry.to(X + i, memory) for i in range(3)]
+    sent = near.send_batch(layers, src_index=[2, 0], axis=1, scale=2, dtype="float16", non_blocking=True)
+    far.receive_batch_into(pools, dst_index=[1, 4], axis=-2, bias=0.5, pairs=[None, None, {"bias": 1}])
+    assert sent.wait(PATIENCE)
+    for i, pool in enumerate(pools):
+        np.testing.assert_array_equal(pool[:, [1, 4]], 2 * (X + i)[:, [2, 0]] + (1 if i == 2 else 0.5))
+        assert (pool[:, [0, 2, 3]] == -1).all()
+
+
+def test_blocks_are_quantised_by_the_sender_and_restored_by_the_receiver(pair):
+    near, far = pair
+    x = np.linspace(-9, 9, 4 * 64, dtype=np.float32).reshape(4, 64)
+    values, expected_scales = dlferry.quantize(x, "cpu", dtype="int8", block=(1, 32))
+    scales = np.zeros((4, 2), np.float32)
+    sent = near.send(x, dtype="int8", block=(1, 32), scale_out=scales, non_blocking=True)
+    restored = far.receive(dtype="float32", block=(1, 32), scale=expected_scales, timeout=PATIENCE)
+    sent.wait()
+    np.testing.assert_array_equal(scales, expected_scales)
+    np.testing.assert_array_equal(restored, np.asarray(values) * scales.repeat(32, axis=1))
+
+
+def test_new_tensors_arrive_in_order_in_the_background(pair):
+    near, far = pair
+    one, many = far.receive(non_blocking=True), far.receive_batch(pairs=[{"axes": (-1, 0)}, None], non_blocking=True)
+    assert not one.done and not many.wait(0.01)
+    with pytest.raises(dlferry.TimedOutError, match="under way"):
+        one.result(timeout=0)
+    near.send(X, timeout=PATIENCE)
+    near.send_batch((X[0], X[0, 0, :0]), timeout=PATIENCE)
+    np.testing.assert_array_equal(one.result(), X)
+    assert [tensor.shape for tensor in many.result()] == [(4, 3), (0,)]
+    assert one.result() is one.result()
+    sent = near.send_batch([], non_blocking=True)
+    assert far.receive_batch(timeout=PATIENCE) == [] and sent.wait()
+
+
+def test_both_peers_send_from_and_receive_into_one_pool_at_once(pair):
+    pools = [dlferry.to(X + 100 * i, "cpu", copy=True) for i in range(2)]
+    events = []
+    for peer, pool in zip(pair, pools, strict=True):
+        events.append(peer.send(pool, src_index=[0], non_blocking=True, timeout=PATIENCE))
+        events.append(peer.receive_into(pool, dst_index=[1], non_blocking=True, timeout=PATIENCE))
+    assert all(event.wait() for event in events)
+    np.testing.assert_array_equal(pools[0], [X[0], X[0] + 100])
+    np.testing.assert_array_equal(pools[1], [X[0] + 100, X[0]])
+
+
+def test_a_failure_reaches_every_pending_event(pair):
+    near, far = pair
+    with pytest.raises(dlferry.InvalidArgumentError, match=r"src_index\[0\] is 2"):
+        near.send(X, src_index=[2], non_blocking=True)
+    refused = [near.send_batch([X, X], non_blocking=True) for _ in range(2)]
+    with pytest.raises(dlferry.InvalidArgumentError, match="2 tensors, but the receiver expects 1"):
+        far.receive(timeout=PATIENCE)
+    for event in refused:
+        with pytest.raises(dlferry.InvalidArgumentError, match="expects 1"):
+            event.wait()
+    pending = [near.send(X, non_blocking=True), near.receive(non_blocking=True), near.receive(non_blocking=True)]
+    far.close()
+    for event in pending:
+        with pytest.raises(dlferry.DisconnectedError):
+            event.wait()
+
+
+def test_a_process_may_exit_with_calls_under_way(listener):
+    program = f"""if True:
+        import numpy
+        from dlferry import ucx
+        peer = ucx.connect({HOST!r}, {listener.port}, token={TOKEN!r})
+        events = [peer.send(numpy.zeros((4096, 4096), "int8").T, non_blocking=True) for _ in range(50)]
+        peer.receive(non_blocking=True)
+        events[0].wait()"""
+    with subprocess.Popen([sys.executable, "-c", program]) as process, listener.accept(timeout=PATIENCE) as peer:
+        with pytest.raises(dlferry.DisconnectedError):
+            while True:
+                peer.receive_into(np.empty((4096, 4096), np.int8), timeout=PATIENCE)
+        assert process.wait(PATIENCE) == 0
 
 
 def test_a_send_follows_the_transfer_that_fills_its_tensor(pair, other, streams, gate):

@@ -19,7 +19,7 @@ use std::{mem, ptr};
 #[derive(Debug)]
 pub struct Scope<'a> {
     fences: Mutex<Vec<Arc<Fence>>>,
-    waits: bool,
+    pub(crate) waits: bool,
     /// Invariant, so that `'a` cannot shrink to a borrow that ends inside the scope.
     borrows: PhantomData<fn(&'a ()) -> &'a ()>,
 }

@@ -2,11 +2,13 @@
 //!
 //! Nothing is buffered, so each call needs its counterpart in another thread or process. `timeout` limits the wait for
 //! that counterpart, and `None` waits for ever. After [`Timeout`](crate::ErrorKind::Timeout) nothing has happened, and
-//! the call may be made again. Calls on one listener or connection take turns.
+//! the call may be made again. A connection sends and receives at the same time, and [`Scope::send`],
+//! [`Scope::receive`] and [`Scope::receive_into`] do so in the background.
 
 use crate::error::{call, to_c};
 use crate::event::nanoseconds;
-use crate::{Context, Device, Options, Result, Tensor, View, ViewMut, sys};
+use crate::transfer::Done;
+use crate::{Context, Device, Event, Options, Result, Scope, Tensor, View, ViewMut, sys};
 use std::ffi::CString;
 use std::time::Duration;
 use std::{fmt, ptr};
@@ -37,7 +39,7 @@ impl Config {
         Self { port, ..self }
     }
 
-    /// The largest tensor that [`Connection::receive`] allocates. The default is 1 GiB.
+    /// The most that one receive allocates. The default is 1 GiB.
     pub fn max_bytes(mut self, max_bytes: u64) -> Self {
         // In C, zero is the default.
         self.limits.max_bytes = max_bytes.max(1);
@@ -116,8 +118,8 @@ impl Drop for Listener {
 
 /// A way to one peer. Either side may send, and tensors arrive in the order sent.
 ///
-/// [`Options`] apply to this side's half of the way, but for scale and bias. If the receiver refuses a tensor, both
-/// calls fail, and the next can follow.
+/// [`Options`] apply to this side's half of the way: a sender may give `src_index`, and a receiver `dst_index`. If
+/// the receiver refuses a tensor, both calls fail, and the next can follow.
 #[derive(Debug)]
 pub struct Connection(*mut sys::dlf_ucx_connection);
 
@@ -168,10 +170,93 @@ impl Connection {
         unsafe { call!(ucx_library, dlf_ucx_receive_into(self.0, dst.as_raw(), &*options, nanoseconds(timeout))) }
     }
 
+    /// Sends many tensors as one message. [`Options::src_index`] applies to each.
+    pub fn send_batch<'a>(
+        &self,
+        src: impl IntoIterator<Item = impl Into<View<'a>>>,
+        options: &Options<'_>,
+        timeout: Option<Duration>,
+    ) -> Result<()> {
+        let src: Vec<_> = src.into_iter().map(Into::into).collect();
+        // SAFETY: without an event, it has finished on return.
+        unsafe { self.queue_send(&src, options, timeout, ptr::null_mut()) }
+    }
+
+    /// Receives the next batch into new dense row-major tensors in `context`.
+    pub fn receive_batch(
+        &self,
+        context: &Context,
+        options: &Options<'_>,
+        timeout: Option<Duration>,
+    ) -> Result<Vec<Tensor>> {
+        // SAFETY: as in `send_batch`.
+        Ok(unsafe { self.queue_receive(context, options, timeout, ptr::null_mut())? }.into_tensors())
+    }
+
+    /// Receives each tensor of the next batch into its partner in `dst`. [`Options::dst_index`] applies to each.
+    pub fn receive_batch_into<'a>(
+        &self,
+        dst: impl IntoIterator<Item = impl Into<ViewMut<'a>>>,
+        options: &Options<'_>,
+        timeout: Option<Duration>,
+    ) -> Result<()> {
+        let dst: Vec<_> = dst.into_iter().map(Into::into).collect();
+        // SAFETY: as in `send_batch`.
+        unsafe { self.queue_receive_into(&dst, options, timeout, ptr::null_mut()) }
+    }
+
     /// Ends other threads' calls, and fails later ones, as [`Disconnected`](crate::ErrorKind::Disconnected).
     pub fn close(&self) {
         // SAFETY: the connection is alive.
         unsafe { (loaded().dlf_ucx_connection_close)(self.0) }
+    }
+
+    unsafe fn queue_send(
+        &self,
+        src: &[View<'_>],
+        options: &Options<'_>,
+        timeout: Option<Duration>,
+        done: Done,
+    ) -> Result<()> {
+        src.iter().try_for_each(|view| options.admit(Device::CPU, view.device(), [view]))?;
+        let (options, timeout) = (options.for_batch(src.iter())?, nanoseconds(timeout));
+        let raw: Vec<_> = src.iter().map(|view| ptr::from_ref(view.as_raw())).collect();
+        // SAFETY: see `Done`.
+        unsafe { call!(ucx_library, dlf_ucx_send_batch(self.0, raw.len(), raw.as_ptr(), &*options, timeout, done)) }
+    }
+
+    unsafe fn queue_receive(
+        &self,
+        to: &Context,
+        options: &Options<'_>,
+        timeout: Option<Duration>,
+        done: Done,
+    ) -> Result<Received> {
+        options.admit(to.device(), Device::CPU, [])?;
+        // The tensors have yet to come, so one with an axis stands for each that has options of its own.
+        let (unknown, count) = (View::from(&[0_u8]), options.pairs.as_ref().map(Vec::len));
+        let options = options.for_batch(std::iter::repeat_n(&unknown, count.unwrap_or(0)))?;
+        let (count, timeout) = (count.map_or(-1, |count| count as i64), nanoseconds(timeout));
+        let (to, mut raw) = (to.as_raw(), ptr::null_mut());
+        // SAFETY: see `Done`. The result is ours.
+        unsafe { call!(ucx_library, dlf_ucx_receive_batch(self.0, count, &mut raw, to, &*options, timeout, done))? };
+        Ok(Received(raw))
+    }
+
+    unsafe fn queue_receive_into(
+        &self,
+        dst: &[ViewMut<'_>],
+        options: &Options<'_>,
+        timeout: Option<Duration>,
+        done: Done,
+    ) -> Result<()> {
+        dst.iter().try_for_each(|view| options.admit(view.device(), Device::CPU, [&view.0]))?;
+        let (options, timeout) = (options.for_batch(dst.iter().map(|view| &view.0))?, nanoseconds(timeout));
+        let raw: Vec<_> = dst.iter().map(|view| ptr::from_ref(view.as_raw())).collect();
+        // SAFETY: see `Done`.
+        unsafe {
+            call!(ucx_library, dlf_ucx_receive_batch_into(self.0, raw.len(), raw.as_ptr(), &*options, timeout, done))
+        }
     }
 }
 
@@ -179,5 +264,76 @@ impl Drop for Connection {
     fn drop(&mut self) {
         // SAFETY: the connection is ours, and no call is running.
         unsafe { (loaded().dlf_ucx_connection_release)(self.0) }
+    }
+}
+
+/// The new tensors of a [`Scope::receive`].
+#[derive(Debug)]
+pub struct Received(*mut sys::dlf_ucx_batch);
+
+// SAFETY: any function of the library may be called from any thread.
+unsafe impl Send for Received {}
+
+impl Received {
+    /// In the order that they were sent.
+    pub fn into_tensors(self) -> Vec<Tensor> {
+        // SAFETY: the batch is alive. Each of its tensors is taken once, and is then ours.
+        unsafe {
+            let count = (loaded().dlf_ucx_batch_count)(self.0);
+            (0..count).map(|i| Tensor::made((loaded().dlf_ucx_batch_take)(self.0, i))).collect()
+        }
+    }
+}
+
+impl Drop for Received {
+    fn drop(&mut self) {
+        // SAFETY: the batch is ours.
+        unsafe { (loaded().dlf_ucx_batch_release)(self.0) }
+    }
+}
+
+/// These return at once, and run in order in the background. One tensor is a batch of one. If one fails, so do those
+/// that are queued behind it in its direction.
+impl<'a> Scope<'a> {
+    /// Starts a [`Connection::send_batch`].
+    pub fn send(
+        &self,
+        peer: &Connection,
+        src: impl IntoIterator<Item = impl Into<View<'a>>>,
+        options: &Options<'a>,
+        timeout: Option<Duration>,
+    ) -> Result<Event> {
+        let src: Vec<_> = src.into_iter().map(Into::into).collect();
+        // SAFETY: every borrow is for 'a, which outlasts the wait. Dropping the connection ends the call.
+        let ((), fence) = self.track([], options, |done| unsafe { peer.queue_send(&src, options, timeout, done) })?;
+        Ok(Event::of_scope(fence))
+    }
+
+    /// Starts a [`Connection::receive_batch`].
+    pub fn receive(
+        &self,
+        peer: &Connection,
+        context: &Context,
+        options: &Options<'a>,
+        timeout: Option<Duration>,
+    ) -> Result<Event<Received>> {
+        // SAFETY: as in `send`, and the event holds the new tensors.
+        let queue = |done| unsafe { peer.queue_receive(context, options, timeout, done) };
+        let (received, fence) = self.track([], options, queue)?;
+        Ok(Event::holding(received).after(vec![fence]).reported_by_scope(self.waits))
+    }
+
+    /// Starts a [`Connection::receive_batch_into`].
+    pub fn receive_into(
+        &self,
+        peer: &Connection,
+        dst: impl IntoIterator<Item = impl Into<ViewMut<'a>>>,
+        options: &Options<'a>,
+        timeout: Option<Duration>,
+    ) -> Result<Event> {
+        let dst: Vec<_> = dst.into_iter().map(Into::into).collect();
+        // SAFETY: as in `send`.
+        let queue = |done| unsafe { peer.queue_receive_into(&dst, options, timeout, done) };
+        Ok(Event::of_scope(self.track([], options, queue)?.1))
     }
 }

@@ -46,7 +46,7 @@ constants! {
 
 handles! {
     dlf_context dlf_event dlf_plan dlf_error dlf_cuda_stream dlf_cuda_array dlf_plugin_device dlf_plugin_event
-    dlf_ucx_listener dlf_ucx_connection
+    dlf_ucx_listener dlf_ucx_connection dlf_ucx_batch
 }
 
 fixed_structs! {
@@ -282,6 +282,19 @@ functions! {
         dlf_ucx_receive_into(
             connection: *mut dlf_ucx_connection, dst: *const dlf_tensor, options: *const dlf_options,
             timeout_ns: i64) -> *mut dlf_error;
+
+        dlf_ucx_send_batch(
+            connection: *mut dlf_ucx_connection, count: usize, src: *const *const dlf_tensor,
+            options: *const dlf_options, timeout_ns: i64, done: *mut *mut dlf_event) -> *mut dlf_error;
+        dlf_ucx_receive_batch_into(
+            connection: *mut dlf_ucx_connection, count: usize, dst: *const *const dlf_tensor,
+            options: *const dlf_options, timeout_ns: i64, done: *mut *mut dlf_event) -> *mut dlf_error;
+        dlf_ucx_receive_batch(
+            connection: *mut dlf_ucx_connection, count: i64, result: *mut *mut dlf_ucx_batch, to: *mut dlf_context,
+            options: *const dlf_options, timeout_ns: i64, done: *mut *mut dlf_event) -> *mut dlf_error;
+        dlf_ucx_batch_count(batch: *const dlf_ucx_batch) -> usize;
+        dlf_ucx_batch_take(batch: *mut dlf_ucx_batch, index: usize) -> *mut dlf_tensor;
+        dlf_ucx_batch_release(batch: *mut dlf_ucx_batch);
 
         dlf_ucx_listener_close(listener: *mut dlf_ucx_listener);
         dlf_ucx_listener_release(listener: *mut dlf_ucx_listener);

@@ -51,6 +51,31 @@ fn tensors_cross_both_ways_with_their_strides_and_types() -> Result<()> {
 }
 
 #[test]
+fn batches_cross_both_ways_at_once_with_indexes_and_factors() -> Result<()> {
+    let ((client, server), cpu, plain) = (connected(&config())?, Context::open("cpu")?, Options::new());
+    let (keys, values, mut pools) = ([1, 2, 3], [4, 5, 6], [[0.0_f32; 4]; 2]);
+    let picking = Options::new().src_index(&[2, 0]);
+    let placing = Options::new().dst_index(&[1, 3]).pairs([Options::new(), Options::new().scale(&[0.5_f32])]);
+    let received = dlferry::scope(|scope| {
+        scope.send(&client, [&keys, &values], &picking, PATIENT)?;
+        let arriving = scope.receive(&client, &cpu, &plain, PATIENT)?;
+        scope.receive_into(&server, &mut pools, &placing, PATIENT)?;
+        server.send_batch([&values], &plain, PATIENT)?;
+        arriving.finish()
+    })?;
+    assert_eq!(pools, [[0.0, 3.0, 0.0, 1.0], [0.0, 3.0, 0.0, 2.0]]);
+    assert_eq!(received.into_tensors()[0].as_slice::<i32>()?, values);
+
+    let send = || client.send_batch([&keys, &values], &plain, PATIENT);
+    let (sent, filled) = both(send, || server.receive_batch_into([&mut [0; 3]], &plain, PATIENT));
+    assert_invalid(sent, "2 tensors");
+    assert_invalid(filled, "expects 1");
+    let (sent, received) = both(send, || server.receive_batch(&cpu, &plain, PATIENT));
+    assert_eq!(sent.and(received)?.len(), 2);
+    Ok(())
+}
+
+#[test]
 fn a_refused_tensor_fails_both_calls_and_the_next_can_follow() -> Result<()> {
     let ((client, server), cpu, plain) = (connected(&config().max_bytes(16))?, Context::open("cpu")?, Options::new());
     let (sent, received) = both(|| client.send(&iota(5), &plain, PATIENT), || server.receive(&cpu, &plain, PATIENT));
