@@ -269,10 +269,12 @@ std::optional<Buffer> Batch::in_place(const Chunk &chunk, bool takes_many_spans)
 }
 
 void Batch::copy(const Chunk &chunk, void *slot) const {
-  // One call to libdlferry takes all the neighbours that have the same part of the index.
+  // One call to libdlferry takes all the neighbours that have the same part of the index, and equally many slices.
   const auto entries_of = [&](const Pieces &pieces) {
-    const std::optional<size_t> axis = operands_[pieces.run]->indexed_axis();
-    return axis ? std::pair(pieces.region.origin[*axis], pieces.region.shape[*axis]) : std::pair<int64_t, int64_t>();
+    const Operand &operand = *operands_[pieces.run];
+    const std::optional<size_t> axis = operand.indexed_axis();
+    return axis ? std::array{pieces.region.origin[*axis], pieces.region.shape[*axis], operand.own_shape()[*axis]}
+                : std::array<int64_t, 3>{};
   };
   auto *next = static_cast<char *>(slot);
   for (std::span<const Pieces> left = chunk.pieces; !left.empty();) {

@@ -22,22 +22,29 @@ size_t indexed_axis_of(const TensorOptions &options, size_t ndim) {
   return options.axis < 0 ? options.axis + count : options.axis;
 }
 
-// A vector type takes its lanes from the last axis, and a scalar type gains that axis.
 Form converted(const Form &from, DLDataType dtype, const TensorOptions &options) {
-  const bool keeps_type = same_type(dtype, {});
+  const bool keeps_type = same_type(dtype, {}), has_block = !options.block.empty();
+  if (keeps_type && (has_block || options.factors[TensorOptions::scale_out]))
+    invalid("a result that is quantised or restored needs its type; name it in options.dtype");
   if (keeps_type && is_integer(from.dtype) && options.has_factors())
-    invalid("the result would have the integer type of the tensor that is scaled; name its type in options.dtype");
-  Form to{keeps_type ? from.dtype : dtype, from.shape};
+    invalid("an integer result would drop the fractions that a factor gives; name the result's type in options.dtype");
   if (!options.axes.empty() && options.axes.size() != from.shape.size())
     invalid("options.axes has ", options.axes.size(), " entries, but the tensor has ", from.shape.size(), " axes");
+  // Lanes are one more axis, but with blocks they lengthen the last.
+  Shape scalars = from.shape;
+  if (from.dtype.lanes > 1 && has_block && !scalars.empty())
+    scalars.back() = static_cast<int64_t>(static_cast<uint64_t>(scalars.back()) * from.dtype.lanes);
+  else if (from.dtype.lanes > 1)
+    scalars.push_back(from.dtype.lanes);
+  Form to{keeps_type ? from.dtype : dtype, scalars};
   for (size_t i = 0; i < options.axes.size(); i++)
-    to.shape[i] = from.shape[options.axes[i]];
-  if (from.dtype.lanes > 1)
-    to.shape.push_back(from.dtype.lanes);
+    to.shape[i] = scalars[options.axes[i]];
   if (to.dtype.lanes > 1) {
-    if (to.shape.empty() || to.shape.back() != to.dtype.lanes)
-      invalid("options.dtype has ", to.dtype.lanes, " lanes, but the tensor's last axis does not have that extent");
-    to.shape.pop_back();
+    if (to.shape.empty() || to.shape.back() % to.dtype.lanes != 0)
+      invalid("options.dtype has ", to.dtype.lanes, " lanes, which do not divide the tensor's last axis");
+    to.shape.back() /= to.dtype.lanes;
+    if (to.shape.back() == 1 && !has_block)
+      to.shape.pop_back();
   }
   return to;
 }
@@ -57,14 +64,14 @@ Operand::Operand(const View &view, const TensorOptions &own, const Options &opti
     : view_(&view), own_(&own), options_(&options), wire_(std::move(wire)), strides_(wire_.shape.size()) {
   if (options.index)
     indexed_axis_ = indexed_axis_of(own, view.shape().size());
+  const size_t ndim = view.shape().size(), wire_ndim = wire_.shape.size();
   check();
+  if (indexed_axis_ >= wire_ndim)
+    invalid("options.axis is ", own.axis, ", but that axis crosses as lanes, which an index cannot pick");
   if (is_empty(wire_.shape))
     return;
-  const size_t ndim = view.shape().size(), wire_ndim = wire_.shape.size();
-  // Where each side has lanes, and equally many, they are one more axis of the result, which no piece cuts.
-  const bool both_have_lanes = view.dtype().lanes > 1 && view.dtype().lanes == wire_.dtype.lanes;
   for (size_t axis = 0; axis < std::min(ndim, wire_ndim); axis++)
-    link_axis(axis, std::max(ndim, wire_ndim) + both_have_lanes);
+    link_axis(axis);
   // This axis is the lanes of our tensor.
   if (wire_ndim > ndim) {
     const bool is_permuted = options.direction == Direction::receive && !own.axes.empty();
@@ -79,31 +86,35 @@ void Operand::check() const {
   const dlf_tensor ours = view_->get(), theirs = wire.get(), entries = index ? index->get() : dlf_tensor{};
   OptionsStruct options(*own_);
   options_->complete(options.fields, index ? &entries : nullptr);
+  options.fields.axis = indexed_axis_ ? static_cast<int32_t>(*indexed_axis_) : own_->axis;
   options.fields.stream = DLF_STREAM_NONE;
   if (options_->direction == Direction::send)
     return must(dlf_copy_await(&theirs, &ours, &options.fields));
   must(dlf_copy_await(&ours, &theirs, &options.fields));
 }
 
-void Operand::link_axis(size_t result_axis, size_t result_ndim) {
+void Operand::link_axis(size_t result_axis) {
   const bool sends = options_->direction == Direction::send;
   const size_t source_axis = result_axis < own_->axes.size() ? own_->axes[result_axis] : result_axis;
   const size_t axis = sends ? source_axis : result_axis, wire_axis = sends ? result_axis : source_axis;
   const size_t ndim = view_->shape().size(), wire_ndim = wire_.shape.size();
   const int64_t lanes = view_->dtype().lanes, wire_lanes = wire_.dtype.lanes;
-  // Between tensors of equally many axes, lanes lengthen the last.
-  const bool is_lengthened = ndim == wire_ndim && result_axis == ndim - 1 && lanes != wire_lanes;
+  // Between tensors of equally many axes, lanes lengthen the last axis of the one that has them.
+  const bool result_has_lanes = (sends ? wire_lanes : lanes) > 1;
+  const bool is_lengthened = ndim == wire_ndim && (result_has_lanes ? result_axis : source_axis) == ndim - 1;
   const Link of_tensor{{}, axis, wire_axis, is_lengthened ? wire_lanes : 1, is_lengthened ? lanes : 1};
   const bool is_indexed = axis == indexed_axis_;
   strides_[wire_axis] = view_->strides()[axis];
   if (!is_indexed)
     links_.push_back(of_tensor);
 
-  if (own_->block.empty()) {
+  if (own_->block.empty() && own_->factors[TensorOptions::scale_out]) {
+    whole_axes_.push_back(static_cast<int64_t>(wire_axis));
+  } else if (own_->block.empty()) {
     // These broadcast against the result.
     for (const size_t i : {TensorOptions::scale, TensorOptions::bias}) {
       const std::optional<View> &factor = own_->factors[i];
-      const size_t from_end = result_ndim - result_axis;
+      const size_t from_end = std::max(ndim, wire_ndim) - result_axis;
       if (factor && from_end <= factor->shape().size() && factor->shape()[factor->shape().size() - from_end] > 1)
         links_.push_back({i, factor->shape().size() - from_end, wire_axis, of_tensor.times});
     }
@@ -153,6 +164,8 @@ Order Operand::order() const {
 
 Operand::Part Operand::part(const Region &region, const Order &order) const {
   Part part{*view_, View(nullptr, wire_.dtype, region.shape, order), *own_};
+  if (indexed_axis_)
+    part.options.axis = static_cast<int32_t>(*indexed_axis_);
   for (const Link &link : links_)
     (link.factor ? *part.options.factors[*link.factor] : part.own)
         .narrow(link.axis, region.origin[link.wire_axis] * link.times / link.per,

@@ -34,6 +34,7 @@ public:
   static Operand destination(const View &dst, const TensorOptions &own, const Options &options, const Form &sent);
 
   const Form &wire() const { return wire_; }
+  const Shape &own_shape() const { return view_->shape(); }
   DLDeviceType device_type() const { return view_->device_type(); }
   // These are in the axes of the wire, as are all regions and orders here.
   Shape alignments() const;
@@ -55,7 +56,7 @@ private:
 
   Operand(const View &view, const TensorOptions &own, const Options &options, Form wire);
   void check() const;
-  void link_axis(size_t result_axis, size_t result_ndim);
+  void link_axis(size_t result_axis);
   void link_block(const Link &quantised, int64_t lanes, int64_t extent);
 
   const View *view_;
