@@ -121,14 +121,12 @@ Transfer random_transfer(Generator &random, Memory to, Memory from, int64_t limi
   const Shape shape = random.shape(limit, indexed);
   Transfer transfer = random.transfer(to, from, shape, scaled, indexed);
   if (indexed && transfer.dst->ndim > 0 && transfer.src->ndim > 0) {
-    const auto index = [&](const char *type) {
-      Values entries(shape[0]);
-      for (long double &entry : entries)
-        entry = random.between(0, shape[0] - 1);
-      return Operand(Memory::pageable, dense(dtype(type), {shape[0]}), entries);
-    };
-    transfer.src_index = index("int32");
-    transfer.dst_index = index("int64");
+    const std::vector<int32_t> written = random.permutation(shape[0]);
+    Values read(shape[0]);
+    for (long double &entry : read)
+      entry = random.between(0, shape[0] - 1);
+    transfer.src_index.emplace(Memory::pageable, dense(dtype("int32"), {shape[0]}), read);
+    transfer.dst_index.emplace(Memory::pageable, dense(dtype("int64"), {shape[0]}), Values(written.begin(), written.end()));
   }
   if (scaled)
     random.add_factors(transfer, shape, {Memory::pageable});
