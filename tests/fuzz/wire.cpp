@@ -40,8 +40,9 @@ Description draw_description(Input &input) {
 }
 
 Message draw_message(Input &input) {
-  Message message{input.one_in(2) ? Kind::describe : static_cast<Kind>(input.between(0, 18)), input.any<uint32_t>()};
+  Message message{input.one_in(2) ? Kind::describe : static_cast<Kind>(input.between(0, 20)), input.any<uint32_t>()};
   if (message.kind == Kind::describe) {
+    message.slots = {input.any<uint32_t>(), input.any<uint32_t>(), input.any<uint64_t>()};
     for (int64_t i = input.between(0, 3); i > 0; i--)
       message.descriptions.push_back(draw_description(input));
     return message;

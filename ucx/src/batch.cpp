@@ -12,6 +12,9 @@ namespace {
 // A socket moves ranges of this size as fast as packing them would.
 constexpr int64_t min_span_bytes = 2048;
 
+// A batch of this size outgrows the last-level cache of most processors.
+constexpr int64_t min_non_temporal_bytes = int64_t{32} << 20;
+
 std::vector<const dlf_tensor *> pointers_to(const std::vector<dlf_tensor> &tensors) {
   std::vector<const dlf_tensor *> pointers(tensors.size());
   std::ranges::transform(tensors, pointers.begin(), [](const dlf_tensor &tensor) { return &tensor; });
@@ -71,7 +74,7 @@ void Batch::add_group(const dlf_tensor *tensor) {
 void Batch::set_tensors(Tensors tensors, bool may_overlap) {
   count_ = tensors.size();
   addresses_.reserve(tensors.size());
-  size_t described_bytes = 0;
+  size_t described_bytes = sizeof(uint64_t) + sizeof(SlotsName);
   for (size_t i = 0; i < tensors.size(); i++) {
     const size_t first = i ? groups_.back().first : 0;
     if (i == 0 || &options_.of(i) != &options_.of(first) || !has_same_layout(tensors[i], *tensors[first])) {
@@ -171,11 +174,9 @@ void Batch::await_streams(const std::function<void()> &check) {
 
 // ---- Agreeing ----
 
-// A lane takes only tensors that are dense in a GPU's own memory, and that need no conversion.
+// A lane takes only tensors that are dense in a GPU's own memory.
 uint8_t Batch::usable_lanes(const Operand &operand, size_t first, size_t count, uint8_t lanes) const {
-  const auto &[dtype, shape] = operand.wire();
-  if (!lanes || operand.device_type() != kDLCUDA || options_.index || is_empty(shape) || bits_of(dtype) % 8 != 0 ||
-      !operand.ranges({Shape(shape.size()), shape}, operand.order(), INT64_MAX))
+  if (!lanes || operand.device_type() != kDLCUDA || !operand.is_dense())
     return 0;
   for (size_t i = first; lanes && i < first + count; i++)
     lanes &= cuda_lanes_of_memory(addresses_[i].first());
@@ -192,6 +193,20 @@ std::vector<Description> Batch::describe(uint8_t lanes) const {
   return described;
 }
 
+bool Batch::is_all_dense() const {
+  const auto is_dense = [](const Operand &operand) { return is_host(operand.device_type()) && operand.is_dense(); };
+  if (options_.direction == Direction::send)
+    return std::ranges::all_of(groups_, [&](const Group &group) { return is_dense(*group.source); });
+  return std::ranges::all_of(destinations_, is_dense);
+}
+
+void Batch::add_run(Run run, const Operand &operand) {
+  const int64_t bytes = is_empty(run.shape) ? 0 : Region{{}, run.shape}.bytes(run.dtype);
+  bytes_ = std::min(bytes_ + std::min(bytes, min_non_temporal_bytes) * run.cut.count, min_non_temporal_bytes);
+  runs_.push_back(std::move(run));
+  operands_.push_back(&operand);
+}
+
 void Batch::follow(const std::vector<Cut> &cuts, const std::vector<Description> &described) {
   size_t first = 0, number = 0;
   for (const Cut &cut : cuts) {
@@ -201,8 +216,7 @@ void Batch::follow(const std::vector<Cut> &cuts, const std::vector<Description> 
     const Description &sent = described[number];
     if (!is_valid_piece(sent, cut.piece) || (cut.on_cuda_lane && !sent.cuda_lanes))
       fail_protocol("a piece that does not fit the tensor");
-    runs_.push_back({first, sent.dtype, sent.shape, cut});
-    operands_.push_back(&*group.source);
+    add_run({first, sent.dtype, sent.shape, cut}, *group.source);
     first += cut.count;
     number += first == group.first + group.count;
   }
@@ -212,7 +226,7 @@ void Batch::follow(const std::vector<Cut> &cuts, const std::vector<Description> 
 
 std::vector<Cut> Batch::choose_cuts(const std::vector<Description> &sent, uint8_t lanes, int64_t piece_bytes) {
   std::vector<Cut> cuts;
-  size_t first = 0, answer_bytes = 0;
+  size_t first = 0, answer_bytes = sizeof(uint64_t);
   auto group = groups_.begin();
   for (const Description &description : sent)
     for (const size_t end = first + description.count; first < end; first += cuts.back().count) {
@@ -235,8 +249,7 @@ std::vector<Cut> Batch::choose_cuts(const std::vector<Description> &sent, uint8_
                       "it cannot be cut into chunks of 32 MiB, because a block that shares a scale is larger, or many "
                       "of its axes step by part of a byte; give it smaller blocks, or convert it in a copy");
         cut.on_cuda_lane = cut.order == both.order && usable_lanes(dst, first, count, lanes & both.cuda_lanes);
-        runs_.push_back({first, both.dtype, both.shape, cut});
-        operands_.push_back(&dst);
+        add_run({first, both.dtype, both.shape, cut}, dst);
         cuts.push_back(std::move(cut));
       });
     }
@@ -269,6 +282,9 @@ std::optional<Buffer> Batch::in_place(const Chunk &chunk, bool takes_many_spans)
 }
 
 void Batch::copy(const Chunk &chunk, void *slot) const {
+  if (const std::optional<Buffer> own = in_place(chunk, true))
+    return options_.direction == Direction::send ? gather(own->spans, slot)
+                                                 : scatter(slot, own->spans, bytes_ >= min_non_temporal_bytes);
   // One call to libdlferry takes all the neighbours that have the same part of the index, and equally many slices.
   const auto entries_of = [&](const Pieces &pieces) {
     const Operand &operand = *operands_[pieces.run];

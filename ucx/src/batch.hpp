@@ -32,6 +32,9 @@ public:
   std::vector<Cut> choose_cuts(const std::vector<Description> &sent, uint8_t lanes,
  int64_t piece_bytes = target_chunk_bytes);
 
+  // Whether each tensor is one range of host memory, and needs no conversion.
+  bool is_all_dense() const;
+  std::span<const Run> runs() const { return runs_; }
   Chunks chunks() const { return Chunks(runs_); }
   // The chunk's own memory, if a transport can use it as it is.
   std::optional<Buffer> in_place(const Chunk &chunk, bool takes_many_spans) const;
@@ -50,6 +53,7 @@ private:
   void require_separate(Tensors tensors) const;
   void check_index(const Group &group) const;
   uint8_t usable_lanes(const Operand &operand, size_t first, size_t count, uint8_t lanes) const;
+  void add_run(Run run, const Operand &operand);
   void copy(std::span<const Pieces> pieces, char *slot) const;
 
   Options options_;
@@ -61,6 +65,7 @@ private:
   std::vector<Run> runs_;
   std::vector<const Operand *> operands_;
   std::deque<Operand> destinations_;
+  int64_t bytes_ = 0; // counted only as far as it matters
 };
 
 size_t count_of(const std::vector<Description> &sent);

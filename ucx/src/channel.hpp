@@ -4,20 +4,17 @@
 #pragma once
 #include "error.hpp"
 #include "socket.hpp"
+#include "spans.hpp"
 #include "wire.hpp"
 
 #include <atomic>
 #include <mutex>
-#include <sys/uio.h>
 
 namespace dlf::ucx {
 
 // In the middle of a tensor, a wait polls for this long before it sleeps. Sleeping between TCP's segments cost a tenth
 // of the speed on loopback with two cores, and polling for 1 or 3 ms gained no more.
 constexpr int64_t busy_poll_ns = 250'000;
-
-// Ranges of memory, whose bytes follow each other on the wire.
-using Spans = std::vector<iovec>;
 
 class Channel {
 public:

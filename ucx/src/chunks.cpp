@@ -87,6 +87,8 @@ Region Run::region(int64_t index) const {
   return region;
 }
 
+bool Run::has_lone_pieces() const { return !is_empty(shape) && region(0).bytes(dtype) >= min_lone_piece_bytes; }
+
 std::optional<Chunk> Chunks::next() {
   Chunk chunk;
   for (int64_t taken = 0; run_ < runs_.size();) {

@@ -42,6 +42,8 @@ struct Run {
   // For each tensor. They follow the cut's order, and the last along each axis may be smaller.
   int64_t region_count() const;
   Region region(int64_t index) const;
+  // Whether the first of them is large enough for a chunk of its own.
+  bool has_lone_pieces() const;
 };
 
 // The same region of some neighbouring tensors, which all belong to one run.

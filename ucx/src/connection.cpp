@@ -127,7 +127,7 @@ void Connection::transfer(const Call &call, Deadline deadline) {
     throw;
   } catch (...) {
     const std::exception_ptr earlier = fail(std::current_exception());
-    sides_[direction].pipeline = {};
+    sides_[direction] = {};
     state_.require_open();
     // The other direction's failure is the cause of this one's.
     if (earlier)
@@ -209,14 +209,25 @@ void Connection::offer(Deadline deadline) {
 void Connection::send(Batch &batch, Deadline deadline) {
   offer(deadline);
   const std::shared_ptr<Transport> carrier = transport();
-  const Message description{Kind::describe, serial_, batch.describe(carrier->cuda_lanes())};
+  std::unique_ptr<SharedSlots> &slots = sides_.send.shared_slots;
+  if (!slots && carrier->shares_memory())
+    slots = SharedSlots::create();
+  const Message description{.kind = Kind::describe,
+                            .serial = serial_,
+                            .descriptions = batch.describe(carrier->cuda_lanes()),
+                            .slots = slots ? slots->name() : SlotsName{},
+                            .number = batch.is_all_dense() ? describe_all_dense : 0};
   channel_->write(description);
   const Message reply = inboxes_->read(Direction::send);
   if (reply.kind == Kind::refuse)
     throw Recoverable(DLF_ERROR_INVALID_ARGUMENT,
                       text("the peer refused the ", noun_for(description.descriptions), ": ", printable(reply.bytes)));
   batch.follow(require_kind(reply, Kind::accept).cuts, description.descriptions);
-  sides_.send.pipeline.send(*carrier, *channel_, serial_, batch);
+  if (!(reply.number & accept_shared_slots))
+    return sides_.send.pipeline.send(*carrier, *channel_, serial_, batch);
+  if (!slots || !fits_shared_slots(batch))
+    fail_protocol("a request for shared slots, which the batch cannot use");
+  send_through(*slots, *inboxes_, serial_, batch);
 }
 
 // ---- Receiving ----
@@ -271,6 +282,21 @@ Message Connection::await_description(Deadline deadline) {
   }
 }
 
+// Between tensors that are dense in one order, UCX makes only one copy. Any other chunk would be staged on some side.
+bool Connection::takes_shared_slots(const Message &sent, const Batch &batch) {
+  const std::span<const Run> runs = batch.runs();
+  const bool goes_in_place = (sent.number & describe_all_dense) && batch.is_all_dense() &&
+                             std::ranges::equal(runs, sent.descriptions, [](const Run &run, const Description &own) {
+                               return run.cut.order == own.order && (run.cut.count == 1 || run.has_lone_pieces());
+                             });
+  if (!sent.slots.key || goes_in_place || !fits_shared_slots(batch))
+    return false;
+  std::unique_ptr<SharedSlots> &slots = sides_.receive.shared_slots;
+  if (!slots || slots->name() != sent.slots)
+    slots = SharedSlots::open(sent.slots);
+  return slots != nullptr;
+}
+
 void Connection::receive(const Call &call, Deadline deadline) {
   const Message sent = await_description(deadline);
   const std::shared_ptr<Transport> carrier = transport();
@@ -286,8 +312,13 @@ void Connection::receive(const Call &call, Deadline deadline) {
     throw Recoverable(error.code, text("refused the ", noun_for(sent.descriptions), " that was sent: ", error.what()),
                       error.native);
   }
+  if (carrier->shares_memory() && takes_shared_slots(sent, *call.batch))
+    answer.number = accept_shared_slots;
   channel_->write(answer);
-  sides_.receive.pipeline.receive(*carrier, *channel_, sent.serial, *call.batch);
+  if (answer.number)
+    receive_through(*sides_.receive.shared_slots, *inboxes_, sent.serial, *call.batch);
+  else
+    sides_.receive.pipeline.receive(*carrier, *channel_, sent.serial, *call.batch);
   if (call.finish)
     call.finish();
 }

@@ -54,6 +54,7 @@ private:
   };
   struct Side {
     Pipeline pipeline;
+    std::unique_ptr<SharedSlots> shared_slots; // the sender's
     // How long a call waits for the reply to an offer or a query, even past its deadline.
     int64_t reply_wait_ns = min_reply_wait_ns;
 
@@ -75,6 +76,7 @@ private:
   std::optional<Message> poll_for_offer();
   uint32_t await_offer(Deadline deadline);
   Message await_description(Deadline deadline);
+  bool takes_shared_slots(const Message &sent, const Batch &batch);
   void receive(const Call &call, Deadline deadline);
 
   OpenState state_{"connection"};

@@ -18,6 +18,7 @@ Direction direction_of(Kind kind) {
   case Kind::ready:
   case Kind::accept:
   case Kind::refuse:
+  case Kind::emptied:
   case Kind::done:
     return Direction::send;
   case Kind::offer:
@@ -25,6 +26,7 @@ Direction direction_of(Kind kind) {
   case Kind::renew:
   case Kind::describe:
   case Kind::chunk:
+  case Kind::filled:
   case Kind::sent:
     return Direction::receive;
   default:

@@ -162,6 +162,12 @@ Order Operand::order() const {
   return order;
 }
 
+bool Operand::is_dense() const {
+  const Shape &shape = wire_.shape;
+  return !indexed_axis_ && !is_empty(shape) && bits_of(wire_.dtype) % 8 == 0 &&
+         ranges({Shape(shape.size()), shape}, order(), INT64_MAX);
+}
+
 Operand::Part Operand::part(const Region &region, const Order &order) const {
   Part part{*view_, View(nullptr, wire_.dtype, region.shape, order), *own_};
   if (indexed_axis_)

@@ -41,6 +41,9 @@ public:
   Order order() const;
   std::optional<size_t> indexed_axis() const { return indexed_axis_; }
 
+  // Whether all of it lies in memory as it would on the wire, in its own order.
+  bool is_dense() const;
+
   Part part(const Region &region, const Order &order) const;
   // Where the region lies in memory, if it needs no conversion and is one range, or ranges of at least `min_bytes`.
   std::optional<Ranges> ranges(const Region &region, const Order &order, int64_t min_bytes) const;

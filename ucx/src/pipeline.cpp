@@ -61,4 +61,37 @@ void Pipeline::receive(Transport &transport, Channel &channel, uint32_t serial, 
   channel.write({Kind::done, serial});
 }
 
+bool fits_shared_slots(const Batch &batch) {
+  return std::ranges::all_of(batch.runs(), [](const Run &run) {
+    return !run.cut.on_cuda_lane && (is_empty(run.shape) || run.region(0).bytes(run.dtype) <= SharedSlots::bytes_each);
+  });
+}
+
+void send_through(const SharedSlots &slots, Inboxes &inboxes, uint32_t serial, const Batch &batch) {
+  int64_t filled = 0, emptied = 0;
+  const auto await_emptied = [&](int64_t count) {
+    for (; emptied < count; emptied++)
+      require_kind(inboxes.read(Direction::send), Kind::emptied);
+  };
+  for (Chunks chunks = batch.chunks(); const std::optional<Chunk> chunk = chunks.next(); filled++) {
+    await_emptied(filled + 1 - SharedSlots::count);
+    batch.copy(*chunk, slots.slot(filled));
+    inboxes.channel().write({Kind::filled, serial});
+  }
+  inboxes.channel().write({Kind::sent, serial});
+  await_emptied(filled);
+  require_kind(inboxes.read(Direction::send), Kind::done);
+}
+
+void receive_through(const SharedSlots &slots, Inboxes &inboxes, uint32_t serial, const Batch &batch) {
+  int64_t emptied = 0;
+  for (Chunks chunks = batch.chunks(); const std::optional<Chunk> chunk = chunks.next(); emptied++) {
+    require_kind(inboxes.read(Direction::receive), Kind::filled);
+    batch.copy(*chunk, slots.slot(emptied));
+    inboxes.channel().write({Kind::emptied, serial});
+  }
+  require_kind(inboxes.read(Direction::receive), Kind::sent);
+  inboxes.channel().write({Kind::done, serial});
+}
+
 } // namespace dlf::ucx

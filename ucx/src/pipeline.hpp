@@ -2,6 +2,7 @@
 // staged through a slot of host memory. While one chunk is packed or unpacked, others are in flight.
 #pragma once
 #include "batch.hpp"
+#include "shared_slots.hpp"
 
 namespace dlf::ucx {
 
@@ -19,5 +20,11 @@ private:
 
   std::array<Tensor, max_slots> slots_; // kept for the next batch
 };
+
+// The same through slots that both sides map. The socket says when each has been filled, and when emptied.
+void send_through(const SharedSlots &slots, Inboxes &inboxes, uint32_t serial, const Batch &batch);
+void receive_through(const SharedSlots &slots, Inboxes &inboxes, uint32_t serial, const Batch &batch);
+// Whether each of the batch's chunks may go that way.
+bool fits_shared_slots(const Batch &batch);
 
 } // namespace dlf::ucx

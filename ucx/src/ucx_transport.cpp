@@ -23,22 +23,6 @@ ucp_request_param_t request_param(const Buffer &buffer, void *request) {
           .memory_type = buffer.memory == kDLCUDA ? UCS_MEMORY_TYPE_CUDA : UCS_MEMORY_TYPE_HOST};
 }
 
-uint8_t cuda_lanes_of(ucp_context_h context, ucp_ep_h endpoint) {
-  ucp_context_attr_t of_context{.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES};
-  if (ucp_context_query(context, &of_context) != UCS_OK || !(of_context.memory_types & UCS_BIT(UCS_MEMORY_TYPE_CUDA)))
-    return 0;
-  std::array<ucp_transport_entry_t, 64> lanes{};
-  ucp_ep_attr_t of_endpoint{.field_mask = UCP_EP_ATTR_FIELD_TRANSPORTS,
-                            .transports = {lanes.data(), lanes.size(), sizeof lanes[0]}};
-  if (ucp_ep_query(endpoint, &of_endpoint) != UCS_OK)
-    return 0;
-  const bool has_peer_memory = has_gpu_peer_memory();
-  uint8_t found = 0;
-  for (const ucp_transport_entry_t &lane : std::span(lanes).first(of_endpoint.transports.num_entries))
-    found |= cuda_lane_of_transport(lane.transport_name, has_peer_memory);
-  return found;
-}
-
 } // namespace
 
 UcxTransport::UcxTransport(Inboxes &inboxes, const UcxConfig &config)
@@ -105,8 +89,24 @@ bool UcxTransport::connect(const Message &address) {
   if (ucp_ep_create(worker_.get(), &params, &endpoint) != UCS_OK)
     return false;
   endpoint_ = endpoint;
-  cuda_lanes_ = cuda_lanes_of(context_.get(), endpoint);
+  read_lanes();
   return true;
+}
+
+void UcxTransport::read_lanes() {
+  ucp_context_attr_t of_context{.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES};
+  std::array<ucp_transport_entry_t, 64> lanes{};
+  ucp_ep_attr_t of_endpoint{.field_mask = UCP_EP_ATTR_FIELD_TRANSPORTS,
+                            .transports = {lanes.data(), lanes.size(), sizeof lanes[0]}};
+  if (ucp_context_query(context_.get(), &of_context) != UCS_OK || ucp_ep_query(endpoint_, &of_endpoint) != UCS_OK)
+    return;
+  const bool takes_cuda = of_context.memory_types & UCS_BIT(UCS_MEMORY_TYPE_CUDA);
+  for (const ucp_transport_entry_t &lane : std::span(lanes).first(of_endpoint.transports.num_entries)) {
+    const std::string_view name = lane.transport_name;
+    shares_memory_ = shares_memory_ || name == "posix" || name == "sysv";
+    if (takes_cuda)
+      cuda_lanes_ |= cuda_lane_of_transport(name, has_gpu_peer_memory());
+  }
 }
 
 void UcxTransport::close_endpoint() noexcept {

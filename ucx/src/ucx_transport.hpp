@@ -22,6 +22,7 @@ public:
   void cancel() noexcept override;
   int64_t queue_depth() const override { return max_requests; }
   bool takes_many_spans() const override { return false; }
+  bool shares_memory() const override { return shares_memory_; }
   uint8_t cuda_lanes() const override { return cuda_lanes_; }
   void start_send(uint32_t serial, int64_t chunk, const Buffer &buffer) override;
   void start_receive(uint32_t serial, int64_t chunk, const Buffer &buffer) override;
@@ -46,6 +47,7 @@ private:
   Request &request_of(Direction direction, int64_t chunk);
   void wake_other(Direction direction);
   template <class Done> void progress_until(Direction direction, bool awaits_message, const Done &done);
+  void read_lanes();
   void close_endpoint() noexcept;
 
   UcxInUse in_use_;
@@ -62,6 +64,7 @@ private:
   std::unique_ptr<ucp_worker, Destroy> worker_;
   ucp_ep_h endpoint_ = nullptr;
   int wakeup_ = -1;
+  bool shares_memory_ = false;
   uint8_t cuda_lanes_ = 0;
   // Random, so that only the authenticated peer can match a receive.
   ucp_tag_t our_tag_ = 0, their_tag_ = 0;

@@ -50,6 +50,8 @@ size_t body_limit_of(Kind kind) {
   case Kind::sent:
   case Kind::done:
   case Kind::bye:
+  case Kind::filled:
+  case Kind::emptied:
     return 0;
   }
   fail_protocol(text("a message of the unknown kind ", static_cast<uint16_t>(kind)));
@@ -58,8 +60,10 @@ size_t body_limit_of(Kind kind) {
 // Visits the fields of a fixed size with which a message's body starts, in their order on the wire.
 template <class AnyMessage, class Visit> void for_each_fixed_field(AnyMessage &message, const Visit &visit) {
   const Kind kind = message.kind;
-  if (kind == Kind::response || kind == Kind::admit || kind == Kind::address || kind == Kind::refuse)
+  if (kind == Kind::response || kind == Kind::admit || kind == Kind::address || kind == Kind::refuse || kind == Kind::describe || kind == Kind::accept)
     visit(message.number);
+  if (kind == Kind::describe)
+    visit(message.slots);
   if (kind == Kind::hello)
     visit(message.nonce);
   if (kind == Kind::hello || kind == Kind::challenge)

@@ -46,6 +46,9 @@ enum class Kind : uint16_t {
   // Either.
   refuse,
   bye,
+  // In place of a chunk, where it lies in a shared slot.
+  filled,
+  emptied,
 };
 
 // The bits of Message::number in a response and an admit. A peer ignores bits that it does not know, so a later release
@@ -73,13 +76,27 @@ struct Cut {
   bool on_cuda_lane = false; // both sides give UCX their CUDA memory as it is
 };
 
+// How a receiver on the same machine finds the sender's SharedSlots. A key of 0 says that there are none.
+struct SlotsName {
+  uint32_t process = 0, descriptor = 0;
+  uint64_t key = 0;
+
+  bool operator==(const SlotsName &) const = default;
+};
+
+// Bits of Message::number.
+constexpr uint64_t describe_all_dense = 1; // each tensor is one range of host memory that needs no conversion
+constexpr uint64_t accept_shared_slots = 1;
+
 // A field is used only by the kinds that its comment names.
 struct Message {
   Kind kind;
   uint32_t serial = 0;                     // every message about an offer: that offer's number
   std::vector<Description> descriptions{}; // describe
   std::vector<Cut> cuts{};                 // accept
-  uint64_t number = 0;  // response, admit: features; address: a UCX tag; refuse: a DLF_ERROR_*; chunk: the body's size
+  SlotsName slots{}; // describe
+  // response, admit, describe, accept: bits; address: a UCX tag; refuse: a DLF_ERROR_*; chunk: the body's size
+  uint64_t number = 0;
   Bytes32 nonce{};      // hello
   Bytes32 public_key{}; // hello, challenge
   Bytes32 proof{};      // challenge, response

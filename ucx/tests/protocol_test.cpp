@@ -1,6 +1,7 @@
 // Listeners and connections against peers whose messages the test writes itself.
 #include "handshake.hpp"
 #include "rig.hpp"
+#include "shared_slots.hpp"
 
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
@@ -80,9 +81,9 @@ struct ScriptedPeer {
     return read().kind;
   }
   // Answers the next offer.
-  void accept_with(const std::vector<ucx::Cut> &cuts) const {
+  void accept_with(const std::vector<ucx::Cut> &cuts, uint64_t bits = 0) const {
     write({Kind::ready, read().serial});
-    write({.kind = Kind::accept, .serial = read().serial, .cuts = cuts});
+    write({.kind = Kind::accept, .serial = read().serial, .cuts = cuts, .number = bits});
   }
 
   std::unique_ptr<ucx::Channel> channel;
@@ -324,6 +325,8 @@ TEST_CASE("A peer that has been admitted is still checked") {
   check(true, asking_for({{1, {100}, {0}, true}}), disconnected("does not fit"));
   check(true, asking_for({{2, {100}, {0}}}), disconnected("counts that do not fit"));
   check(true, asking_for({}), disconnected("counts that do not fit"));
+  if (std::getenv("UCX_TLS") == std::string_view(over_socket))
+    check(true, [](ScriptedPeer &peer) { peer.accept_with({{1, {100}, {0}}}, ucx::accept_shared_slots); }, disconnected("shared slots"));
   const auto flooding = [](ScriptedPeer &peer) {
     for (int i = 0; i < 1100; i++)
       peer.write({Kind::done});
@@ -340,6 +343,30 @@ TEST_CASE("A peer that has been admitted is still checked") {
     };
     check(false, miscounting, disconnected(on_socket ? "instead of 100" : size < 100 ? "lacks 1 bytes" : "truncated"));
   }
+}
+
+TEST_CASE("A receiver maps only slots that its sender has made, and only where UCX would take more copies") {
+  const Listener listener = listen();
+  const std::unique_ptr<ucx::SharedSlots> slots = ucx::SharedSlots::create();
+  const auto takes = [&](const ucx::SlotsName &name, int64_t stride) {
+    Connection connection;
+    const ScriptedPeer peer(listener, connection);
+    const Operand dst(Memory::pageable, strided(dtype("uint8"), {100}, {stride}));
+    const Meanwhile receiving([&] { return receive(connection, dst); });
+    ucx::Message description = vector_of(1, 100);
+    description.slots = name;
+    description.number = ucx::describe_all_dense;
+    peer.offer(1);
+    peer.write(description);
+    const ucx::Message answer = peer.read();
+    dlf_ucx_connection_close(connection.get());
+    return ucx::require_kind(answer, Kind::accept).number == ucx::accept_shared_slots;
+  };
+  const auto [process, descriptor, key] = slots->name();
+  CHECK(takes({process, descriptor, key}, 2));
+  CHECK(!takes({process, descriptor, key}, 1));
+  CHECK(!takes({process, descriptor, key + 2}, 2));
+  CHECK(!takes({process, 0, key}, 2));
 }
 
 TEST_CASE("Closing ends a receive in the middle of a tensor") {

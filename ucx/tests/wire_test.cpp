@@ -94,15 +94,17 @@ TEST_CASE("Recorded bytes are read and written as in version 2") {
       {"offer", {Kind::offer, 7}},
       {"ready", {Kind::ready, 7}},
       {"describe",
-       {Kind::describe, 7, {{1, dtype("float32"), {3, int64_t{1} << 32}, {1, 32}, {1, 0}, ucx::lane_cuda_ipc}}}},
+       {Kind::describe, 7, {{1, dtype("float32"), {3, int64_t{1} << 32}, {1, 32}, {1, 0}, ucx::lane_cuda_ipc}}, {}, {12345, 5, 0x0123456789abcdef}, ucx::describe_all_dense}},
       {"describe a batch", {Kind::describe, 8, {{100000, dtype("int4", 3), {5}, {2}, {0}}, {1, dtype("bfloat16")}}}},
       {"describe an empty batch", {Kind::describe, 9}},
-      {"accept a batch", {.kind = Kind::accept, .serial = 8, .cuts = {{100000, {5}, {0}}, {1}}}},
+      {"accept a batch", {.kind = Kind::accept, .serial = 8, .cuts = {{100000, {5}, {0}}, {1}}, .number = ucx::accept_shared_slots}},
       {"withdraw", {Kind::withdraw, 7}},
       {"accept", {.kind = Kind::accept, .serial = 7, .cuts = {{1, {3, 1 << 17}, {1, 0}, true}}}},
       {"refuse", {.kind = Kind::refuse, .serial = 7, .number = DLF_ERROR_INVALID_ARGUMENT, .bytes = "no"}},
       {"sent", {Kind::sent, 7}},
       {"done", {Kind::done, 7}},
+      {"filled", {Kind::filled, 7}},
+      {"emptied", {Kind::emptied, 7}},
       {"bye", {Kind::bye}}};
   REQUIRE(recorded().size() == meanings.size());
   for (const auto &[name, bytes] : recorded()) {
@@ -121,6 +123,7 @@ TEST_CASE("Every field of a message is checked") {
     return ucx::encode({Kind::describe, 1, {{1, type, shape, alignments, order}}});
   };
   const auto accept = [](const std::vector<ucx::Cut> &cuts) { return ucx::encode({.kind = Kind::accept, .cuts = cuts}); };
+  const auto with_last_byte = [](Bytes bytes, uint8_t last) { return bytes.back() = last, bytes; };
   const DLDataType byte = dtype("uint8");
   const int64_t limit = int64_t{1} << 56;
   const std::vector<std::pair<Bytes, Outcome>> cases{
@@ -133,10 +136,10 @@ TEST_CASE("Every field of a message is checked") {
       {from_hex("444c4655 0200 0100 00000000 01000000 00"), disconnected("too short")},
       {from_hex("444c4655 0200 0e00 00000000 01000000"), disconnected("the limit is 0")},
       {from_hex("444c4655 0200 0d00 00000000 01000002"), disconnected("the limit is 33554432")},
-      {from_hex("444c4655 0200 0b00 00000000 0a000000 01000000 02200100 00 01"), disconnected("too short")},
-      {from_hex("444c4655 0200 0b00 00000000 0a000000 01000000 02200100 00 41"), disconnected("65 axes")},
+      {with_last_byte(offer(byte, {}, {}), 1), disconnected("too short")},
+      {with_last_byte(offer(byte, {}, {}), 65), disconnected("65 axes")},
       {from_hex("444c4655 0200 0c00 00000000 01000000 01"), disconnected("too short")},
-      {from_hex("444c4655 0200 0c00 00000000 06000000 01000000 02 00"), disconnected("the flag 2")},
+      {from_hex("444c4655 0200 0c00 00000000 0e000000 0000000000000000 01000000 02 00"), disconnected("the flag 2")},
       {accept({{1, {0}, {0}}}), disconnected("the extent 0")},
       {accept({{1, {1}, {1}}}), disconnected("each axis once")},
       {accept({{1, {1, 1}, {0, 0}}}), disconnected("each axis once")},
