@@ -282,9 +282,10 @@ std::optional<Buffer> Batch::in_place(const Chunk &chunk, bool takes_many_spans)
 }
 
 void Batch::copy(const Chunk &chunk, void *slot) const {
-  if (const std::optional<Buffer> own = in_place(chunk, true))
-    return options_.direction == Direction::send ? gather(own->spans, slot)
-                                                 : scatter(slot, own->spans, bytes_ >= min_non_temporal_bytes);
+  if (const std::optional<Buffer> own = in_place(chunk, true)) {
+    const bool is_large = bytes_ >= min_non_temporal_bytes;
+    return options_.direction == Direction::send ? gather(own->spans, slot, is_large) : scatter(slot, own->spans, is_large);
+  }
   // One call to libdlferry takes all the neighbours that have the same part of the index, and equally many slices.
   const auto entries_of = [&](const Pieces &pieces) {
     const Operand &operand = *operands_[pieces.run];
