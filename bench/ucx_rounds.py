@@ -121,7 +121,9 @@ def tall_ways(setup: Setup) -> dict[str, Way]:
         peer.send(turned)
 
     def way(send: Callable[[Any], object]) -> Way:
-        return Way(send, lambda peer: peer.receive_into(result), result, lambda: torch.equal(result, turned), x.nbytes, 2)
+        return Way(
+            send, lambda peer: peer.receive_into(result), result, lambda: torch.equal(result, turned), x.nbytes, 2
+        )
 
     return {"tall": way(lambda peer: peer.send(x.T)), "transposed first": way(transpose_and_send)}
 

@@ -1,7 +1,8 @@
 /* One model server hands a request's paged cache to another, in one call on each side.
  *
  * Each has a pool of blocks for each of 32 layers, and its own table of the blocks that the request occupies. The first
- * keeps bfloat16 with the tokens before the heads, and the second float32 with the heads first. Only bfloat16 crosses. */
+ * keeps bfloat16 with the tokens before the heads, and the second float32 with the heads first. Only bfloat16 crosses.
+ */
 #include <dlferry/ucx.h>
 
 #include <stdio.h>

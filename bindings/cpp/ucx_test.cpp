@@ -34,9 +34,8 @@ TEST_CASE("Batches cross both ways at once, with indexes, factors and options of
   Ints last{1}, first{0}, keys(6, -1), values(6, -1);
   std::vector<float> ten{10};
   const Tensor from(last), to(first), scale(ten);
-  const Event picked =
-      near.send_async({Tensor(matrix, {2, 3}), {Tensor(matrix, {2, 3}), {{.scale = &scale}}}},
-                      {.dtype = dtype_of<float>, .src_index = &from});
+  const Event picked = near.send_async({Tensor(matrix, {2, 3}), {Tensor(matrix, {2, 3}), {{.scale = &scale}}}},
+                                       {.dtype = dtype_of<float>, .src_index = &from});
   const Event whole = far.send_async({{Tensor(matrix, {2, 3}), {{.axes = {1, 0}}}}});
   ucx::Arrival arrival = near.receive_async(Context("cpu"));
   far.receive_batch_into({Tensor(keys, {2, 3}), Tensor(values, {2, 3})}, {.dst_index = &to}, 60s);

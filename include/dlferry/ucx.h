@@ -65,8 +65,8 @@ DLF_API dlf_error *dlf_ucx_connect(const char *host, int32_t port, const char *t
  *
  * A send is a copy from `src` to the wire, and a receive is a copy from the wire to `dst`. `options` are those of
  * dlf_copy, for this side's copy, and `stream` belongs to the device of this side's tensor. Since 0.2, that includes
- * `axis`, factors and blocks, a sender's `src_index` and a receiver's `dst_index`. Factors do not cross. An index with an
- * entry that is out of range fails the call before anything is sent; -1 is padding only in a `dst_index` that is not
+ * `axis`, factors and blocks, a sender's `src_index` and a receiver's `dst_index`. Factors do not cross. An index with
+ * an entry that is out of range fails the call before anything is sent; -1 is padding only in a `dst_index` that is not
  * labelled cpu. `tensor_scale_out` is UNSUPPORTED, as is deriving one scale from more than 32 MiB.
  *
  * A receiver refuses a tensor that it cannot take, such as one of another shape or above `max_bytes`. Both calls then
@@ -97,8 +97,8 @@ DLF_API dlf_error *dlf_ucx_receive_into(dlf_ucx_connection *connection, const dl
  * during the call. Its kernels run in `run_on`, or else in the tensor's context.
  *
  * If a call in the background fails, so do all that are queued behind it in its direction, with the same code. An event
- * gives INVALID_ARGUMENT in place of UNSUPPORTED. Up to 1024 calls may be unfinished in each direction; one more waits for
- * room. A process that exits closes its connections, and does not finish their calls. */
+ * gives INVALID_ARGUMENT in place of UNSUPPORTED. Up to 1024 calls may be unfinished in each direction; one more waits
+ * for room. A process that exits closes its connections, and does not finish their calls. */
 
 DLF_API dlf_error *dlf_ucx_send_batch(dlf_ucx_connection *connection, size_t count, const dlf_tensor *const *src,
                                       const dlf_options *options, int64_t timeout_ns, dlf_event **done);

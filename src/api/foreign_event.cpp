@@ -68,7 +68,8 @@ dlf_error *dlf_event_create(dlf_error *(*wait)(void *, int64_t, int32_t *), void
     cleared(event, "event");
     if (!wait)
       invalid("wait is NULL");
-    track(event, [&](bool /*asynchronous*/) { return Completion{std::make_unique<CallersFence>(wait, release, user)}; });
+    track(event,
+          [&](bool /*asynchronous*/) { return Completion{std::make_unique<CallersFence>(wait, release, user)}; });
   });
 }
 

@@ -8,7 +8,11 @@
 // Any box of the grid can be run alone, given each operand's window for that box. So the transfer layer can cut a
 // transform into chunks, and move the windows that its runner cannot reach, without knowing what it computes.
 #pragma once
+#include "convert/compression.hpp"
+#include "convert/halving.hpp"
+#include "convert/packing.hpp"
 #include "convert/scaling.hpp"
+#include "convert/video.hpp"
 #include "core/view.hpp"
 #include "plan/job.hpp"
 
@@ -47,7 +51,7 @@ struct Operand {
 };
 
 // What is computed. Each rule says which operands it has, and has a `name()` for dlf_explain.
-using Rule = std::variant<Scaling>;
+using Rule = std::variant<Scaling, Compression, Halving, Video, Packing>;
 
 struct Transform {
   Rule rule;

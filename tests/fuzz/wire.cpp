@@ -111,7 +111,8 @@ void check_chunks(Input &input, const std::vector<Description> &described) {
   int64_t bytes = 0;
   for (const Pieces &pieces : chunk->pieces) {
     const Run &run = runs[pieces.run];
-    require(pieces.bytes_each > 0 && pieces.first >= run.first && pieces.first + pieces.count <= run.first + run.cut.count);
+    require(pieces.bytes_each > 0 && pieces.first >= run.first &&
+            pieces.first + pieces.count <= run.first + run.cut.count);
     bytes += pieces.bytes_each * static_cast<int64_t>(pieces.count);
   }
   require(bytes == chunk->bytes && bytes <= max_chunk_bytes);

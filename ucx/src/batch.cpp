@@ -114,8 +114,9 @@ void Batch::require_separate(Tensors tensors) const {
   std::vector<const dlf_tensor *> sources;
   for (const Group &group : groups_) {
     const DLTensor view = group.view.get().dl_tensor;
-    fills.push_back({.version = element->version,
-                     .dl_tensor = {element->dl_tensor.data, {kDLCPU, 0}, view.ndim, view.dtype, view.shape, zeros.data()}});
+    fills.push_back(
+        {.version = element->version,
+         .dl_tensor = {element->dl_tensor.data, {kDLCPU, 0}, view.ndim, view.dtype, view.shape, zeros.data()}});
     sources.insert(sources.end(), group.count, &fills.back());
   }
   const dlf_options options{.struct_size = sizeof options, .run_on = options_.run_on.get()};
@@ -284,7 +285,8 @@ std::optional<Buffer> Batch::in_place(const Chunk &chunk, bool takes_many_spans)
 void Batch::copy(const Chunk &chunk, void *slot) const {
   if (const std::optional<Buffer> own = in_place(chunk, true)) {
     const bool is_large = bytes_ >= min_non_temporal_bytes;
-    return options_.direction == Direction::send ? gather(own->spans, slot, is_large) : scatter(slot, own->spans, is_large);
+    return options_.direction == Direction::send ? gather(own->spans, slot, is_large)
+                                                 : scatter(slot, own->spans, is_large);
   }
   // One call to libdlferry takes all the neighbours that have the same part of the index, and equally many slices.
   const auto entries_of = [&](const Pieces &pieces) {

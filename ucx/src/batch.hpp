@@ -30,7 +30,7 @@ public:
   void follow(const std::vector<Cut> &cuts, const std::vector<Description> &described);
   // The receiver's. It throws the Error to refuse the batch with.
   std::vector<Cut> choose_cuts(const std::vector<Description> &sent, uint8_t lanes,
- int64_t piece_bytes = target_chunk_bytes);
+                               int64_t piece_bytes = target_chunk_bytes);
 
   // Whether each tensor is one range of host memory, and needs no conversion.
   bool is_all_dense() const;

@@ -22,7 +22,9 @@ struct Outcome {
 dlf_error *wait_for_outcome(void *user, int64_t timeout_ns, int32_t *finished) {
   return guarded([&] {
     const auto [future, process] = *static_cast<const Outcome *>(user);
-    const auto is_ready_by = [&](Deadline deadline) { return future.wait_until(deadline) == std::future_status::ready; };
+    const auto is_ready_by = [&](Deadline deadline) {
+      return future.wait_until(deadline) == std::future_status::ready;
+    };
     if (getpid() != process && !is_ready_by(Clock::now()))
       throw Error(DLF_ERROR_UNAVAILABLE, "the transfer runs in the process that this one was forked from");
     if (const Deadline deadline = after(timeout_ns); deadline != never && !is_ready_by(deadline))
@@ -31,7 +33,8 @@ dlf_error *wait_for_outcome(void *user, int64_t timeout_ns, int32_t *finished) {
       future.get();
     } catch (const Error &error) {
       // From an event, that code would mean that a graph has captured the transfer.
-      throw Error(error.code == DLF_ERROR_UNSUPPORTED ? DLF_ERROR_INVALID_ARGUMENT : error.code, error.what(), error.native);
+      throw Error(error.code == DLF_ERROR_UNSUPPORTED ? DLF_ERROR_INVALID_ARGUMENT : error.code, error.what(),
+                  error.native);
     }
     *finished = 1;
   });
@@ -51,7 +54,8 @@ std::exception_ptr for_later_calls(const std::exception_ptr &failure, const char
   try {
     std::rethrow_exception(failure);
   } catch (const Error &error) {
-    return std::make_exception_ptr(Error(error.code, text("an earlier ", noun, " failed: ", error.what()), error.native));
+    return std::make_exception_ptr(
+        Error(error.code, text("an earlier ", noun, " failed: ", error.what()), error.native));
   }
 } catch (const std::exception &) {
   return failure;

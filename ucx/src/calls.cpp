@@ -57,7 +57,8 @@ uint64_t bytes_of(const Form &form) {
 }
 
 // Calls `use` with the form that dlf_clone would give each tensor that is sent.
-template <class Use> void for_each_result(const std::vector<Description> &sent, const Options &options, const Use &use) {
+template <class Use>
+void for_each_result(const std::vector<Description> &sent, const Options &options, const Use &use) {
   size_t i = 0;
   for (const Description &description : sent) {
     const TensorOptions *known = nullptr;

@@ -13,6 +13,7 @@ constexpr int64_t min_lone_piece_bytes = 256 << 10;
 constexpr int64_t max_shared_chunk_bytes = 2 << 20, max_pieces_in_chunk = 4096;
 // Four cache lines. With more, a piece could less often be whole rows of the receiver's.
 constexpr int64_t min_sender_run_bytes = 256;
+constexpr int64_t cache_line_bits = 64 * 8, page_bits = 4096 * 8;
 
 int64_t count_of(const Shape &shape) {
   return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
@@ -54,6 +55,13 @@ Shape choose_piece(const Description &sent, const Order &receivers_order, int64_
   };
   grow(sent.order, min_sender_run_bytes);
   grow(receivers_order, target_bytes);
+  // Rows that are whole pages apart compete for the same cache sets. One line less makes a transpose a fifth faster.
+  if (const size_t last = shape.empty() ? 0 : receivers_order.back(); sent.order != receivers_order) {
+    const int64_t line = std::max<int64_t>(cache_line_bits / bits_of(sent.dtype), 1);
+    if (piece[last] < std::min(shape[last], count_of(piece)) && piece[last] > line &&
+        piece[last] * bits_of(sent.dtype) % page_bits == 0 && line % sent.alignments[last] == 0)
+      piece[last] -= line;
+  }
   return piece;
 }
 
@@ -102,8 +110,8 @@ std::optional<Chunk> Chunks::next() {
     Region region = run.region(region_);
     const int64_t bytes = region.bytes(run.dtype);
     const bool is_alone = bytes >= min_lone_piece_bytes;
-    const int64_t room = is_alone ? taken == 0
-                                  : std::min((max_shared_chunk_bytes - chunk.bytes) / bytes, max_pieces_in_chunk - taken);
+    const int64_t room =
+        is_alone ? taken == 0 : std::min((max_shared_chunk_bytes - chunk.bytes) / bytes, max_pieces_in_chunk - taken);
     if (room == 0)
       break;
     // Tensors that are one piece each go in together.

@@ -26,8 +26,8 @@ struct Region {
 };
 
 // A piece of up to `target_bytes` that is long runs in the memory of both sides. It first takes enough of the sender's
-// fastest axes to read whole cache lines, and then as much as fits of the receiver's. So for uint8 [64, 4000000] that is
-// column-major in the sender and row-major in the receiver, it is [64, 32768]. Where both have one order, a piece is
+// fastest axes to read whole cache lines, and then as much as fits of the receiver's. So for uint8 [64, 4000000] that
+// is column-major in the sender and row-major in the receiver, it is [64, 32704]. Where both have one order, a piece is
 // contiguous in both. The alignments may force a larger piece, so check the result with is_valid_piece.
 Shape choose_piece(const Description &sent, const Order &receivers_order, int64_t target_bytes = target_chunk_bytes);
 bool is_valid_piece(const Description &sent, const Shape &piece);

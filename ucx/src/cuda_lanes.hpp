@@ -1,5 +1,6 @@
-// Decides whether UCX can move CUDA memory without copying it. UCX takes such memory whenever it was built for CUDA, but
-// without a zero-copy lane it moves it by synchronous copies of 8 KiB. dlferry's own chunks are far faster than that.
+// Decides whether UCX can move CUDA memory without copying it. UCX takes such memory whenever it was built for CUDA,
+// but without a zero-copy lane it moves it by synchronous copies of 8 KiB. dlferry's own chunks are far faster than
+// that.
 //
 // A lane must join the two peers, and must suit the memory of both. The results here are bits: `lane_*` of wire.hpp.
 #pragma once

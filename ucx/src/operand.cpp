@@ -205,7 +205,8 @@ std::optional<Operand::Ranges> Operand::ranges(const Region &region, const Order
     longer.reserve(offsets.size() * count);
     for (const int64_t offset : offsets)
       for (int64_t at = origin; at < origin + count; at++)
-        longer.push_back(offset + (axis == indexed_axis_ ? options_->index->entries()[at] : at) * strides_[axis] * bits);
+        longer.push_back(offset +
+                         (axis == indexed_axis_ ? options_->index->entries()[at] : at) * strides_[axis] * bits);
     offsets = std::move(longer);
   }
   for (int64_t &offset : offsets) {

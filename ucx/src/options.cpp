@@ -118,8 +118,8 @@ void Index::require_within(int64_t slices) const {
   if (lowest_ >= least && highest_ < slices)
     return;
   const auto bad = std::ranges::find_if(entries_, [&](int64_t entry) { return entry < least || entry >= slices; });
-  invalid(index_name(direction_), "[", bad - entries_.begin(), "] is ", *bad, ", which is out of range: ",
-          direction_ == Direction::send ? "src" : "dst", " has ", slices, " slices");
+  invalid(index_name(direction_), "[", bad - entries_.begin(), "] is ", *bad,
+          ", which is out of range: ", direction_ == Direction::send ? "src" : "dst", " has ", slices, " slices");
 }
 
 View Index::view() const {

@@ -20,10 +20,12 @@ void copy_non_temporal(char *to, const char *from, size_t bytes, const char *nex
   size_t at = std::min(-reinterpret_cast<uintptr_t>(to) % cache_line, bytes);
   std::memcpy(to, from, at);
   for (; at + cache_line <= bytes; at += cache_line) {
-    const uintptr_t base = at + ahead < bytes ? reinterpret_cast<uintptr_t>(from) : reinterpret_cast<uintptr_t>(next) - bytes;
+    const uintptr_t base =
+        at + ahead < bytes ? reinterpret_cast<uintptr_t>(from) : reinterpret_cast<uintptr_t>(next) - bytes;
     __builtin_prefetch(reinterpret_cast<const void *>(base + at + ahead));
     for (size_t i = at; i < at + cache_line; i += sizeof(__m128i))
-      _mm_stream_si128(reinterpret_cast<__m128i *>(to + i), _mm_loadu_si128(reinterpret_cast<const __m128i *>(from + i)));
+      _mm_stream_si128(reinterpret_cast<__m128i *>(to + i),
+                       _mm_loadu_si128(reinterpret_cast<const __m128i *>(from + i)));
   }
   std::memcpy(to + at, from + at, bytes - at);
 }

@@ -60,7 +60,8 @@ size_t body_limit_of(Kind kind) {
 // Visits the fields of a fixed size with which a message's body starts, in their order on the wire.
 template <class AnyMessage, class Visit> void for_each_fixed_field(AnyMessage &message, const Visit &visit) {
   const Kind kind = message.kind;
-  if (kind == Kind::response || kind == Kind::admit || kind == Kind::address || kind == Kind::refuse || kind == Kind::describe || kind == Kind::accept)
+  if (kind == Kind::response || kind == Kind::admit || kind == Kind::address || kind == Kind::refuse ||
+      kind == Kind::describe || kind == Kind::accept)
     visit(message.number);
   if (kind == Kind::describe)
     visit(message.slots);

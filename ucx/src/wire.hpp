@@ -94,7 +94,7 @@ struct Message {
   uint32_t serial = 0;                     // every message about an offer: that offer's number
   std::vector<Description> descriptions{}; // describe
   std::vector<Cut> cuts{};                 // accept
-  SlotsName slots{}; // describe
+  SlotsName slots{};                       // describe
   // response, admit, describe, accept: bits; address: a UCX tag; refuse: a DLF_ERROR_*; chunk: the body's size
   uint64_t number = 0;
   Bytes32 nonce{};      // hello

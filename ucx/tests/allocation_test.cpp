@@ -110,8 +110,9 @@ TEST_CASE("Starting a call in the background without memory says so and leaks no
     const Context cpu = open_context("cpu");
     dlf_ucx_batch *batch = nullptr;
     Event done;
-    const int32_t code = code_under(
-        fault, [&] { return dlf_ucx_receive_batch(pair.accepted.get(), -1, &batch, cpu.get(), nullptr, -1, Into(done)); });
+    const int32_t code = code_under(fault, [&] {
+      return dlf_ucx_receive_batch(pair.accepted.get(), -1, &batch, cpu.get(), nullptr, -1, Into(done));
+    });
     dlf_ucx_batch_release(batch);
     return code;
   });

@@ -71,7 +71,8 @@ TEST_CASE("Both sides send and receive large tensors at the same time") {
       dst{{Memory::pageable, layout}, {Memory::pageable, layout}};
   std::vector<Event> events(16);
   for (size_t i = 0; i < 8; i++)
-    REQUIRE(send_batch(i % 2 ? pair.accepted : pair.connected, {src[i % 2]}, default_options, Into(events[i])) == success);
+    REQUIRE(send_batch(i % 2 ? pair.accepted : pair.connected, {src[i % 2]}, default_options, Into(events[i])) ==
+            success);
   for (size_t i = 8; i < 16; i++)
     REQUIRE(receive_batch(i % 2 ? pair.connected : pair.accepted, {dst[i % 2]}, default_options, Into(events[i])) ==
             success);
@@ -120,7 +121,8 @@ TEST_CASE("Releasing a connection fails its events, which outlive it") {
   const Operand tensor = scalar(7);
   std::vector<Event> events(1025);
   dlf_ucx_batch *batch = nullptr;
-  must(dlf_ucx_receive_batch(pair.connected.get(), -1, &batch, open_context("cpu").get(), nullptr, -1, Into(events[0])));
+  must(
+      dlf_ucx_receive_batch(pair.connected.get(), -1, &batch, open_context("cpu").get(), nullptr, -1, Into(events[0])));
   CHECK(dlf_ucx_batch_count(batch) == 0);
   dlf_ucx_batch_release(batch);
   for (size_t i = 1; i < events.size(); i++)

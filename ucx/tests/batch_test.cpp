@@ -201,7 +201,8 @@ TEST_CASE("A peer that is killed or stopped in the middle of a batch fails it, a
   const Setting only("UCX_TLS", GENERATE(over_shared_memory, over_socket));
   const std::string role = GENERATE("die-batch-sending", "die-batch-receiving", "stop-batch-sending");
   const bool dies = role.starts_with("die"), receives = role.ends_with("sending");
-  const Listener listener = listen({.struct_size = sizeof patient, .silence_ns = dies ? patiently : 1000 * millisecond});
+  const Listener listener =
+      listen({.struct_size = sizeof patient, .silence_ns = dies ? patiently : 1000 * millisecond});
   const Peer process(listener, role.c_str());
   const Connection peer = accept(listener);
   const Operands tensors = fragments(4096, 4096), other{host("int8", {1})};

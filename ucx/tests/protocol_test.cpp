@@ -326,7 +326,9 @@ TEST_CASE("A peer that has been admitted is still checked") {
   check(true, asking_for({{2, {100}, {0}}}), disconnected("counts that do not fit"));
   check(true, asking_for({}), disconnected("counts that do not fit"));
   if (std::getenv("UCX_TLS") == std::string_view(over_socket))
-    check(true, [](ScriptedPeer &peer) { peer.accept_with({{1, {100}, {0}}}, ucx::accept_shared_slots); }, disconnected("shared slots"));
+    check(
+        true, [](ScriptedPeer &peer) { peer.accept_with({{1, {100}, {0}}}, ucx::accept_shared_slots); },
+        disconnected("shared slots"));
   const auto flooding = [](ScriptedPeer &peer) {
     for (int i = 0; i < 1100; i++)
       peer.write({Kind::done});

@@ -126,7 +126,8 @@ Transfer random_transfer(Generator &random, Memory to, Memory from, int64_t limi
     for (long double &entry : read)
       entry = random.between(0, shape[0] - 1);
     transfer.src_index.emplace(Memory::pageable, dense(dtype("int32"), {shape[0]}), read);
-    transfer.dst_index.emplace(Memory::pageable, dense(dtype("int64"), {shape[0]}), Values(written.begin(), written.end()));
+    transfer.dst_index.emplace(Memory::pageable, dense(dtype("int64"), {shape[0]}),
+                               Values(written.begin(), written.end()));
   }
   if (scaled)
     random.add_factors(transfer, shape, {Memory::pageable});

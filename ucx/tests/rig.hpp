@@ -36,9 +36,9 @@ Outcome receive(const Connection &connection, const Operand &dst, int64_t timeou
 
 using Operands = std::vector<Operand>;
 Outcome send_batch(const Connection &connection, const Operands &src, const dlf_options &options = default_options,
-             dlf_event **done = nullptr, int64_t timeout = patiently);
+                   dlf_event **done = nullptr, int64_t timeout = patiently);
 Outcome receive_batch(const Connection &connection, const Operands &dst, const dlf_options &options = default_options,
-                dlf_event **done = nullptr, int64_t timeout = patiently);
+                      dlf_event **done = nullptr, int64_t timeout = patiently);
 // `count` views of uint8, which lie one after another in one buffer.
 Operands fragments(int64_t count, int64_t bytes_each);
 inline Outcome wait(const Event &event) { return outcome(dlf_event_wait(event.get(), -1, nullptr)); }

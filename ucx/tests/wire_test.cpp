@@ -94,10 +94,16 @@ TEST_CASE("Recorded bytes are read and written as in version 2") {
       {"offer", {Kind::offer, 7}},
       {"ready", {Kind::ready, 7}},
       {"describe",
-       {Kind::describe, 7, {{1, dtype("float32"), {3, int64_t{1} << 32}, {1, 32}, {1, 0}, ucx::lane_cuda_ipc}}, {}, {12345, 5, 0x0123456789abcdef}, ucx::describe_all_dense}},
+       {Kind::describe,
+        7,
+        {{1, dtype("float32"), {3, int64_t{1} << 32}, {1, 32}, {1, 0}, ucx::lane_cuda_ipc}},
+        {},
+        {12345, 5, 0x0123456789abcdef},
+        ucx::describe_all_dense}},
       {"describe a batch", {Kind::describe, 8, {{100000, dtype("int4", 3), {5}, {2}, {0}}, {1, dtype("bfloat16")}}}},
       {"describe an empty batch", {Kind::describe, 9}},
-      {"accept a batch", {.kind = Kind::accept, .serial = 8, .cuts = {{100000, {5}, {0}}, {1}}, .number = ucx::accept_shared_slots}},
+      {"accept a batch",
+       {.kind = Kind::accept, .serial = 8, .cuts = {{100000, {5}, {0}}, {1}}, .number = ucx::accept_shared_slots}},
       {"withdraw", {Kind::withdraw, 7}},
       {"accept", {.kind = Kind::accept, .serial = 7, .cuts = {{1, {3, 1 << 17}, {1, 0}, true}}}},
       {"refuse", {.kind = Kind::refuse, .serial = 7, .number = DLF_ERROR_INVALID_ARGUMENT, .bytes = "no"}},
@@ -122,7 +128,9 @@ TEST_CASE("Every field of a message is checked") {
     std::iota(order.begin(), order.end(), 0);
     return ucx::encode({Kind::describe, 1, {{1, type, shape, alignments, order}}});
   };
-  const auto accept = [](const std::vector<ucx::Cut> &cuts) { return ucx::encode({.kind = Kind::accept, .cuts = cuts}); };
+  const auto accept = [](const std::vector<ucx::Cut> &cuts) {
+    return ucx::encode({.kind = Kind::accept, .cuts = cuts});
+  };
   const auto with_last_byte = [](Bytes bytes, uint8_t last) { return bytes.back() = last, bytes; };
   const DLDataType byte = dtype("uint8");
   const int64_t limit = int64_t{1} << 56;
@@ -179,19 +187,20 @@ TEST_CASE("A piece is long runs in the memory of both sides") {
   const auto piece = [](const Shape &shape, const ucx::Order &senders, const ucx::Order &receivers) {
     return ucx::choose_piece({1, dtype("uint8"), shape, {1, 1}, senders}, receivers);
   };
-  CHECK(piece({64, 4000000}, columns, rows) == Shape{64, 32768});
-  CHECK(piece({4000000, 64}, rows, columns) == Shape{32768, 64});
+  CHECK(piece({64, 4000000}, columns, rows) == Shape{64, 32704});
+  CHECK(piece({4000000, 64}, rows, columns) == Shape{32704, 64});
   CHECK(piece({4000000, 64}, columns, rows) == Shape{32768, 64});
   CHECK(piece({64, 4000000}, rows, rows) == Shape{1, 2 << 20});
-  CHECK(piece({1 << 20, 1 << 20}, columns, rows) == Shape{256, 8192});
+  CHECK(piece({1 << 20, 1 << 20}, columns, rows) == Shape{256, 8128});
 }
 
 TEST_CASE("Small pieces share chunks as in version 2") {
   const auto vectors = [](size_t first, uint32_t count, int64_t bytes) {
     return ucx::Run{first, dtype("uint8"), {bytes}, {count, {std::clamp<int64_t>(bytes, 1, 2 << 20)}, {0}}};
   };
-  const std::vector runs{vectors(0, 600, 4096), vectors(600, 3, 0), vectors(603, 5000, 3),
-                         vectors(5603, 2, 256 << 10), vectors(5605, 1, (2 << 20) + 5), vectors(5606, 1, 7)};
+  const std::vector runs{vectors(0, 600, 4096),           vectors(600, 3, 0),
+                         vectors(603, 5000, 3),           vectors(5603, 2, 256 << 10),
+                         vectors(5605, 1, (2 << 20) + 5), vectors(5606, 1, 7)};
   Shape sizes;
   for (ucx::Chunks chunks(runs); const std::optional<ucx::Chunk> chunk = chunks.next();)
     sizes.push_back(chunk->bytes);
@@ -243,7 +252,8 @@ TEST_CASE("Blocks are quantised and restored on either side, in pieces of any si
     scales.set_bytes(scales_before);
     if (on_sender)
       whole.dtype = dst->dtype;
-    INFO(dst << src << scales << "quantises " << quantises << ", on the sender " << on_sender << ", indexed " << indexed);
+    INFO(dst << src << scales << "quantises " << quantises << ", on the sender " << on_sender << ", indexed "
+             << indexed);
     in_small_pieces(random, dst.get(), on_sender ? plain : whole, src.get(), on_sender ? whole : plain);
     REQUIRE((dst.bytes() == dst_after && scales.bytes() == scales_after));
   }

@@ -1,7 +1,22 @@
 from collections.abc import Iterable, Iterator, Sequence
 from os import PathLike
 from types import EllipsisType
-from typing import Any, Generic, Literal, Protocol, Self, SupportsComplex, SupportsFloat, SupportsIndex, TypeAlias, TypeVar, TypedDict, Unpack, final, overload
+from typing import (
+    Any,
+    Generic,
+    Literal,
+    Protocol,
+    Self,
+    SupportsComplex,
+    SupportsFloat,
+    SupportsIndex,
+    TypeAlias,
+    TypeVar,
+    TypedDict,
+    Unpack,
+    final,
+    overload,
+)
 
 from typing_extensions import Buffer
 
@@ -68,7 +83,7 @@ class _BlockScales(_Blocks, total=False):
 class _Axis(TypedDict, total=False):
     axis: SupportsIndex
 
-class _SourceIndex(_Axis, total=False):
+class _SourceIndex(TypedDict, total=False):
     src_index: _Index | None
 
 class _Indexes(_SourceIndex, total=False):
@@ -98,7 +113,7 @@ class _Sending(_Arriving, _SourceIndex): ...
 class _Receiving(_Arriving, total=False):
     dst_index: _Index | None
 
-class _Quantizing(_Unscaled, _Blocks, _SourceIndex): ...
+class _Quantizing(_Unscaled, _Blocks, _SourceIndex, _Axis): ...
 class _Colored(_Unscaled, _Factors, _Color): ...
 
 @final
@@ -446,7 +461,7 @@ def prepare(
 ) -> Plan: ...
 def explain(dst: _TensorLike, src: _Source, **options: Unpack[_Options]) -> str: ...
 @overload
-def quantize(
+def quantize(  # type: ignore[overload-overlap]  # to a type checker, True is also a number
     x: _TensorLike,
     device: _Device,
     *,
@@ -532,29 +547,127 @@ class Arrival(Generic[_Result]):
 @final
 class Connection:
     @overload
-    def send(self, x: _TensorLike, *, dtype: _DType | None = None, non_blocking: Literal[False] = False, timeout: float | None = None, **options: Unpack[_Sending]) -> None: ...
+    def send(
+        self,
+        x: _TensorLike,
+        *,
+        dtype: _DType | None = None,
+        non_blocking: Literal[False] = False,
+        timeout: float | None = None,
+        **options: Unpack[_Sending],
+    ) -> None: ...
     @overload
-    def send(self, x: _TensorLike, *, dtype: _DType | None = None, non_blocking: Literal[True], timeout: float | None = None, **options: Unpack[_Sending]) -> Event: ...
+    def send(
+        self,
+        x: _TensorLike,
+        *,
+        dtype: _DType | None = None,
+        non_blocking: Literal[True],
+        timeout: float | None = None,
+        **options: Unpack[_Sending],
+    ) -> Event: ...
     @overload
-    def receive(self, device: _Device = "cpu", *, dtype: _DType | None = None, non_blocking: Literal[False] = False, timeout: float | None = None, **options: Unpack[_Arriving]) -> Tensor: ...
+    def receive(
+        self,
+        device: _Device = "cpu",
+        *,
+        dtype: _DType | None = None,
+        non_blocking: Literal[False] = False,
+        timeout: float | None = None,
+        **options: Unpack[_Arriving],
+    ) -> Tensor: ...
     @overload
-    def receive(self, device: _Device = "cpu", *, dtype: _DType | None = None, non_blocking: Literal[True], timeout: float | None = None, **options: Unpack[_Arriving]) -> Arrival[Tensor]: ...
+    def receive(
+        self,
+        device: _Device = "cpu",
+        *,
+        dtype: _DType | None = None,
+        non_blocking: Literal[True],
+        timeout: float | None = None,
+        **options: Unpack[_Arriving],
+    ) -> Arrival[Tensor]: ...
     @overload
-    def receive_into(self, dst: _TensorLike, *, non_blocking: Literal[False] = False, timeout: float | None = None, **options: Unpack[_Receiving]) -> None: ...
+    def receive_into(
+        self,
+        dst: _TensorLike,
+        *,
+        non_blocking: Literal[False] = False,
+        timeout: float | None = None,
+        **options: Unpack[_Receiving],
+    ) -> None: ...
     @overload
-    def receive_into(self, dst: _TensorLike, *, non_blocking: Literal[True], timeout: float | None = None, **options: Unpack[_Receiving]) -> Event: ...
+    def receive_into(
+        self,
+        dst: _TensorLike,
+        *,
+        non_blocking: Literal[True],
+        timeout: float | None = None,
+        **options: Unpack[_Receiving],
+    ) -> Event: ...
     @overload
-    def send_batch(self, xs: Iterable[_TensorLike], *, dtype: _DType | None = None, pairs: Iterable[_Pair | None] | None = None, non_blocking: Literal[False] = False, timeout: float | None = None, **options: Unpack[_Sending]) -> None: ...
+    def send_batch(
+        self,
+        xs: Iterable[_TensorLike],
+        *,
+        dtype: _DType | None = None,
+        pairs: Iterable[_Pair | None] | None = None,
+        non_blocking: Literal[False] = False,
+        timeout: float | None = None,
+        **options: Unpack[_Sending],
+    ) -> None: ...
     @overload
-    def send_batch(self, xs: Iterable[_TensorLike], *, dtype: _DType | None = None, pairs: Iterable[_Pair | None] | None = None, non_blocking: Literal[True], timeout: float | None = None, **options: Unpack[_Sending]) -> Event: ...
+    def send_batch(
+        self,
+        xs: Iterable[_TensorLike],
+        *,
+        dtype: _DType | None = None,
+        pairs: Iterable[_Pair | None] | None = None,
+        non_blocking: Literal[True],
+        timeout: float | None = None,
+        **options: Unpack[_Sending],
+    ) -> Event: ...
     @overload
-    def receive_batch(self, device: _Device = "cpu", *, dtype: _DType | None = None, pairs: Iterable[_Pair | None] | None = None, non_blocking: Literal[False] = False, timeout: float | None = None, **options: Unpack[_Arriving]) -> list[Tensor]: ...
+    def receive_batch(
+        self,
+        device: _Device = "cpu",
+        *,
+        dtype: _DType | None = None,
+        pairs: Iterable[_Pair | None] | None = None,
+        non_blocking: Literal[False] = False,
+        timeout: float | None = None,
+        **options: Unpack[_Arriving],
+    ) -> list[Tensor]: ...
     @overload
-    def receive_batch(self, device: _Device = "cpu", *, dtype: _DType | None = None, pairs: Iterable[_Pair | None] | None = None, non_blocking: Literal[True], timeout: float | None = None, **options: Unpack[_Arriving]) -> Arrival[list[Tensor]]: ...
+    def receive_batch(
+        self,
+        device: _Device = "cpu",
+        *,
+        dtype: _DType | None = None,
+        pairs: Iterable[_Pair | None] | None = None,
+        non_blocking: Literal[True],
+        timeout: float | None = None,
+        **options: Unpack[_Arriving],
+    ) -> Arrival[list[Tensor]]: ...
     @overload
-    def receive_batch_into(self, dsts: Iterable[_TensorLike], *, pairs: Iterable[_Pair | None] | None = None, non_blocking: Literal[False] = False, timeout: float | None = None, **options: Unpack[_Receiving]) -> None: ...
+    def receive_batch_into(
+        self,
+        dsts: Iterable[_TensorLike],
+        *,
+        pairs: Iterable[_Pair | None] | None = None,
+        non_blocking: Literal[False] = False,
+        timeout: float | None = None,
+        **options: Unpack[_Receiving],
+    ) -> None: ...
     @overload
-    def receive_batch_into(self, dsts: Iterable[_TensorLike], *, pairs: Iterable[_Pair | None] | None = None, non_blocking: Literal[True], timeout: float | None = None, **options: Unpack[_Receiving]) -> Event: ...
+    def receive_batch_into(
+        self,
+        dsts: Iterable[_TensorLike],
+        *,
+        pairs: Iterable[_Pair | None] | None = None,
+        non_blocking: Literal[True],
+        timeout: float | None = None,
+        **options: Unpack[_Receiving],
+    ) -> Event: ...
     def close(self) -> None: ...
     def __enter__(self) -> Self: ...
     def __exit__(self, *exception: object) -> None: ...

@@ -287,7 +287,8 @@ void bind_ucx(nb::module_ &module) {
       .def("receive_batch", Receive::of_batch, "device"_a = "cpu", nb::kw_only(), dtype, pairs, non_blocking, timeout,
            "options"_a, "Gives the next batch as a list of new Tensors on `device`.")
       .def("receive_batch_into", ReceiveInto::of_batch, "dsts"_a, nb::kw_only(), pairs, non_blocking, timeout,
-           "options"_a, "Copies each tensor of the next batch into its partner in `dsts`. `dst_index` applies to each.");
+           "options"_a,
+           "Copies each tensor of the next batch into its partner in `dsts`. `dst_index` applies to each.");
   bind_endpoint<Listener>(module, "Listener", "A port that peers connect to.")
       .def_prop_ro("port", [](const Listener &self) { return ucx().listener_port(self.retain().get()); })
       .def("accept", accept, nb::kw_only(), "timeout"_a = nb::none(),

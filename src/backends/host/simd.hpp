@@ -1,8 +1,10 @@
 // The instruction sets that the kernels are compiled for.
 #pragma once
+#include "backends/host/block_encoder.hpp"
 #include "backends/host/block_passes.hpp"
 #include "backends/host/layouts.hpp"
 #include "backends/host/pass_chain.hpp"
+#include "backends/host/video_rows.hpp"
 
 #include <span>
 
@@ -13,6 +15,8 @@ struct Simd {
   const LayoutKernels *layouts;
   PassChainMaker *make_pass_chain;
   BlockPassesMaker *make_block_passes;
+  BlockEncoder *encode_blocks;
+  const VideoKernels *video;
 };
 
 // Those that this processor runs, the best last. Tests pass each one to `TiledJob`.

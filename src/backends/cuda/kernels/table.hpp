@@ -9,7 +9,9 @@
 #include "backends/cuda/kernels/general.hpp"
 #include "backends/cuda/kernels/pieces.hpp"
 #include "backends/cuda/kernels/rows.hpp"
+#include "backends/cuda/kernels/textures.hpp"
 #include "backends/cuda/kernels/tiles.hpp"
+#include "backends/cuda/kernels/video.hpp"
 
 // clang-format off
 #define DLF_COPY(X, name, Kernel, bits) X(name##_copy##bits, Kernel<copying(bits)>)
@@ -32,6 +34,8 @@
   X(general, General)                                                                         \
   DLF_ARRAY_KERNELS(X)                                                                      \
   DLF_BLOCK_KERNELS(X)                                                                        \
+  DLF_TEXTURE_KERNELS(X)                                                                      \
+  DLF_VIDEO_KERNELS(X)                                                                        \
   X(pieces, Pieces)                                                                           \
   DLF_COPY(X, rows, Rows, 128)                                                                \
   DLF_NARROW_CASTS(X, rows, Rows)                                                             \
