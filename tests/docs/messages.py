@@ -8,9 +8,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 STRING = re.compile(r'"(?:[^"\\\n]|\\.)*"')
-C_NAME = re.compile(
-    r"\b(dlf_\w+|DLF_\w+|(desc|limits)\.\w+|options\.(?!(dtype|axes|scale|bias|run_on|(source_)?stream)\b)\w+)"
-)
+RESPELLED = "dtype|axes|axis|bias|block|color|pairs|run_on|(tensor_)?scale(_out)?|(dst|src)_index|(source_)?stream"
+C_NAME = re.compile(rf"\b(dlf_\w+|DLF_\w+|(desc|limits)\.\w+|options\.(?!({RESPELLED})\b)\w+)")
 # Mistakes that no binding lets its caller make, those of a plugin's author, and includes.
 ONLY_FROM_C = [
     "dlf_plugin",
@@ -20,6 +19,7 @@ ONLY_FROM_C = [
     "mechanism is",
     "options.axis_count is 0",
     "options.axis_count is {}; it must be 0",
+    "options.block_count is",
     "options.flags has the bits",
     "options.flags lacks",
 ]

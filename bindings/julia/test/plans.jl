@@ -66,7 +66,8 @@ end
         dst = finalizer(dst -> Core.print(all(isone, dst[1<<14:1<<14:end]) ? "written" : "torn"), zeros(Float32, 1 << 24))
         ferry!(dst, ones(UInt8, 1 << 24); background=true)
         """
-    @test read(`$(Base.julia_cmd()) --project=$(Base.active_project()) -e $program`, String) == "written"
+    # The child would inherit --compile=min, and interpreting the loop that fills so large an array takes minutes.
+    @test read(`$(Base.julia_cmd()) --compile=yes --project=$(Base.active_project()) -e $program`, String) == "written"
 end
 
 @testset "a stream of one's own runs while another is held up, and is given back" begin

@@ -111,7 +111,7 @@ fn a_wrong_shape_type_or_device_is_an_error_with_the_librarys_message() -> Resul
     let _turn = gpu_turn();
     assert_invalid(dlferry::copy(&mut [0; 3], &[0; 4], &Options::new()), "[4]");
     assert_invalid(dlferry::copy(&mut [0; 3], &[0; 3], &Options::new().axes(&[1 << 32])), "permutation");
-    assert_invalid(dlferry::copy(&mut [0; 3], &[0; 3], &Options::new().scale(&[0.5_f64])), "float32");
+    assert_invalid(dlferry::copy(&mut [0; 3], &[0; 3], &Options::new().scale(&[0.5, 2.])), "Options::scale");
     assert_invalid(dlferry::copy(ViewMut::strided(&mut [0], 0, &[3], &[0])?, &[0; 3], &Options::new()), "collide");
     let complex = View::from_bytes(&[0_f32; 2], "complex64".parse()?, &[1])?;
     assert_fails(dlferry::copy(&mut [0_f32], complex, &Options::new()), ErrorKind::Unsupported, "complex64");
