@@ -3,6 +3,7 @@ from os import PathLike
 from types import EllipsisType
 from typing import (
     Any,
+    Generic,
     Literal,
     Protocol,
     Self,
@@ -57,6 +58,7 @@ _Source: TypeAlias = _TensorLike | SupportsFloat | SupportsComplex | complex
 _Key: TypeAlias = SupportsIndex | slice | EllipsisType | None
 _Index: TypeAlias = _TensorLike | Sequence[SupportsIndex]
 
+_Result = TypeVar("_Result")
 _Format: TypeAlias = ArrayFormat | str | SupportsIndex
 _AddressMode: TypeAlias = Literal["wrap", "clamp", "mirror", "border"]
 
@@ -105,6 +107,12 @@ class _Unscaled(_Conversion, _RunOn, _Streams): ...
 class _Pair(_Conversion, _Factors, _BlockScales, _Axis): ...
 class _Planned(_Pair, _Indexes, _RunOn): ...
 class _Options(_Planned, _Streams): ...
+class _Arriving(_Pair, _RunOn, _Streams): ...
+class _Sending(_Arriving, _SourceIndex): ...
+
+class _Receiving(_Arriving, total=False):
+    dst_index: _Index | None
+
 class _Quantizing(_Unscaled, _Blocks, _SourceIndex, _Axis): ...
 class _Colored(_Unscaled, _Factors, _Color): ...
 
@@ -530,19 +538,136 @@ def dtype_to_cudnn(dtype: _DType) -> int: ...
 
 # What dlferry.ucx offers.
 @final
+class Arrival(Generic[_Result]):
+    @property
+    def done(self) -> bool: ...
+    def wait(self, timeout: float | None = None) -> bool: ...
+    def result(self, timeout: float | None = None) -> _Result: ...
+
+@final
 class Connection:
+    @overload
     def send(
-        self, x: _TensorLike, *, dtype: _DType | None = None, timeout: float | None = None, **options: Unpack[_Unscaled]
+        self,
+        x: _TensorLike,
+        *,
+        dtype: _DType | None = None,
+        non_blocking: Literal[False] = False,
+        timeout: float | None = None,
+        **options: Unpack[_Sending],
     ) -> None: ...
+    @overload
+    def send(
+        self,
+        x: _TensorLike,
+        *,
+        dtype: _DType | None = None,
+        non_blocking: Literal[True],
+        timeout: float | None = None,
+        **options: Unpack[_Sending],
+    ) -> Event: ...
+    @overload
     def receive(
         self,
         device: _Device = "cpu",
         *,
         dtype: _DType | None = None,
+        non_blocking: Literal[False] = False,
         timeout: float | None = None,
-        **options: Unpack[_Unscaled],
+        **options: Unpack[_Arriving],
     ) -> Tensor: ...
-    def receive_into(self, dst: _TensorLike, *, timeout: float | None = None, **options: Unpack[_Unscaled]) -> None: ...
+    @overload
+    def receive(
+        self,
+        device: _Device = "cpu",
+        *,
+        dtype: _DType | None = None,
+        non_blocking: Literal[True],
+        timeout: float | None = None,
+        **options: Unpack[_Arriving],
+    ) -> Arrival[Tensor]: ...
+    @overload
+    def receive_into(
+        self,
+        dst: _TensorLike,
+        *,
+        non_blocking: Literal[False] = False,
+        timeout: float | None = None,
+        **options: Unpack[_Receiving],
+    ) -> None: ...
+    @overload
+    def receive_into(
+        self,
+        dst: _TensorLike,
+        *,
+        non_blocking: Literal[True],
+        timeout: float | None = None,
+        **options: Unpack[_Receiving],
+    ) -> Event: ...
+    @overload
+    def send_batch(
+        self,
+        xs: Iterable[_TensorLike],
+        *,
+        dtype: _DType | None = None,
+        pairs: Iterable[_Pair | None] | None = None,
+        non_blocking: Literal[False] = False,
+        timeout: float | None = None,
+        **options: Unpack[_Sending],
+    ) -> None: ...
+    @overload
+    def send_batch(
+        self,
+        xs: Iterable[_TensorLike],
+        *,
+        dtype: _DType | None = None,
+        pairs: Iterable[_Pair | None] | None = None,
+        non_blocking: Literal[True],
+        timeout: float | None = None,
+        **options: Unpack[_Sending],
+    ) -> Event: ...
+    @overload
+    def receive_batch(
+        self,
+        device: _Device = "cpu",
+        *,
+        dtype: _DType | None = None,
+        pairs: Iterable[_Pair | None] | None = None,
+        non_blocking: Literal[False] = False,
+        timeout: float | None = None,
+        **options: Unpack[_Arriving],
+    ) -> list[Tensor]: ...
+    @overload
+    def receive_batch(
+        self,
+        device: _Device = "cpu",
+        *,
+        dtype: _DType | None = None,
+        pairs: Iterable[_Pair | None] | None = None,
+        non_blocking: Literal[True],
+        timeout: float | None = None,
+        **options: Unpack[_Arriving],
+    ) -> Arrival[list[Tensor]]: ...
+    @overload
+    def receive_batch_into(
+        self,
+        dsts: Iterable[_TensorLike],
+        *,
+        pairs: Iterable[_Pair | None] | None = None,
+        non_blocking: Literal[False] = False,
+        timeout: float | None = None,
+        **options: Unpack[_Receiving],
+    ) -> None: ...
+    @overload
+    def receive_batch_into(
+        self,
+        dsts: Iterable[_TensorLike],
+        *,
+        pairs: Iterable[_Pair | None] | None = None,
+        non_blocking: Literal[True],
+        timeout: float | None = None,
+        **options: Unpack[_Receiving],
+    ) -> Event: ...
     def close(self) -> None: ...
     def __enter__(self) -> Self: ...
     def __exit__(self, *exception: object) -> None: ...

@@ -3,8 +3,11 @@
 
 use crate::cuda::Array;
 use crate::event::{Fence, wait_for_all};
-use crate::transfer::{Done, queue_copy, queue_copy_batch, queue_copy_indexed, queue_copy_to, viewed};
-use crate::{Context, Device, Event, Options, Plan, Result, Tensor, View, ViewMut};
+use crate::output::Output;
+use crate::transfer::{
+    Done, queue_copy, queue_copy_batch, queue_copy_indexed, queue_copy_to, repeated, viewed, with_themselves,
+};
+use crate::{Context, Device, Element, Event, Options, Plan, Result, Tensor, View, ViewMut};
 use std::marker::PhantomData;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::{mem, ptr};
@@ -16,7 +19,7 @@ use std::{mem, ptr};
 #[derive(Debug)]
 pub struct Scope<'a> {
     fences: Mutex<Vec<Arc<Fence>>>,
-    waits: bool,
+    pub(crate) waits: bool,
     /// Invariant, so that `'a` cannot shrink to a borrow that ends inside the scope.
     borrows: PhantomData<fn(&'a ()) -> &'a ()>,
 }
@@ -89,6 +92,13 @@ impl<'a> Scope<'a> {
         Ok(Event::of_scope(fence))
     }
 
+    /// Starts a [`fill`](crate::fill).
+    pub fn fill<T: Element>(&self, dst: impl Into<ViewMut<'a>>, value: &'a T, options: &Options<'a>) -> Result<Event> {
+        let dst = dst.into();
+        let src = repeated(value, &dst, options)?;
+        self.copy(dst, src, options)
+    }
+
     /// Allocates, which may wait, and starts a [`copy_to`](crate::copy_to).
     pub fn copy_to(&self, src: impl Into<View<'a>>, context: &Context, options: &Options<'a>) -> Result<Event<Tensor>> {
         let src = src.into();
@@ -109,6 +119,15 @@ impl<'a> Scope<'a> {
         let queue = |done| unsafe { queue_copy_batch(&pairs, options, done) };
         let ((), fence) = self.track(pairs.iter().map(|(dst, _)| dst.device()), options, queue)?;
         Ok(Event::of_scope(fence))
+    }
+
+    /// Starts a [`copy_within`](crate::copy_within).
+    pub fn copy_within(
+        &self,
+        pools: impl IntoIterator<Item = impl Into<ViewMut<'a>>>,
+        options: &Options<'a>,
+    ) -> Result<Event> {
+        self.copy_batch(with_themselves(pools), options)
     }
 
     /// Starts a [`copy_indexed`](crate::copy_indexed).
@@ -183,7 +202,10 @@ impl<'a> Scope<'a> {
         if self.waits {
             options.refuse_capture()?;
         }
-        let on_plugin = destinations.into_iter().any(|device| !device.device_type.is_built_in());
+        let outputs = || options.with_pairs().flat_map(Options::outputs);
+        outputs().for_each(Output::spend);
+        let mut written = destinations.into_iter().chain(outputs().map(|output| output.view.device()));
+        let on_plugin = written.any(|device| !device.device_type.is_built_in());
         let mut raw = ptr::null_mut();
         let result = queue(&mut raw)?;
         let fence = Arc::new(Fence { raw, on_plugin });
