@@ -1,6 +1,7 @@
 // Makes a plugin's table from a class. An optional slot is filled if the class has a method of that name.
 #pragma once
 #include "failure.hpp"
+#include "jobs/nest.hpp"
 #include "rows.hpp"
 
 #include <atomic>
@@ -46,7 +47,7 @@ template <class Body> dlf_error *guarded(Body body) noexcept {
   }
 }
 
-// For the slots that release something. They return no error, so a failure is dropped.
+// For the slots that return no error, so a failure is dropped.
 template <class Body> void unless_exiting(Body body) noexcept {
   if (!exiting)
     services->error_release(guarded(body));
@@ -130,6 +131,17 @@ template <class Device> constexpr void add_memory_slots(dlf_plugin &table) {
   }
 }
 
+template <class Device> constexpr void add_job_slots(dlf_plugin &table) {
+  table.accepts_job = [](dlf_plugin_device *device, const dlf_plugin_job *job) -> int32_t {
+    bool accepted = false;
+    unless_exiting([&] { accepted = is_understood(*job) && as<Device>(device).accepts(*job); });
+    return accepted;
+  };
+  table.run_job = [](dlf_plugin_device *device, void *stream, const dlf_plugin_job *job) {
+    return guarded([&] { as<Device>(device).run(stream, *job); });
+  };
+}
+
 // `Device::Event` owns one of the runtime's events.
 template <class Device> constexpr void add_event_slots(dlf_plugin &table) {
   using Event = typename Device::Event;
@@ -163,6 +175,8 @@ constexpr dlf_plugin table_of(const char *name, DLDeviceType type, uint32_t flag
     };
   if constexpr (requires { &Device::record; })
     add_event_slots<Device>(table);
+  if constexpr (requires { &Device::run; })
+    add_job_slots<Device>(table);
   return table;
 }
 

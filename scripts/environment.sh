@@ -55,6 +55,7 @@ enter_runtimes() {
   local folder=$environments/runtimes
   make_environment "$folder/main" plugins/runtimes/main.yml || return 0
   make_environment "$folder/pocl" plugins/runtimes/pocl.yml || return 0
+  make_environment "$folder/tools" plugins/runtimes/tools.yml || return 0
   runtimes=$folder
   local vendors=$runtimes/main/etc/OpenCL/vendors
   [[ -e $vendors/pocl.icd ]] || cp "$runtimes/pocl/etc/OpenCL/vendors/pocl.icd" "$vendors"

@@ -72,7 +72,7 @@ soak_coverage() {
   need_environment coverage
   [[ -f build-coverage/build.ninja ]] ||
     CXX="$PWD/scripts/cover.sh $CXX" meson setup build-coverage -Dcpp_link_args=--coverage \
-      -D{python,tools,ucx,opencl,vulkan,web_gpu,one_api,rocm}=disabled >/dev/null
+      -D{python,tools,ucx,opencl,vulkan,web_gpu,one_api,rocm,vpi}=disabled >/dev/null
   find build-coverage -name '*.gcda' -delete
   DLFERRY_TEST_PERCENT=10 meson test -C build-coverage --print-errorlogs --timeout-multiplier 10 \
     --suite={standin,host,kernels,plugins,fuzz,faults}

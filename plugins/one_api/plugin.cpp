@@ -1,4 +1,5 @@
 // oneAPI, through the host side of SYCL. `data` is a USM pointer; `native` and a stream each point to a sycl::queue.
+#include "one_api/job_runner.hpp"
 #include "one_api/row_copier.hpp"
 #include "table.hpp"
 
@@ -118,14 +119,27 @@ public:
   void copy(void *on, void *dst, uint64_t to, void *src, uint64_t from, uint64_t bytes) {
     sycl::queue &queue = queue_of(on);
     require_here(queue.get_device(), "the stream that is to run the copy");
-    const auto keep_order = [&] {
-      if (!queue.is_in_order())
-        queue.ext_oneapi_submit_barrier();
-    };
-    keep_order();
+    keep_order(queue);
     // DPC++ 2025.3 lets queue::memcpy pass a barrier that is waiting for a host task.
     queue.submit([&](sycl::handler &handler) { handler.memcpy(at(dst, to), at(src, from), bytes); });
-    keep_order();
+    keep_order(queue);
+  }
+
+  bool accepts(const dlf_plugin_job &job) const { return jobs_.accepts(job); }
+
+  void run(void *on, const dlf_plugin_job &job) {
+    sycl::queue &queue = on == DLF_STREAM_NONE ? own_ : queue_of(on);
+    require_here(queue.get_device(), "the stream that is to run the copy");
+    try {
+      keep_order(queue);
+      sycl::event last = jobs_.enqueue(queue, job);
+      keep_order(queue);
+      if (on == DLF_STREAM_NONE)
+        last.wait_and_throw();
+    } catch (...) {
+      queue.wait();
+      throw;
+    }
   }
 
   void synchronize(void *on) { queue_of(on).wait_and_throw(); }
@@ -159,7 +173,7 @@ public:
 private:
   explicit Device(const sycl::queue &queue)
       : context_(queue.get_context()), device_(queue.get_device()), default_(queue),
-        copier_(queue_on(context_, device_)),
+        own_(queue_on(context_, device_)), copier_(own_), jobs_(device_),
         maps_shared_(device_.is_cpu() && device_.has(sycl::aspect::usm_shared_allocations)) {
     description = device_.get_info<sycl::info::device::name>() + ", " +
                   device_.get_platform().get_info<sycl::info::platform::name>();
@@ -199,7 +213,9 @@ private:
   sycl::context context_;
   sycl::device device_;
   sycl::queue default_;
-  RowCopier copier_; // on a queue of its own, so that the application's work cannot hold up the host's reads and writes
+  sycl::queue own_; // for the host's reads and writes and their packing, which the application's work must not hold up
+  RowCopier copier_;
+  JobRunner jobs_;
   bool maps_shared_;
 };
 

@@ -4,10 +4,9 @@
 // command for each row, and a small kernel of ours takes its place.
 #pragma once
 #include "failure.hpp"
+#include "one_api/opencl_kernel.hpp"
 #include "rows.hpp"
 
-#include <dlfcn.h>
-#include <sycl/backend/opencl.hpp>
 #include <sycl/sycl.hpp>
 
 #include <memory>
@@ -21,11 +20,8 @@ namespace dlf::plugins::one_api {
 class RowKernel {
 public:
   explicit RowKernel(const sycl::queue &queue)
-      : queue_(queue), kernel_(build(queue.get_context())),
-        dense_(sycl::malloc_device<std::byte>(dense_bytes, queue), {queue.get_context()}) {
-    if (!dense_)
-      throw Failure(DLF_ERROR_OUT_OF_MEMORY, "cannot allocate " + std::to_string(dense_bytes) + " bytes of USM");
-  }
+      : queue_(queue), kernel_(build_kernel(queue.get_context(), source, "", "copy_rows")),
+        dense_(allocate_on(queue, dense_bytes)) {}
 
   // Both keep `last` at the latest command that they have queued.
   void read(std::byte *device, const Rows &rows, std::byte *host, sycl::event &last) {
@@ -58,43 +54,6 @@ private:
           to[row * to_pitch + i] = from[row * from_pitch + i];
     })";
 
-  struct Free {
-    sycl::context context;
-    void operator()(std::byte *data) const { sycl::free(data, context); }
-  };
-
-  // The plugin does not link to OpenCL's loader, which only this backend of SYCL needs and has loaded.
-  template <class Function> static Function *find(const char *name) {
-    static void *const loader = dlopen("libOpenCL.so.1", RTLD_NOW);
-    void *function = loader ? dlsym(loader, name) : nullptr;
-    if (!function)
-      throw Failure(DLF_ERROR_UNAVAILABLE, std::string(name) + " was not found in libOpenCL.so.1");
-    return reinterpret_cast<Function *>(function);
-  }
-
-  static sycl::kernel build(const sycl::context &context) {
-#define OPENCL(function) find<decltype(function)>(#function)
-    cl_int status = CL_SUCCESS;
-    const auto require = [&](const char *call) {
-      if (status != CL_SUCCESS)
-        throw Failure(status == CL_OUT_OF_HOST_MEMORY ? DLF_ERROR_OUT_OF_MEMORY : DLF_ERROR_DEVICE,
-                      std::string(call) + " failed with " + std::to_string(status), status);
-    };
-    const std::unique_ptr<_cl_context, decltype(&clReleaseContext)> native(
-        sycl::get_native<sycl::backend::opencl>(context), OPENCL(clReleaseContext));
-    const char *text = source;
-    const std::unique_ptr<_cl_program, decltype(&clReleaseProgram)> program(
-        OPENCL(clCreateProgramWithSource)(native.get(), 1, &text, nullptr, &status), OPENCL(clReleaseProgram));
-    require("clCreateProgramWithSource");
-    status = OPENCL(clBuildProgram)(program.get(), 0, nullptr, nullptr, nullptr, nullptr);
-    require("clBuildProgram");
-    const std::unique_ptr<_cl_kernel, decltype(&clReleaseKernel)> kernel(
-        OPENCL(clCreateKernel)(program.get(), "copy_rows", &status), OPENCL(clReleaseKernel));
-    require("clCreateKernel");
-    return sycl::make_kernel<sycl::backend::opencl>(kernel.get(), context);
-#undef OPENCL
-  }
-
   sycl::event launch(std::byte *to, uint64_t to_pitch, std::byte *from, uint64_t from_pitch, const Rows &rows) {
     const uint64_t items = (rows.bytes + bytes_per_item - 1) / bytes_per_item * rows.count;
     // The runtime picks a group size that divides the range, so the range is made a round number.
@@ -108,13 +67,13 @@ private:
 
   sycl::queue queue_;
   sycl::kernel kernel_;
-  std::unique_ptr<std::byte, Free> dense_;
+  DeviceBytes dense_;
 };
 
 // Any thread may call it, and each call has finished on return.
 class RowCopier {
 public:
-  // `queue` is in order, and has no other user.
+  // `queue` is in order, and has none of the application's work.
   explicit RowCopier(const sycl::queue &queue) : queue_(queue) {}
 
   void read(std::byte *device, const Rows &rows, std::byte *host) {

@@ -1,4 +1,5 @@
 // ROCm's device memory and pinned memory. `data` is a HIP pointer, and a stream a hipStream_t.
+#include "jobs/rectangles.hpp"
 #include "rocm/hip.h"
 #include "table.hpp"
 
@@ -214,6 +215,21 @@ public:
     }
   }
 
+  bool accepts(const dlf_plugin_job &job) const { return Rectangles(job).are_worthwhile(); }
+
+  void run(void *on, const dlf_plugin_job &job) {
+    const Current current(index);
+    hipStream_t queue = on == DLF_STREAM_NONE ? own_.get() : stream_of(on);
+    try {
+      Rectangles(job).for_each([&](const Rectangle &rectangle) { copy_rectangle(queue, rectangle); });
+    } catch (...) {
+      forgotten(HIP(hipStreamSynchronize)(queue));
+      throw;
+    }
+    if (on == DLF_STREAM_NONE)
+      REQUIRE(hipStreamSynchronize, queue);
+  }
+
   Event record(void *on) {
     const Current current(index);
     hipEvent_t made = nullptr;
@@ -242,6 +258,22 @@ private:
     const hipMemLocation device{hipMemLocationTypeDevice, index};
     unsigned long long access = 0;
     return forgotten(HIP(hipMemGetAccess)(&access, &device, address)) == hipSuccess && access != 0;
+  }
+
+  // It takes as many rows at a time as lie in one piece on both sides.
+  void copy_rectangle(hipStream_t queue, const Rectangle &r) {
+    const auto rows_left = [&](std::byte *start, uint64_t pitch) {
+      const uint64_t left = bytes_left_at(start);
+      return left < r.bytes ? 1 : (left - r.bytes) / pitch + 1;
+    };
+    for (uint64_t row = 0, together = 0; row < r.rows; row += together) {
+      std::byte *to = r.dst + row * r.dst_pitch, *from = r.src + row * r.src_pitch;
+      together = std::min({r.rows - row, rows_left(to, r.dst_pitch), rows_left(from, r.src_pitch)});
+      if (together == 1)
+        copy(queue, to, 0, from, 0, r.bytes);
+      else
+        REQUIRE(hipMemcpy2DAsync, to, r.dst_pitch, from, r.src_pitch, r.bytes, together, hipMemcpyDefault, queue);
+    }
   }
 
   // `on_device` is whichever of `dst` and `src` is the device's side.

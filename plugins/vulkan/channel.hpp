@@ -1,7 +1,8 @@
-// What one thread needs to run copies on a Vulkan queue.
+// What one thread needs to run copies and shaders on a Vulkan queue.
 #pragma once
 #include "rows.hpp"
 #include "vulkan/gpu.hpp"
+#include "vulkan/kernel.hpp"
 
 #include <span>
 
@@ -16,6 +17,7 @@ public:
   void read(VkBuffer buffer, const Rows &rows, std::byte *host);
   void write(VkBuffer buffer, const Rows &rows, const std::byte *host);
   void copy(VkBuffer dst, VkBuffer src, const VkBufferCopy &region);
+  void run(Kernel &kernel, const KernelLimits &limits, const dlf_plugin_job &job);
   // Also lets the host see what the device has written.
   void synchronize();
 
@@ -29,14 +31,21 @@ private:
 
     const Buffer &staging();
     void submit(VkBuffer dst, VkBuffer src, std::span<const VkBufferCopy> regions);
+    void submit(const Kernel::Pipeline &pipeline, const dlf_plugin_job &job, const Launch &launch);
     void wait();
 
   private:
+    void begin();
+    void end_and_submit();
+    VkDescriptorSet descriptors(VkDescriptorSetLayout layout);
+
     Gpu &gpu_;
     Child<VkCommandPool, vkDestroyCommandPool> pool_;
     Child<VkFence, vkDestroyFence> fence_;
     VkCommandBuffer commands_ = VK_NULL_HANDLE;
-    Buffer staging_;
+    Buffer staging_; // it also holds a launch's table
+    Child<VkDescriptorPool, vkDestroyDescriptorPool> descriptor_pool_;
+    VkDescriptorSet descriptors_ = VK_NULL_HANDLE;
     bool running_ = false;
   };
 

@@ -1,6 +1,7 @@
 #include "vulkan/gpu.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <mutex>
 #include <string_view>
 #include <vector>
@@ -76,15 +77,17 @@ uint64_t largest_buffer_of(VkPhysicalDevice device) {
 }
 
 // As in every struct that may grow, a later release's fields are accepted only if they are zero.
-dlf_vulkan_device checked(const dlf_vulkan_device &theirs) {
+dlf_vulkan_device checked(const dlf_vulkan_device &given) {
   const auto invalid = [](const std::string &fault) {
     return Failure(DLF_ERROR_INVALID_ARGUMENT, "native must point to a dlf_vulkan_device, but " + fault);
   };
-  if (theirs.struct_size < first_native_size || theirs.struct_size > largest_native_size)
-    throw invalid("its struct_size is " + std::to_string(theirs.struct_size));
-  static_assert(sizeof theirs == first_native_size);
-  const auto *bytes = reinterpret_cast<const char *>(&theirs);
-  if (std::any_of(bytes + sizeof theirs, bytes + theirs.struct_size, [](char byte) { return byte != 0; }))
+  if (given.struct_size < first_native_size || given.struct_size > largest_native_size)
+    throw invalid("its struct_size is " + std::to_string(given.struct_size));
+  const auto *bytes = reinterpret_cast<const char *>(&given);
+  const size_t known = std::min<size_t>(given.struct_size, sizeof given);
+  dlf_vulkan_device theirs{};
+  std::memcpy(&theirs, bytes, known);
+  if (std::any_of(bytes + known, bytes + given.struct_size, [](char byte) { return byte != 0; }))
     throw Failure(DLF_ERROR_UNSUPPORTED, "the dlf_vulkan_device sets fields that only a later release knows");
   if (!theirs.instance || !theirs.physical_device || !theirs.device || !theirs.queue)
     throw invalid("its instance, physical_device, device or queue is NULL");
@@ -169,6 +172,8 @@ void Gpu::Close::operator()(VkDevice device) const {
   vkDestroyDevice(device, nullptr);
 }
 
+bool Gpu::computes() const { return families_of(physical())[native_.queue_family].queueFlags & VK_QUEUE_COMPUTE_BIT; }
+
 int32_t Gpu::index() const {
   const auto devices = devices_of(static_cast<VkInstance>(native_.instance));
   const auto found = std::ranges::find(devices, physical());
@@ -180,10 +185,12 @@ int32_t Gpu::index() const {
 Buffer Gpu::allocate(uint64_t bytes) {
   const VkBufferUsageFlags usage = transfers | VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT |
                                    VK_BUFFER_USAGE_VERTEX_BUFFER_BIT | VK_BUFFER_USAGE_INDEX_BUFFER_BIT;
-  return allocate(bytes, usage, VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT | cached, VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT);
+  // A shader reads and writes whole words.
+  require_allocatable(bytes, largest_buffer_);
+  return allocate((bytes + 3) / 4 * 4, usage, VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT | cached, VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT);
 }
 
-Buffer Gpu::allocate_staging(uint64_t bytes) { return allocate(bytes, transfers, cached, coherent); }
+Buffer Gpu::allocate_staging(uint64_t bytes) { return allocate(bytes, transfers | VK_BUFFER_USAGE_STORAGE_BUFFER_BIT, cached, coherent); }
 
 Buffer Gpu::allocate(uint64_t bytes, VkBufferUsageFlags usage, VkMemoryPropertyFlags preferred,
                      VkMemoryPropertyFlags required) {

@@ -46,6 +46,9 @@ public:
   explicit Gpu(const dlf_vulkan_device &borrowed);
 
   int32_t index() const;
+  // Whether its queue can run shaders.
+  bool computes() const;
+  const VkPhysicalDeviceLimits &limits() const { return properties_.limits; }
   std::string name() const { return properties_.deviceName; }
   dlf_vulkan_device &native() { return native_; }
   VkDevice device() const { return static_cast<VkDevice>(native_.device); }

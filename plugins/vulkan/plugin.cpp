@@ -13,7 +13,13 @@ VkBuffer buffer(void *data) { return static_cast<VkBuffer>(data); }
 class Device : public Identity {
 public:
   static int32_t count() { return Gpu::count(); }
-  explicit Device(int32_t position) : gpu_(position) { identify(); }
+  explicit Device(int32_t position) : gpu_(position) {
+    identify();
+    gpu_.native().user = this;
+    gpu_.native().is_storage_buffer = [](void *self, void *data) -> int32_t {
+      return static_cast<Device *>(self)->is_ours(data);
+    };
+  }
   explicit Device(void *borrowed) : gpu_(*static_cast<const dlf_vulkan_device *>(borrowed)) { identify(); }
 
   void *allocate(uint64_t bytes) {
@@ -70,6 +76,22 @@ public:
     with_channel([&](Channel &channel) { channel.copy(buffer(dst), buffer(src), {from, to, bytes}); });
   }
 
+  // Each buffer of ours has memory of its own, but Vulkan does not tell whether two of the application's share theirs.
+  bool accepts(const dlf_plugin_job &job) {
+    const dlf_vulkan_device &about = gpu_.native();
+    const auto can_bind = [&](void *data) {
+      return is_ours(data) || (about.is_storage_buffer && about.is_storage_buffer(about.user, data));
+    };
+    return runs_shaders_ && can_bind(job.dst) && can_bind(job.src) &&
+           (job.dst == job.src || is_ours(job.dst) || is_ours(job.src));
+  }
+
+  void run(void *queue, const dlf_plugin_job &job) {
+    require_own(queue == DLF_STREAM_NONE ? nullptr : queue);
+    const KernelLimits limits{gpu_.limits().maxStorageBufferRange, gpu_.limits().maxComputeWorkGroupCount[0], true};
+    with_channel([&](Channel &channel) { channel.run(kernel_, limits, job); });
+  }
+
   void synchronize(void *queue) {
     require_own(queue);
     with_channel([](Channel &channel) { channel.synchronize(); });
@@ -78,7 +100,8 @@ public:
 private:
   void identify() {
     index = gpu_.index();
-    description = gpu_.name();
+    description = gpu_.name() + (Kernel::is_built() ? "" : " (no shaders: the plugin was built without glslang)");
+    runs_shaders_ = Kernel::is_built() && gpu_.computes();
     native = &gpu_.native();
     stream = gpu_.native().queue;
   }
@@ -86,6 +109,12 @@ private:
   void require_own(void *queue) const {
     if (queue && queue != stream)
       throw Failure(DLF_ERROR_UNSUPPORTED, "the only stream is the context's own VkQueue; pass that, or NULL");
+  }
+
+  // NULL stands for one that has yet to be allocated.
+  bool is_ours(void *data) {
+    const std::scoped_lock lock(mutex_);
+    return !data || buffers_.contains(data);
   }
 
   // NULL for the application's buffers, whose memory we do not know.
@@ -111,6 +140,8 @@ private:
   static constexpr size_t max_idle_channels = 8;
 
   Gpu gpu_;
+  Kernel kernel_{gpu_.device()};
+  bool runs_shaders_ = false;
   std::mutex mutex_;
   std::unordered_map<void *, Buffer> buffers_;
   std::vector<std::unique_ptr<Channel>> idle_;

@@ -148,6 +148,19 @@ Owned<WGPUComputePipeline, wgpuComputePipelineRelease> Gpu::compile(const char *
   return pipeline;
 }
 
+void Gpu::record_dispatch(WGPUCommandEncoder encoder, WGPUComputePipeline pipeline,
+                          std::span<const WGPUBindGroupEntry> entries, uint32_t groups) const {
+  const Owned<WGPUBindGroupLayout, wgpuBindGroupLayoutRelease> layout(wgpuComputePipelineGetBindGroupLayout(pipeline, 0));
+  const WGPUBindGroupDescriptor descriptor{.layout = layout.get(), .entryCount = entries.size(), .entries = entries.data()};
+  const Owned<WGPUBindGroup, wgpuBindGroupRelease> group(wgpuDeviceCreateBindGroup(device(), &descriptor));
+  const Owned<WGPUComputePassEncoder, wgpuComputePassEncoderRelease> pass(
+      wgpuCommandEncoderBeginComputePass(encoder, nullptr));
+  wgpuComputePassEncoderSetPipeline(pass.get(), pipeline);
+  wgpuComputePassEncoderSetBindGroup(pass.get(), 0, group.get(), 0, nullptr);
+  wgpuComputePassEncoderDispatchWorkgroups(pass.get(), groups, 1, 1);
+  wgpuComputePassEncoderEnd(pass.get());
+}
+
 WGPUSubmissionIndex Gpu::submit(const char *what, const std::function<void(WGPUCommandEncoder)> &record) {
   // An invalid command buffer aborts the process once it is submitted, so its errors are collected first.
   Owned<WGPUCommandBuffer, wgpuCommandBufferRelease> commands;

@@ -2,6 +2,7 @@
 // The table does not claim to be thread-safe, so the library lets one thread at a time use a device.
 #include "table.hpp"
 #include "web_gpu/gpu.hpp"
+#include "web_gpu/kernel.hpp"
 #include "web_gpu/uploader.hpp"
 
 #include <utility>
@@ -122,7 +123,9 @@ public:
   }
 
   void copy(void * /*stream*/, void *dst, uint64_t to, void *src, uint64_t from, uint64_t bytes) {
-    // WebGPU copies neither within one buffer nor to another place in a word.
+    // WebGPU copies neither within one buffer nor parts of words, but a shader can.
+    if ((dst == src || (to | from | bytes) % word_bytes != 0) && Kernel::can_bind(buffer(dst)) && Kernel::can_bind(buffer(src)))
+      return copy_by_shader(dst, to, src, from, bytes);
     if (dst == src || to % word_bytes != from % word_bytes)
       return copy_through_host(dst, to, src, from, bytes);
     const uint64_t head = std::min(bytes, round_up(to) - to), body = round_down(bytes - head);
@@ -130,6 +133,15 @@ public:
     if (const Region region{to + head, from + head, body}; body > 0)
       gpu_.wait(gpu_.copy(buffer(dst), buffer(src), {&region, 1}));
     copy_through_host(dst, to + head + body, src, from + head + body, bytes - head - body);
+  }
+
+  // A shader cannot read through one binding the buffer that it writes through another.
+  bool accepts(const dlf_plugin_job &job) const {
+    return Kernel::can_bind(buffer(job.dst)) && Kernel::can_bind(buffer(job.src)) && (!job.dst || job.dst != job.src);
+  }
+
+  void run(void * /*stream*/, const dlf_plugin_job &job) {
+    draining([&] { kernel_.run(job, [&](WGPUSubmissionIndex submission) { unfinished_ = submission; }); });
   }
 
 private:
@@ -155,6 +167,20 @@ private:
     unfinished_ = staging.last_use = gpu_.copy(staging.buffer.get(), buffer(data), words.regions);
   }
 
+  void copy_by_shader(void *dst, uint64_t to, void *src, uint64_t from, uint64_t bytes) {
+    if (dst != src) {
+      const dlf_plugin_axis axis{static_cast<int64_t>(bytes), 1, 1};
+      return run(nullptr, {sizeof(dlf_plugin_job), 0, 1, 1, &axis, dst, to, src, from});
+    }
+    if (!relay_)
+      relay_ = gpu_.allocate(piece_bytes, WGPUBufferUsage_Storage);
+    for (uint64_t done = 0; done < bytes; done += piece_bytes) {
+      const uint64_t part = std::min(piece_bytes, bytes - done);
+      copy_by_shader(relay_.get(), 0, src, from + done, part);
+      copy_by_shader(dst, to + done, relay_.get(), 0, part);
+    }
+  }
+
   void copy_through_host(void *dst, uint64_t to, void *src, uint64_t from, uint64_t bytes) {
     std::vector<std::byte> host(std::min(bytes, piece_bytes));
     for (uint64_t done = 0; done < bytes; done += host.size()) {
@@ -166,6 +192,8 @@ private:
 
   Gpu gpu_;
   Uploader uploader_{gpu_};
+  Kernel kernel_{gpu_};
+  Buffer relay_; // for a copy within one buffer
   Staging downloads_[2]; // the host empties one while the device fills the other
   WGPUSubmissionIndex unfinished_ = 0;
 };

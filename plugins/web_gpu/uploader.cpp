@@ -151,19 +151,9 @@ void Uploader::create_pipeline() {
 }
 
 void Uploader::dispatch(WGPUCommandEncoder encoder, const WGPUBindGroupEntry &target, size_t patch_count) const {
-  const Owned<WGPUBindGroupLayout, wgpuBindGroupLayoutRelease> layout(
-      wgpuComputePipelineGetBindGroupLayout(pipeline_.get(), 0));
   const WGPUBindGroupEntry entries[] = {target,
                                         {.binding = 1, .buffer = patches_.get(), .size = sizeof(Patch) * patch_count}};
-  const WGPUBindGroupDescriptor descriptor{
-      .layout = layout.get(), .entryCount = std::size(entries), .entries = entries};
-  const Owned<WGPUBindGroup, wgpuBindGroupRelease> group(wgpuDeviceCreateBindGroup(gpu_.device(), &descriptor));
-  const Owned<WGPUComputePassEncoder, wgpuComputePassEncoderRelease> pass(
-      wgpuCommandEncoderBeginComputePass(encoder, nullptr));
-  wgpuComputePassEncoderSetPipeline(pass.get(), pipeline_.get());
-  wgpuComputePassEncoderSetBindGroup(pass.get(), 0, group.get(), 0, nullptr);
-  wgpuComputePassEncoderDispatchWorkgroups(pass.get(), (patch_count + workgroup_size - 1) / workgroup_size, 1, 1);
-  wgpuComputePassEncoderEnd(pass.get());
+  gpu_.record_dispatch(encoder, pipeline_.get(), entries, (patch_count + workgroup_size - 1) / workgroup_size);
 }
 
 } // namespace dlf::plugins::web_gpu

@@ -21,7 +21,7 @@ def set_up_aarch64(build: Path, environments: Path, *options: str | Path) -> Non
     if not (build / "build.ninja").exists():
         folders.write_text(f"[constants]\ncompilers = {str(environments / 'aarch64')!r}\ntools = {str(TOOLS)!r}\n")
     cross: list[str | Path] = ["--cross-file", folders, "--cross-file", Path(__file__).with_name("aarch64.ini")]
-    set_up(build, *cross, "-Dauto_features=disabled", "-Drocm=enabled", *options)
+    set_up(build, *cross, "-Dauto_features=disabled", "-Drocm=enabled", "-Dvpi=enabled", *options)
 
 
 def install(architecture: str, environments: Path, scratch: Path) -> Path:

@@ -117,6 +117,8 @@ void Schedule::choose_limits(const Chain &sample, int64_t total_bytes, int most_
   // A slot that is kept for reuse takes slot_bytes, however small the chunk.
   for (const auto &[memory, most_bytes] : {std::pair{Memory::pinned, most_pinned_bytes},
                                            {Memory::device, most_device_bytes},
+ {Memory::plugin_pointer, most_device_bytes},
+ {Memory::plugin_handle, most_device_bytes},
                                            {Memory::pageable, most_pageable_bytes}})
     if (const int64_t each = slots_in(memory) * chunks_in_flight * slot_bytes)
       threads = static_cast<int>(std::clamp<int64_t>(most_bytes / each, 1, threads));

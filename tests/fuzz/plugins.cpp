@@ -55,10 +55,13 @@ struct Table {
       fields.struct_size = input.one_in(2) ? input.edge() : input.between(0, 4200);
     if (input.one_in(8))
       fields.device_type = static_cast<int32_t>(input.one_in(4) ? input.edge() : input.between(0, 20));
-    const size_t present = input.pick({7, 19, 9, 11, 15});
+    const size_t present = input.pick({7, 21, 9, 11, 15, 19});
     for (size_t slot = 0; first_slot + slot * sizeof(void *) < sizeof fields; slot++)
       if (void (*const never)() = std::abort; (slot < present) != input.one_in(64))
         std::memcpy(reinterpret_cast<char *>(&fields) + first_slot + slot * sizeof never, &never, sizeof never);
+    // What lies past a table's size is no part of it.
+    if (fields.struct_size >= first_size && fields.struct_size < sizeof fields)
+      std::memset(reinterpret_cast<char *>(&fields) + fields.struct_size, 0, sizeof fields - fields.struct_size);
     const bool sized = fields.struct_size >= first_size && fields.struct_size <= 4096;
     bytes.assign(sized ? fields.struct_size : sizeof fields.struct_size, input.any<char>());
   }
@@ -90,6 +93,7 @@ Faults faults_of(const Table &table) {
   faults.invalid_if(!t.count_devices || !t.open || !t.close || !t.allocate || !t.free || !t.read || !t.write);
   const int event_slots = !!t.record + !!t.wait + !!t.order + !!t.release_event;
   faults.invalid_if(!t.map != !t.unmap || (event_slots != 0 && (event_slots != 4 || !t.synchronize)));
+  faults.invalid_if(!t.accepts_job != !t.run_job);
   return faults;
 }
 

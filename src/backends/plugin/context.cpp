@@ -1,17 +1,15 @@
 #include "backends/plugin/context.hpp"
 
 #include "backends/plugin/runs.hpp"
+#include "backends/plugin/strided_job.hpp"
 #include "core/cleanup.hpp"
 #include "core/error.hpp"
-#include "plan/mirror.hpp"
 
 #include <pthread.h>
 
 namespace dlf::plugin {
 namespace {
 
-// Below this, one call to read or write beats two to map and unmap: on PoCL, mapping 4 MiB reached 0.7 of it.
-constexpr int64_t least_mapped_bytes = 8 << 20;
 // What plugin.h promises for one read or write.
 constexpr uint64_t most_bytes_moved = 64 << 20;
 
@@ -67,11 +65,7 @@ public:
   PluginBlock(Context &context, int64_t bytes) : context_(context.shared_from_this()) {
     // The entry comes first, so that nothing can fail once the memory is there.
     auto entry = std::map<uintptr_t, int64_t>{{0, bytes}}.extract(0);
-    void *data = nullptr;
-    context.call(context.table_.allocate, bytes, &data);
-    if (!data)
-      fail(Code::internal, "{} allocated {} bytes at NULL", context.info_.name, bytes);
-    place = {&context, reinterpret_cast<uintptr_t>(data), 0, context.memory()};
+    place = {&context, reinterpret_cast<uintptr_t>(context.allocate_bytes(bytes)), 0, context.memory()};
     entry.key() = place.base;
     const std::scoped_lock lock(context.allocations_mutex_);
     context.allocations_.insert(std::move(entry));
@@ -85,6 +79,28 @@ public:
       context_->allocations_.erase(place.base);
     }
     context_->call(context_->table_.free, reinterpret_cast<void *>(place.base));
+  }
+
+private:
+  std::shared_ptr<Context> context_;
+};
+
+// Slots are kept from one transfer to the next, since a driver may take milliseconds to allocate and to free.
+class Context::PluginSlot final : public Block {
+public:
+  explicit PluginSlot(Context &context) : context_(context.shared_from_this()) {
+    void *data = nullptr;
+    for (size_t i = 0; i < context.spare_slots_.size() && !data; i++)
+      data = context.spare_slots_[i].exchange(nullptr);
+    place = {&context, reinterpret_cast<uintptr_t>(data ? data : context.allocate_bytes(slot_bytes)), 0, context.memory()};
+  }
+
+  ~PluginSlot() override {
+    void *data = reinterpret_cast<void *>(place.base);
+    for (std::atomic<void *> &spare : context_->spare_slots_)
+      if (void *none = nullptr; spare.compare_exchange_strong(none, data))
+        return;
+    context_->call(context_->table_.free, data);
   }
 
 private:
@@ -124,9 +140,19 @@ public:
         read_runs(context_, job);
       else if (on_host(job.src.memory))
         write_runs(context_, job);
-      else
+      else if (context_.copies(job))
         copy(job);
+      else
+        run_job(job, stream_);
     }
+  }
+
+  // The next hop may be a read, which waits for no stream. Nor should the application's streams hold up a chunk.
+  void run_chunk(std::span<const Job> jobs, bool /*bypass_cache*/) override {
+    for (const Job &job : jobs)
+      context_.runs(job) ? run_job(job, DLF_STREAM_NONE) : run({&job, 1});
+    if (has_queued_)
+      wait();
   }
 
   bool has_queued() const override { return has_queued_; }
@@ -146,6 +172,13 @@ private:
     const Range src = Range::of(job.src, job.src.offset_bits, job.flat_bytes());
     context_.call(context_.table_.copy, stream_, dst.data, dst.offset, src.data, src.offset, dst.bytes);
     has_queued_ = true;
+  }
+
+  void run_job(const Job &job, void *stream) {
+    StridedJob(job).for_each_part([&](const dlf_plugin_job &part) {
+      context_.call(context_.table_.run_job, stream, &part);
+      has_queued_ |= stream != DLF_STREAM_NONE;
+    });
   }
 
   Context &context_;
@@ -199,44 +232,6 @@ Memory Context::memory() const {
   return table_.flags & DLF_PLUGIN_HOST_MEMORY ? Memory::pageable
          : table_.flags & DLF_PLUGIN_POINTERS  ? Memory::plugin_pointer
                                                : Memory::plugin_handle;
-}
-
-bool Context::copies(const Job &job) const {
-  return table_.copy && on_plugin(job.dst.memory) && on_plugin(job.src.memory) && job.dst.owner == this &&
-         job.src.owner == this && job.in_place == InPlace::no && job.flat_bytes() > 0;
-}
-
-Acceptance Context::accepts(const Job &job) const {
-  if (copies(job))
-    return table_.record ? Acceptance::queues : Acceptance::runs;
-  const auto links = [&](const Place &own, const Place &other) {
-    return on_plugin(own.memory) && own.owner == this && on_host(other.memory);
-  };
-  return job.flat_bytes() && (links(job.dst, job.src) || links(job.src, job.dst)) ? Acceptance::runs
-                                                                                  : Acceptance::declines;
-}
-
-Detached Context::detach(Job &job, Side side) const {
-  const auto [hop, bytes] = mirror(job, side);
-  return {hop, Memory::pageable, bytes};
-}
-
-bool Context::may_map(const Job &job, Side side) const {
-  const Place &own = place_of(job, side), &other = place_of(job, opposite(side));
-  // Runtimes do not let a buffer be read while it is mapped for writing.
-  const bool within_one_buffer = other.owner == this && (other.base == own.base || job.in_place != InPlace::no);
-  const int64_t flat = on_host(other.memory) ? job.flat_bytes() : 0;
-  return table_.map && !within_one_buffer && !copies(job) && (flat == 0 || flat >= least_mapped_bytes);
-}
-
-bool Context::may_alias(const Job &job) {
-  return !copies(job) && !(allocated_from(job.dst.base) && allocated_from(job.src.base));
-}
-
-std::string Context::describe(const Job &job) const {
-  if (copies(job))
-    return "flat copy by the plugin";
-  return text("{} in {}", on_host(job.dst.memory) ? "read" : "written", job.flat_bytes() ? "one run" : "runs");
 }
 
 Stream Context::stream(void *handle) {
@@ -304,6 +299,24 @@ bool Context::with_mapping(const Job &job, Side side, FunctionRef<void(const Job
   on_failure(use_mapped, unmap);
   unmap();
   return true;
+}
+
+void *Context::allocate_bytes(int64_t bytes) {
+  void *data = nullptr;
+  call(table_.allocate, bytes, &data);
+  if (!data)
+    fail(Code::internal, "{} allocated {} bytes at NULL", info_.name, bytes);
+  return data;
+}
+
+std::unique_ptr<Block> Context::take_slot(Memory memory, int64_t bytes) {
+  return bytes <= slot_bytes ? std::make_unique<PluginSlot>(*this) : allocate(memory, bytes * 8, std::nullopt);
+}
+
+void Context::free_spare_slots() {
+  for (std::atomic<void *> &spare : spare_slots_)
+    if (void *data = spare.exchange(nullptr))
+      call(table_.free, data);
 }
 
 std::unique_ptr<Block> Context::allocate(Memory /*memory*/, int64_t bits, std::optional<Stream> /*maker*/) {

@@ -3,6 +3,7 @@
 #include "backends/device.hpp"
 #include "backends/plugin/catalog.hpp"
 
+#include <array>
 #include <atomic>
 #include <map>
 #include <mutex>
@@ -28,6 +29,7 @@ public:
   Context(const Plugin &plugin, void *native);
   Context(const Context &) = delete;
   Context &operator=(const Context &) = delete;
+  ~Context() override { free_spare_slots(); }
 
   static Context &of(Device *device) { return static_cast<Context &>(*device); }
 
@@ -50,14 +52,17 @@ public:
   void write(const Range &range, const std::byte *host, int64_t rows = 1, int64_t pitch = 0);
 
   std::shared_ptr<Device> shared() override { return shared_from_this(); }
-  // Flat jobs, within its own memory or between that and the host's.
+  // Flat jobs between its memory and the host's. Within its memory, flat ones and those that the plugin accepts.
   Acceptance accepts(const Job &job) const override;
+  // The slot is on the device if the plugin can pack or unpack that side, and that is of use. Otherwise it is a mirror.
   Detached detach(Job &job, Side side) const override;
   bool may_map(const Job &job, Side side) const override;
   // A job that the plugin copies by itself does not count: only it can tell.
   bool may_alias(const Job &job) override;
   std::string describe(const Job &job) const override;
   std::unique_ptr<Block> allocate(Memory memory, int64_t bits, std::optional<Stream> maker) override;
+  std::unique_ptr<Block> take_slot(Memory memory, int64_t bytes) override;
+  void trim() override { free_spare_slots(); }
   bool with_mapping(const Job &job, Side side, FunctionRef<void(const Job &)> use) override;
   void with_queue(void *stream, FunctionRef<void(Queue &)> use) override;
   void *public_stream() override { return default_stream_; }
@@ -66,12 +71,20 @@ private:
   class PluginBlock;
   class PluginFence;
   class PluginQueue;
+  class PluginSlot;
   struct Close {
     const Plugin *plugin;
     void operator()(dlf_plugin_device *device) const;
   };
 
+  bool owns(const Place &place) const { return on_plugin(place.memory) && place.owner == this; }
+  // Whether the slots `copy` and `run_job` take the job.
   bool copies(const Job &job) const;
+  bool runs(const Job &job) const;
+  // Whether it can take the job in two hops, through a slot of its own.
+  bool relays(const Job &job) const;
+  void *allocate_bytes(int64_t bytes);
+  void free_spare_slots();
   void start(FunctionRef<dlf_error *(int32_t devices, dlf_plugin_device **, dlf_plugin_device_info *)> open);
   template <class Slot, class... Args> void call(Slot slot, Args... arguments);
   template <class Slot, class RowsSlot, class Byte>
@@ -81,9 +94,10 @@ private:
   std::unique_ptr<dlf_plugin_device, Close> device_;
   void *default_stream_ = nullptr;
   std::atomic<bool> lost_, claimed_;
-  std::mutex turns_; // for a plugin that is not thread-safe
+  mutable std::mutex turns_; // for a plugin that is not thread-safe
   std::mutex allocations_mutex_;
   std::map<uintptr_t, int64_t> allocations_;
+  std::array<std::atomic<void *>, 8> spare_slots_{}; // each is NULL, or an idle allocation of slot_bytes
 };
 
 } // namespace dlf::plugin

@@ -42,6 +42,8 @@ void require_slots(const dlf_plugin &table) {
       {"write", table.write},
       {"map, which unmap needs", table.map || !table.unmap},
       {"unmap, which map needs", table.unmap || !table.map},
+      {"accepts_job, which run_job needs", table.accepts_job || !table.run_job},
+      {"run_job, which accepts_job needs", table.run_job || !table.accepts_job},
   };
   for (const auto &[name, present] : slots)
     if (!present)

@@ -1,1 +1,1 @@
-sources += files('catalog.cpp', 'context.cpp', 'file.cpp', 'registry.cpp', 'runs.cpp')
+sources += files('catalog.cpp', 'context.cpp', 'file.cpp', 'registry.cpp', 'routes.cpp', 'runs.cpp', 'strided_job.cpp')

@@ -30,6 +30,8 @@ constants! {
     DLF_PLUGIN_THREAD_SAFE: u32 = 1;
     DLF_PLUGIN_POINTERS: u32 = 2;
     DLF_PLUGIN_HOST_MEMORY: u32 = 4;
+    DLF_PLUGIN_CALLING_THREAD: u32 = 8;
+    DLF_PLUGIN_JOB_INDEXED: u32 = 1;
 }
 
 handles! {
@@ -80,6 +82,12 @@ growing_structs! {
     dlf_plugin_device_info {
         struct_size: u32, index: i32, description: *const c_char, native: *mut c_void, stream: *mut c_void
     }
+    dlf_plugin_axis { extent: i64, dst_stride: i64, src_stride: i64 }
+    dlf_plugin_job {
+        struct_size: u32, flags: u32, element_bytes: u32, axis_count: u32, axes: *const dlf_plugin_axis,
+        dst: *mut c_void, dst_offset: u64, src: *mut c_void, src_offset: u64, dst_index: *const i64,
+        src_index: *const i64
+    }
     dlf_plugin {
         struct_size: u32, flags: u32, device_type: i32, reserved: u32, name: *const c_char, next: *const dlf_plugin,
         count_devices: Option<unsafe extern "C" fn(*mut i32) -> *mut dlf_error>,
@@ -111,7 +119,10 @@ growing_structs! {
             *mut dlf_plugin_device, *mut dlf_plugin_event, i32, *mut i32) -> *mut dlf_error>,
         order: Option<unsafe extern "C" fn(
             *mut dlf_plugin_device, *mut dlf_plugin_event, *mut c_void) -> *mut dlf_error>,
-        release_event: Option<unsafe extern "C" fn(*mut dlf_plugin_device, *mut dlf_plugin_event)>
+        release_event: Option<unsafe extern "C" fn(*mut dlf_plugin_device, *mut dlf_plugin_event)>,
+        accepts_job: Option<unsafe extern "C" fn(*mut dlf_plugin_device, *const dlf_plugin_job) -> i32>,
+        run_job: Option<unsafe extern "C" fn(
+            *mut dlf_plugin_device, *mut c_void, *const dlf_plugin_job) -> *mut dlf_error>
     }
     dlf_plugin_info {
         struct_size: u32, device_type: i32, path: *const c_char, name: *const c_char, skipped: *const c_char,
@@ -120,7 +131,8 @@ growing_structs! {
     dlf_vulkan_device {
         struct_size: u32, queue_family: u32, instance: *mut c_void, physical_device: *mut c_void, device: *mut c_void,
         queue: *mut c_void, lock_queue: Option<unsafe extern "C" fn(*mut c_void)>,
-        unlock_queue: Option<unsafe extern "C" fn(*mut c_void)>, user: *mut c_void
+        unlock_queue: Option<unsafe extern "C" fn(*mut c_void)>, user: *mut c_void,
+        is_storage_buffer: Option<unsafe extern "C" fn(*mut c_void, *mut c_void) -> i32>
     }
     dlf_ucx_limits { struct_size: u32, reserved: u32, max_bytes: u64, silence_ns: i64 }
 }

@@ -1,54 +1,14 @@
 // OpenCL 1.2 and later. `data` is a cl_mem, `native` a cl_context, and a stream a cl_command_queue.
+#include "opencl/api.hpp"
+#include "opencl/kernel.hpp"
 #include "owned.hpp"
 #include "table.hpp"
-
-#define CL_TARGET_OPENCL_VERSION 120
-#include <CL/cl.h>
-#include <CL/cl_ext.h>
 
 #include <dlfcn.h>
 #include <vector>
 
 namespace dlf::plugins {
 namespace {
-
-void require(cl_int status, const char *call) {
-  if (status == CL_SUCCESS)
-    return;
-  const auto failure = [&](int32_t code, const char *meaning) {
-    return Failure(code, std::string(call) + " failed with " + std::to_string(status) + meaning, status);
-  };
-  switch (status) {
-  case CL_MEM_OBJECT_ALLOCATION_FAILURE:
-  case CL_OUT_OF_HOST_MEMORY:
-    throw failure(DLF_ERROR_OUT_OF_MEMORY, ": out of memory");
-  case CL_DEVICE_NOT_AVAILABLE:
-    throw failure(DLF_ERROR_UNAVAILABLE, ": the device is not available");
-  case CL_INVALID_CONTEXT:
-    throw failure(DLF_ERROR_INVALID_ARGUMENT, ": the cl_context is invalid, or not that of the buffer or the queue");
-  case CL_INVALID_COMMAND_QUEUE:
-    throw failure(DLF_ERROR_INVALID_ARGUMENT, ": the stream is no cl_command_queue");
-  case CL_INVALID_MEM_OBJECT:
-    throw failure(DLF_ERROR_INVALID_ARGUMENT, ": data is no cl_mem buffer");
-  default:
-    throw failure(DLF_ERROR_DEVICE, "; CL/cl.h names the codes");
-  }
-}
-
-template <class T, class Query, class Object> T property(Query query, Object object, cl_uint name) {
-  T value{};
-  // NOLINTNEXTLINE(bugprone-sizeof-expression): some properties are handles
-  require(query(object, name, sizeof(T), &value, nullptr), "a query of an object's properties");
-  return value;
-}
-
-template <class T, class Query, class Object> std::vector<T> properties(Query query, Object object, cl_uint name) {
-  size_t bytes = 0;
-  require(query(object, name, 0, nullptr, &bytes), "a query of an object's properties");
-  std::vector<T> values(bytes / sizeof(T)); // NOLINT(bugprone-sizeof-expression)
-  require(query(object, name, bytes, values.data(), nullptr), "a query of an object's properties");
-  return values;
-}
 
 // Those of every platform, in the loader's order.
 std::vector<cl_device_id> list_devices() {
@@ -80,8 +40,6 @@ const std::vector<cl_device_id> &all_devices() {
   static const std::vector<cl_device_id> devices = list_devices();
   return devices;
 }
-
-cl_mem buffer(void *data) { return static_cast<cl_mem>(data); }
 
 class Device : public Identity {
 public:
@@ -171,18 +129,12 @@ public:
 
   void copy(void *on, void *dst, uint64_t to, void *src, uint64_t from, uint64_t bytes) {
     cl_command_queue queue = queue_of(on);
-    const bool unordered = property<cl_command_queue_properties>(clGetCommandQueueInfo, queue, CL_QUEUE_PROPERTIES) &
-                           CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE;
-    const auto keep_order = [&] {
-      if (unordered)
-        require(clEnqueueBarrierWithWaitList(queue, 0, nullptr, nullptr), "clEnqueueBarrierWithWaitList");
-    };
     const auto enqueue = [&](cl_mem target, uint64_t target_offset, cl_mem source, uint64_t source_offset) {
       require(clEnqueueCopyBuffer(queue, source, target, source_offset, target_offset, bytes, 0, nullptr, nullptr),
               "clEnqueueCopyBuffer");
-      keep_order();
+      keep_order(queue);
     };
-    keep_order();
+    keep_order(queue);
     // Two buffers can share memory, and drivers do not notice that overlap.
     const auto [dst_owner, dst_start] = locate(buffer(dst), to);
     const auto [src_owner, src_start] = locate(buffer(src), from);
@@ -192,6 +144,30 @@ public:
       enqueue(buffer(dst), to, temporary.get(), 0);
     } else {
       enqueue(buffer(dst), to, buffer(src), from);
+    }
+  }
+
+  bool accepts(const dlf_plugin_job &job) const {
+    const auto has_flag = [](void *data, cl_mem_flags flag) {
+      return data && (property<cl_mem_flags>(clGetMemObjectInfo, buffer(data), CL_MEM_FLAGS) & flag);
+    };
+    return runs_kernels_ && !has_flag(job.dst, CL_MEM_READ_ONLY) && !has_flag(job.src, CL_MEM_WRITE_ONLY) &&
+           (!job.dst || !job.src || job.dst == job.src || !share_memory(buffer(job.dst), buffer(job.src)));
+  }
+
+  void run(void *on, const dlf_plugin_job &job) {
+    cl_command_queue queue = on == DLF_STREAM_NONE ? transfers_.get() : queue_of(on);
+    Event last;
+    try {
+      keep_order(queue);
+      kernel_.enqueue(context_.get(), queue, job, last);
+      keep_order(queue);
+      if (on == DLF_STREAM_NONE)
+        wait(last, true);
+    } catch (...) {
+      if (last)
+        clFinish(queue);
+      throw;
     }
   }
 
@@ -245,6 +221,20 @@ private:
     return {parent ? parent : memory, offset + property<size_t>(clGetMemObjectInfo, memory, CL_MEM_OFFSET)};
   }
 
+  static bool share_memory(cl_mem a, cl_mem b) {
+    const auto size = [](cl_mem memory) { return property<size_t>(clGetMemObjectInfo, memory, CL_MEM_SIZE); };
+    const auto [a_owner, a_start] = locate(a, 0);
+    const auto [b_owner, b_start] = locate(b, 0);
+    return a_owner == b_owner && a_start < b_start + size(b) && b_start < a_start + size(a);
+  }
+
+  // Makes later commands wait for earlier ones, even if the queue is out of order.
+  static void keep_order(cl_command_queue queue) {
+    if (property<cl_command_queue_properties>(clGetCommandQueueInfo, queue, CL_QUEUE_PROPERTIES) &
+        CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE)
+      require(clEnqueueBarrierWithWaitList(queue, 0, nullptr, nullptr), "clEnqueueBarrierWithWaitList");
+  }
+
   // A sub-device has the index of its root device.
   static int32_t index_of(cl_device_id device) {
     const auto found = std::ranges::find(all_devices(), device);
@@ -266,6 +256,8 @@ private:
     }
     largest_buffer_ = property<cl_ulong>(clGetDeviceInfo, device, CL_DEVICE_MAX_MEM_ALLOC_SIZE);
     is_cpu_ = property<cl_device_type>(clGetDeviceInfo, device, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_CPU;
+    runs_kernels_ = property<cl_bool>(clGetDeviceInfo, device, CL_DEVICE_COMPILER_AVAILABLE) &&
+                    property<size_t>(clGetDeviceInfo, device, CL_DEVICE_MAX_WORK_GROUP_SIZE) >= group_threads;
     auto *platform = property<cl_platform_id>(clGetDeviceInfo, device, CL_DEVICE_PLATFORM);
     index = index_of(device);
     description = std::string(properties<char>(clGetDeviceInfo, device, CL_DEVICE_NAME).data()) + ", " +
@@ -278,9 +270,10 @@ private:
 
   Owned<cl_context, clReleaseContext> context_;
   Queue default_;
-  Queue transfers_; // for the host's reads and writes, which the application's work must not hold up
+  Queue transfers_; // for the host's reads and writes and their packing, which the application's work must not hold up
   uint64_t largest_buffer_ = 0;
-  bool is_cpu_ = false;
+  bool is_cpu_ = false, runs_kernels_ = false;
+  Kernel kernel_;
 };
 
 constexpr dlf_plugin table = table_of<Device>("opencl", kDLOpenCL, DLF_PLUGIN_THREAD_SAFE);
