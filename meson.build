@@ -133,4 +133,5 @@ if is_variable('standin')
 endif
 
 summary({'CUDA': nvcc.found(), 'UCX': is_variable('ucx_library'), 'Command': is_variable('dlferry_command'),
-         'Python package': is_variable('python_package'), 'Plugins': plugins.keys()}, bool_yn: true, list_sep: ' ')
+         'Python package': is_variable('python_package'),
+         'Plugins': plugins.keys() + (is_variable('vpi_plugin') ? ['vpi'] : [])}, bool_yn: true, list_sep: ' ')

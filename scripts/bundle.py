@@ -23,6 +23,7 @@ LEFT_OUT = {"compare"}
 # It belongs to no suite above, since some of its tests download weights. Those stay behind.
 EXAMPLE, WITHOUT_NETWORK = "load_model", ["-k", "not downloaded"]
 EXAMPLE_MODULES = ["numpy", "torch", "safetensors", "PIL", "skimage"]
+GPU_PLUGINS = ["opencl", "vulkan"]
 # pytest and what it imports, all pure Python.
 PYTHON_MODULES = ["pytest", "_pytest", "py", "pluggy", "iniconfig", "packaging", "pygments"]
 NO_CACHES = shutil.ignore_patterns("__pycache__", "*.p", ".*_cache")
@@ -127,6 +128,10 @@ class Bundle:
         for module in ROOT.glob("scripts/proof_*.py"):
             copy(module, self.folder / module.name)
         self.add(ROOT / "bench")
+        # They use the machine's own loaders and drivers.
+        for name in GPU_PLUGINS:
+            if (plugin := self.build / f"plugins/libdlferry-{name}.so").exists():
+                self.add(plugin)
         # A test compares them with the Python package.
         self.add(ROOT / "docs")
 

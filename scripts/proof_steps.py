@@ -1,6 +1,7 @@
 """What the proof of a GPU runs, in order of value, and how long each piece may take."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -39,6 +40,7 @@ STAGES = (
 )
 
 COMMAND = "build/tools/dlferry"
+PLUGINS = "build/plugins"
 SMALL = ["--shrink=16384", "--repeats=1"]
 # Beside peers a case takes seconds, and beside the hardware's limit a quarter of one.
 SAMPLE_BESIDE_PEERS = 6
@@ -157,7 +159,7 @@ def workload_step(workload: dict[str, Any], rehearsal: bool, full: bool) -> Step
     elif not full and beside_peers and not workload["first"]:
         options += ["--repeats=3", f"--sample={SAMPLE_BESIDE_PEERS}"]
     command = [sys.executable, "bench/compare.py", f"--command={COMMAND}", "--json", *options, workload["name"]]
-    environment = {"PYTHONPATH": "{bundle}/build/bindings/python"}
+    environment = {"PYTHONPATH": "{bundle}/build/bindings/python", "DLFERRY_PLUGIN_PATH": f"{{bundle}}/{PLUGINS}"}
     family = f"{stage}/{options[0]}"
     return Step(f"{stage}/{workload['name']}", command, "workload", family, environment, modules=("numpy",))
 
@@ -183,8 +185,14 @@ def all_steps(bundle: Path, rehearsal: bool = False, full: bool = False) -> list
     tests.insert(0, Step("assumptions/info", [COMMAND, "info"], "program", "info"))
     tests.append(Step("mps/info", [COMMAND, "info"], "program", "mps/info", programs=(MPS_CONTROL,)))
 
-    listing = [str(bundle / COMMAND), "bench", "--list", "--json", "--shrink=16384", "link", "gpu"]
-    workloads = json.loads(subprocess.run(listing, check=True, stdout=subprocess.PIPE).stdout)["workloads"]
+    listing = [str(bundle / COMMAND), "bench", "--list", "--json", "--shrink=16384"]
+    environment = os.environ | {"DLFERRY_PLUGIN_PATH": str(bundle / PLUGINS)}
+    listed = json.loads(subprocess.run(listing, check=True, stdout=subprocess.PIPE, env=environment).stdout)
+    workloads = [one for one in listed["workloads"] if one["name"].startswith(("link/", "gpu/", "plugin/"))]
+    # A plugin has rows only if this machine has its loader.
+    for name in sorted({one["name"].split("/")[1] for one in workloads if one["name"].startswith("plugin/")}):
+        check = [COMMAND, "check-plugin", f"{PLUGINS}/libdlferry-{name}.so"]
+        tests.append(Step(f"suite/check-plugin/{name}", check, "program", "suite/check-plugin"))
     timed = [workload_step(workload, rehearsal, full) for workload in in_order_of_value(workloads)]
     steps = [*tests, *sanitizer_steps(tests, rehearsal), *timed]
     return [step for stage in STAGES for step in steps if step.stage == stage.name]

@@ -37,6 +37,7 @@ if nvcc.found()
 endif
 subdir('backends/host')
 subdir('plugins/native')
+subdir('plugins/vpi')
 subdir('backends/plugin')
 subdir('faults')
 subdir('fuzz')

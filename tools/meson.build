@@ -12,8 +12,8 @@ embedded = configure_file(input: 'bench/embedded.hpp.in', output: 'embedded.hpp'
 # Parsing and printing take most of the compile time and none of the measured time.
 command_text = static_library('dlferry-text', 'main.cpp', 'info.cpp', 'bench/report.cpp', 'bench/verdict.cpp',
                               'bench/workloads.cpp', embedded,
-                              'plugin/check_bytes.cpp', 'plugin/check_order.cpp', 'plugin/check_tensors.cpp',
-                              'plugin/commands.cpp',
+                              'plugin/check_bytes.cpp', 'plugin/check_jobs.cpp', 'plugin/check_order.cpp',
+                              'plugin/check_tensors.cpp', 'plugin/commands.cpp',
                               dependencies: [dlferry_dep, cli11, json], override_options: ['optimization=0'])
 dlferry_command = executable(
   'dlferry', 'bench/array.cpp',
@@ -37,6 +37,9 @@ if catch2.found()
     test('check-plugin ' + name, dlferry_command, args: ['check-plugin', name == 'rocm' ? rocm_on_standin : plugin],
          suite: 'plugins', timeout: 600, env: with_all_devices, depends: all_devices)
   endforeach
+  test('check-plugin on the released header', dlferry_command, suite: 'plugins', timeout: 120,
+       args: ['check-plugin', shared_library('released-example', '../examples/plugin/example.c', name_prefix: '',
+                                             include_directories: '../abi/released')])
   test('info with every plugin', dlferry_command, args: ['info'], suite: 'plugins', timeout: 120, env: plugin_test_env,
        depends: all_devices)
 endif

@@ -399,6 +399,11 @@ std::vector<Scenario> transfer_scenarios() {
       ON_PLUGIN("queued", "plugin, queued", batch(loop, {flat(npu, npu), flat(npu, npu)}, true)),
       ON_PLUGIN("pointed", "plugin, overlap", copy(loop, overlapping(npu))),
       ON_PLUGIN("pinned", "plugin, host memory", copy(loop, scaled(npu, pageable))),
+      ON_PLUGIN("strided", "plugin, its own job", copy(loop, turned(npu, npu), true)),
+      ON_PLUGIN("strided", "plugin, its own gather", copy(loop, indexed(npu, npu, pageable))),
+      ON_PLUGIN("strided", "plugin, overlap on the device", copy(loop, overlapping(npu))),
+      ON_PLUGIN("picky", "plugin, unpacked on the device",
+                copy(loop, {{npu, strided(dtype("float32"), shape, {8, 1})}, {pageable, floats(shape)}})),
       ON_PLUGIN("queued", "clone to a plugin", clone_into(loop, npu, pageable)),
       ON_PLUGIN("pointed", "move from a plugin", move_into(loop, pageable, npu, false)),
   };

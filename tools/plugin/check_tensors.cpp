@@ -55,4 +55,23 @@ void check_strided_tensors(const PluginDevice &device) {
   }
 }
 
+// The transfers are large enough for the library's workers, were the flag not seen.
+void check_calling_thread(const PluginDevice &device) {
+  constexpr int64_t side = 1024;
+  Tensor whole = allocate(context_of(device).get(), dtype_named("uint8"), std::array{side, side});
+  Tensor transposed = matrix(whole->dl_tensor, {side, side}, {1, side}, 0);
+  Bytes values = noise(side * side), back(values.size());
+  copy(transposed, matrix(values, side));
+  copy(matrix(back, side), transposed);
+  expect_equal(back, values, "a copy of a transposed matrix");
+
+  const dlf_options options{.struct_size = sizeof(options), .flags = DLF_BACKGROUND};
+  dlf_event *done = nullptr;
+  std::unique_ptr<dlf_error, Release> error(dlf_copy(whole.get(), matrix(values, side).get(), &options, &done));
+  if (done)
+    dlf_error_release(dlf_event_wait(done, -1, nullptr));
+  dlf_event_release(done);
+  expect(dlf_error_code(error.get()) == DLF_ERROR_UNSUPPORTED, "a transfer in the background was not refused");
+}
+
 } // namespace dlf::tool

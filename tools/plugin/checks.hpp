@@ -23,8 +23,14 @@ void check_stream_order(const PluginDevice &device);
 void check_events(const PluginDevice &device);
 void check_threads(const PluginDevice &device);
 
+// check_jobs.cpp
+void check_jobs(const PluginDevice &device);
+void check_indexed_jobs(const PluginDevice &device);
+void check_job_order(const PluginDevice &device);
+
 // check_tensors.cpp, through the library
 void check_empty_tensors(const PluginDevice &device);
 void check_strided_tensors(const PluginDevice &device);
+void check_calling_thread(const PluginDevice &device);
 
 } // namespace dlf::tool

@@ -17,6 +17,7 @@ struct Check {
 };
 
 std::vector<Check> checks_for(const dlf_plugin &table) {
+  const bool one_thread = table.flags & DLF_PLUGIN_CALLING_THREAD;
   return {
       {"allocation", check_allocation},
       {"64 MiB in one call", check_largest_move},
@@ -29,12 +30,16 @@ std::vector<Check> checks_for(const dlf_plugin &table) {
       {"copies", check_copies, table.copy != nullptr, "copy"},
       {"stream order", check_stream_order, table.copy && table.synchronize, "copy and synchronize"},
       {"events", check_events, table.record != nullptr, "record"},
-      {"threads", check_threads},
+      {"strided jobs", check_jobs, table.run_job != nullptr, "run_job"},
+      {"indexed jobs", check_indexed_jobs, table.run_job != nullptr, "run_job"},
+      {"order of jobs", check_job_order, table.run_job && table.synchronize, "run_job and synchronize"},
+      {"threads", check_threads, !one_thread, "slots that any thread may call"},
       {"ownership", check_ownership, table.check != nullptr, "check"},
       {"adoption", check_adoption, table.adopt != nullptr, "adopt"},
       {"failure", check_failure},
       {"empty tensors", check_empty_tensors},
       {"strided tensors", check_strided_tensors},
+      {"calling thread", check_calling_thread, one_thread, "DLF_PLUGIN_CALLING_THREAD"},
   };
 }
 

@@ -54,6 +54,10 @@ Bytes Sample::part(uint64_t offset, uint64_t bytes) const {
 
 void Sample::copy_from(const Sample &src, uint64_t offset, uint64_t src_offset, uint64_t bytes, void *stream) {
   device_.call(&dlf_plugin::copy, stream, data(), offset, src.data(), src_offset, bytes);
+  note_copy(src, offset, src_offset, bytes);
+}
+
+void Sample::note_copy(const Sample &src, uint64_t offset, uint64_t src_offset, uint64_t bytes) {
   std::copy_n(&src.expected_[src_offset], bytes, &expected_[offset]);
 }
 

@@ -23,6 +23,8 @@ public:
   Bytes part(uint64_t offset, uint64_t bytes) const;
   // Calls the copy slot, and notes its result.
   void copy_from(const Sample &src, uint64_t offset, uint64_t src_offset, uint64_t bytes, void *stream = nullptr);
+  // Notes that a job is about to copy these bytes.
+  void note_copy(const Sample &src, uint64_t offset, uint64_t src_offset, uint64_t bytes);
   // Reads the whole buffer, and throws if it is not as noted.
   void verify(const std::string &after) const;
 

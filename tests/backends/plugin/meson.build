@@ -15,9 +15,9 @@ foreach macro, file : plugin_files
 endforeach
 
 # Unoptimised, since assertions are slow to compile and the work is elsewhere.
-plugin_tests = executable('plugin', 'catalog_test.cpp', 'context_test.cpp', 'plugin_memory.cpp', 'random_test.cpp',
-                          'registry_test.cpp', 'route_test.cpp', cpp_args: plugin_paths, dependencies: support_dep,
-                          override_options: ['optimization=0'])
+plugin_tests = executable('plugin', 'catalog_test.cpp', 'context_test.cpp', 'jobs_test.cpp', 'plugin_memory.cpp',
+                          'random_test.cpp', 'registry_test.cpp', 'route_test.cpp', cpp_args: plugin_paths,
+                          dependencies: support_dep, override_options: ['optimization=0'])
 test('plugin interface', plugin_tests, args: ['--rng-seed=1', '[plugin]'], suite: 'plugins', timeout: 600,
      env: get_variable('on_standin', {}), depends: [plugin_targets, get_variable('standin', [])])
 

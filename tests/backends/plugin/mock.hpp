@@ -2,8 +2,8 @@
 // checked, and queued work runs as late as the rules allow.
 //
 // Its file's name sets it up, so a test copies it: "NAME-WORD-WORD.so" has one table, called NAME. The words are
-//   slots    adopt check map declines rows copy streams events
-//   flags    safe pointers host
+//   slots    adopt check map declines rows copy streams events jobs choosy (it declines some jobs)
+//   flags    safe pointers host caller
 //   types    metal rocm maia trn cuda, in place of ext_dev
 //   timing   slow (every slot sleeps), stalls (polling an event runs no work), lags (nor do the first 20 polls)
 //   defects  those that mock_table.cpp and mock_slots.cpp ask `has` about, which break the rules on purpose
@@ -16,7 +16,7 @@
 
 namespace mock {
 
-constexpr std::array<std::string_view, 7> forms{
+constexpr std::array<std::string_view, 9> forms{
     "plain",
     "mapped-map-check-adopt-safe",
     "pitched-rows-copy-map-declines",
@@ -24,6 +24,8 @@ constexpr std::array<std::string_view, 7> forms{
     "queued-copy-streams-events-check-adopt",
     "pointed-maia-pointers-check-copy-rows-streams-events-safe",
     "pinned-trn-pointers-host-streams",
+    "strided-trn-copy-map-streams-events-jobs-safe",
+    "picky-maia-pointers-jobs-choosy-caller",
 };
 
 constexpr int32_t devices = 8, native_code = -77;
@@ -38,7 +40,7 @@ struct State {
   std::atomic<int64_t> starts;                             // calls of count_devices
   std::atomic<int64_t> devices, buffers, events, mappings; // that are alive
   std::atomic<int64_t> queued;                             // copies that have yet to run
-  std::atomic<int64_t> calls, reads, writes, copies, maps, largest_move;
+  std::atomic<int64_t> calls, reads, writes, copies, jobs, maps, largest_move;
   std::atomic<int64_t> misuses; // each is also printed
   // The call that brings `calls` to this fails, unless it is 0. With `fails_for_good`, so do later ones but waits.
   std::atomic<int64_t> failing_call, failures;

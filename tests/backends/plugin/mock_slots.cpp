@@ -142,6 +142,7 @@ struct dlf_plugin_device {
     dlf_error *error = mock::guarded(
         [&] {
           mock::require(alone, "two slots ran at once");
+          mock::require(!has("caller") || std::this_thread::get_id() == opener, "a slot ran on another thread");
           body();
         },
         call);
@@ -153,6 +154,7 @@ struct dlf_plugin_device {
   mock::Card &card;
   std::atomic<int> callers;
   int64_t owned = 0; // buffers and events
+  std::thread::id opener = std::this_thread::get_id();
 };
 
 namespace mock {
@@ -291,6 +293,52 @@ dlf_error *copy(Device *device, void *stream, void *dst, uint64_t dst_offset, vo
   });
 }
 
+int32_t accepts_job(Device *device, const dlf_plugin_job *job) {
+  if (job->flags & ~DLF_PLUGIN_JOB_INDEXED)
+    return device->has("ignores_flags");
+  return !device->has("choosy") ||
+         (job->element_bytes != 2 && job->axis_count < 4 && (!job->dst || job->dst != job->src));
+}
+
+// The offset of each element in the destination, and in the source.
+std::vector<std::pair<int64_t, int64_t>> elements_of(const Device &device, const dlf_plugin_job &job) {
+  std::vector<std::pair<int64_t, int64_t>> elements{{job.dst_offset, job.src_offset}};
+  for (uint32_t a = 0; a < job.axis_count; a++) {
+    const dlf_plugin_axis &axis = job.axes[a];
+    const bool picks = (job.flags & DLF_PLUGIN_JOB_INDEXED) && a + 1 == job.axis_count;
+    require(axis.extent > 0 && (picks ? axis.extent <= 65'536 : axis.dst_stride > 0), "a job has a bad axis");
+    const bool obeys = picks && !device.has("ignores_index");
+    const auto inner = std::exchange(elements, {});
+    for (int64_t i = 0; i < axis.extent; i++)
+      for (const auto &[to, from] : inner)
+        elements.emplace_back(to + (picks ? job.dst_index[i] : i) * axis.dst_stride,
+                              from + (obeys ? job.src_index[i] : picks ? job.src_index[0] : i) * axis.src_stride);
+  }
+  return elements;
+}
+
+dlf_error *run_job(Device *device, void *stream, const dlf_plugin_job *job) {
+  return device->run([&] {
+    require(accepts_job(device, job), "a job was declined");
+    const bool blocks = stream == DLF_STREAM_NONE && !device->has("always_queues");
+    Queue own, &queue = blocks ? own : device->queue(stream == DLF_STREAM_NONE ? nullptr : stream);
+    queue.work.emplace_back([elements = elements_of(*device, *job), job = *job, form = &device->form, card = &device->card] {
+      Device late{*form, *card};
+      state.queued--;
+      // Backwards, so that a job which overwrites its own source is likely to show.
+      for (size_t i = elements.size(); i-- > 0;) {
+        const auto [to, from] = elements[i];
+        require(to >= 0 && from >= 0, "a job starts before its data");
+        std::memcpy(late.at(job.dst, to, job.element_bytes), late.at(job.src, from, job.element_bytes), job.element_bytes);
+      }
+    });
+    state.jobs++;
+    state.queued++;
+    if (blocks || !device->has("streams"))
+      queue.run_to(queue.work.size());
+  });
+}
+
 dlf_error *synchronize(Device *device, void *stream) {
   return device->run(
       [&] {
@@ -379,6 +427,8 @@ void add_slots(const Form &form, dlf_plugin &table) {
   table.wait = with("events", wait);
   table.order = with("events", order);
   table.release_event = with("events", release_event);
+  table.accepts_job = with("jobs", accepts_job);
+  table.run_job = with("jobs", run_job);
 }
 
 } // namespace mock

@@ -15,14 +15,14 @@ namespace {
 
 using Plugins = std::deque<PluginMemory>;
 
-// Each has an index of its own, since most share a device type.
+// Those of one device type have different indexes.
 Plugins mocks() {
   Plugins plugins;
   plugins.emplace_back(load_plugin(EXAMPLE_PLUGIN));
   size_t first = 0;
   must(dlf_plugin_load(MOCK_PLUGIN, &first));
   for (size_t i = 0; i < mock::forms.size(); i++)
-    plugins.emplace_back(*plugin_at(first + i).table, static_cast<int32_t>(i + 1));
+    plugins.emplace_back(*plugin_at(first + i).table, static_cast<int32_t>(i % (mock::devices - 1) + 1));
   return plugins;
 }
 
@@ -61,7 +61,9 @@ Transfer flat(Generator &random, Ends ends, const Shape &shape) {
   return {side(ends.to, type), side(ends.from, type)};
 }
 
-void check_no_misuse() {
+void check_no_misuse(const Plugins &plugins) {
+  for (const PluginMemory &plugin : plugins)
+    must(dlf_context_trim(plugin.context()));
   const mock::State &state = *state_of(MOCK_PLUGIN);
   CHECK(state.misuses + state.buffers + state.events + state.mappings + state.queued == 0);
 }
@@ -75,7 +77,7 @@ TEST_CASE("random transfers equal the reference on every form of plugin", "[plug
   check_small(scaled, pairs_with(plugins), 6);
   check_small(indexed, pairs_with(plugins), 6);
   check_small(overlapping, within(plugins), 80);
-  check_no_misuse();
+  check_no_misuse(plugins);
 }
 
 TEST_CASE("packed elements keep the bits beside them in a plugin's memory", "[plugin]") {
@@ -85,7 +87,7 @@ TEST_CASE("packed elements keep the bits beside them in a plugin's memory", "[pl
     return Transfer{{ends.to, random.layout(type, shape, false)}, {ends.from, random.layout(type, shape, true)}};
   };
   check_small(packed, pairs_with(plugins), 10);
-  check_no_misuse();
+  check_no_misuse(plugins);
 }
 
 TEST_CASE("random tensors of several chunks equal the reference in a plugin's memory", "[plugin]") {
@@ -100,7 +102,7 @@ TEST_CASE("random tensors of several chunks equal the reference in a plugin's me
       const Operand dst(ends.to, random.layout(dtype(name), shape, false));
       REQUIRE(run_and_compare({dst, {ends.from, random.layout(dtype(name), shape, true)}}) == "");
     }
-  check_no_misuse();
+  check_no_misuse(plugins);
 }
 
 TEST_CASE("a batch may mix plugins with every other memory", "[plugin]") {
@@ -120,7 +122,7 @@ TEST_CASE("a batch may mix plugins with every other memory", "[plugin]") {
     }
     REQUIRE(run_and_compare(batch, default_options) == "");
   }
-  check_no_misuse();
+  check_no_misuse(plugins);
 }
 
 TEST_CASE("a random clone into a plugin's memory equals one on the host", "[plugin]") {
@@ -138,7 +140,7 @@ TEST_CASE("a random clone into a plugin's memory equals one on the host", "[plug
       REQUIRE(clone->dl_tensor.device == label_of(ends.to));
       REQUIRE(Operand(ends.to, *clone).bytes() == Operand(Memory::pageable, *on_host).bytes());
     }
-  check_no_misuse();
+  check_no_misuse(plugins);
 }
 
 // DLFERRY_TEST_PLUGINS names them, with a blank between two. Each must have a device.

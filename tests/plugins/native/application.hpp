@@ -5,6 +5,7 @@
 
 #include <catch2/catch_test_macros.hpp>
 #include <dlfcn.h>
+#include <dlferry/plugin.h>
 
 #include <atomic>
 #include <vector>
@@ -32,11 +33,14 @@ std::unique_ptr<Application> start_application(int32_t index);
 
 // The indexes that dlferry can open; skips the test if there are none.
 std::vector<int32_t> device_indexes();
+// The library's own copy of the plugin's table.
+const dlf_plugin &plugin_table();
 Context adopt_context(void *native);
 Tensor host_view(Bytes &bytes, std::vector<int64_t> shape = {});
 // Differs for each seed, and does not repeat at any power of two.
 Bytes pattern(size_t size, uint32_t seed);
 dlf_options on_stream(void *stream);
+std::string route_of(const Tensor &dst, const Tensor &src);
 bool has_finished(const Event &event);
 
 // A plugin's test hides the runtime's functions that queue a copy or a kernel, and counts their calls here.

@@ -62,6 +62,8 @@ constexpr Window windows[] = {
     {4000, 30, 70, -101, 1},
 };
 
+} // namespace
+
 const dlf_plugin &plugin_table() {
   for (size_t index = 0;; index++) {
     dlf_plugin_info info{.struct_size = sizeof info};
@@ -70,8 +72,6 @@ const dlf_plugin &plugin_table() {
       return *info.table;
   }
 }
-
-} // namespace
 
 Tensor Application::view(void *data, uint64_t offset, std::vector<int64_t> shape, std::vector<int64_t> strides) {
   return wrap(data, info_of(context()).device, offset, std::move(shape), std::move(strides));
@@ -115,6 +115,12 @@ Bytes pattern(size_t size, uint32_t seed) {
 }
 
 dlf_options on_stream(void *stream) { return {.struct_size = sizeof(dlf_options), .stream = stream}; }
+
+std::string route_of(const Tensor &dst, const Tensor &src) {
+  std::array<char, 1024> text{};
+  must(dlf_explain(dst.get(), src.get(), nullptr, text.data(), text.size()));
+  return text.data();
+}
 
 bool has_finished(const Event &event) {
   int32_t finished = 0;

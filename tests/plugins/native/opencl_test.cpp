@@ -45,6 +45,14 @@ cl_int clEnqueueReadBufferRect(cl_command_queue command_queue, cl_mem buffer, cl
       host_row_pitch, host_slice_pitch, ptr, num_events_in_wait_list, event_wait_list, event);
 }
 
+cl_int clEnqueueNDRangeKernel(cl_command_queue command_queue, cl_kernel kernel, cl_uint work_dim,
+                              const size_t *global_work_offset, const size_t *global_work_size,
+                              const size_t *local_work_size, cl_uint num_events_in_wait_list,
+                              const cl_event *event_wait_list, cl_event *event) {
+  return suite::counted<clEnqueueNDRangeKernel>("clEnqueueNDRangeKernel")(command_queue, kernel, work_dim,
+      global_work_offset, global_work_size, local_work_size, num_events_in_wait_list, event_wait_list, event);
+}
+
 namespace suite {
 namespace {
 
@@ -140,12 +148,16 @@ TEST_CASE("a copy is queued behind the application's work, even on a queue that 
 
   Event done;
   const dlf_options options = on_stream(queue.get());
-  must(dlf_copy(application.view(target, 0, {256}).get(), application.view(source, 0, {256}).get(), &options,
+  // The second is a kernel's, which reads what the first has written.
+  void *between = application.make_buffer(Bytes(256));
+  must(dlf_copy(application.view(between, 0, {256}).get(), application.view(source, 0, {256}).get(), &options,
+                Into(done)));
+  must(dlf_copy(application.view(target, 0, {256}).get(), application.view(between, 255, {256}, {-1}).get(), &options,
                 Into(done)));
   CHECK(!has_finished(done));
   must(dlf_event_order(done.get(), application.queue.get()));
   REQUIRE(clSetUserEventStatus(closed, CL_COMPLETE) == CL_SUCCESS);
-  CHECK(application.contents_of(target, 256) == late);
+  CHECK(application.contents_of(target, 256) == Bytes(late.rbegin(), late.rend()));
   CHECK(outcome(dlf_event_wait(done.get(), -1, nullptr)) == success);
 }
 
@@ -203,6 +215,17 @@ TEST_CASE("a copy between two buffers over the same host memory may overlap") {
       dlf_copy(application.view(upper, 0, {bytes}).get(), application.view(lower, 0, {bytes}).get(), nullptr, nullptr));
   std::memmove(&expected[start + alignment], &expected[start], bytes);
   CHECK((memory == expected));
+}
+
+TEST_CASE("a buffer that no kernel may write takes a strided copy by the host") {
+  OpenCl application(device_indexes().front());
+  const Bytes source = pattern(256, 6);
+  void *target = application.make_buffer(CL_MEM_READ_ONLY, 256, nullptr);
+  const Tensor reversed = application.view(application.make_buffer(source), 255, {256}, {-1});
+  const Tensor dst = application.view(target, 0, {256});
+  CHECK(route_of(dst, reversed).find("host") != std::string::npos);
+  must(dlf_copy(dst.get(), reversed.get(), nullptr, nullptr));
+  CHECK(application.contents_of(target, 256) == Bytes(source.rbegin(), source.rend()));
 }
 
 TEST_CASE("a buffer of another context, or one that the host may not use, is refused") {

@@ -12,6 +12,7 @@
 #include <functional>
 #include <mutex>
 #include <ranges>
+#include <set>
 
 namespace {
 
@@ -38,6 +39,10 @@ VkResult vkQueueWaitIdle(VkQueue queue) {
 void vkCmdCopyBuffer(VkCommandBuffer commandBuffer, VkBuffer srcBuffer, VkBuffer dstBuffer, uint32_t regionCount,
                      const VkBufferCopy *pRegions) {
   suite::counted<vkCmdCopyBuffer>("vkCmdCopyBuffer")(commandBuffer, srcBuffer, dstBuffer, regionCount, pRegions);
+}
+
+void vkCmdDispatch(VkCommandBuffer commandBuffer, uint32_t groupCountX, uint32_t groupCountY, uint32_t groupCountZ) {
+  suite::counted<vkCmdDispatch>("vkCmdDispatch")(commandBuffer, groupCountX, groupCountY, groupCountZ);
 }
 
 namespace suite {
@@ -85,7 +90,10 @@ public:
       static_cast<Vulkan *>(self)->locks++;
     };
     const auto unlock = [](void *self) { static_cast<Vulkan *>(self)->mutex_.unlock(); };
-    return {sizeof(dlf_vulkan_device), 0, instance_, physical_, device_, queue_, lock, unlock, this};
+    const auto is_storage = [](void *self, void *buffer) -> int32_t {
+      return static_cast<Vulkan *>(self)->storage_buffers_.contains(buffer);
+    };
+    return {sizeof(dlf_vulkan_device), 0, instance_, physical_, device_, queue_, lock, unlock, this, is_storage};
   }
 
   // It does not wait for the upload.
@@ -117,6 +125,7 @@ public:
   dlf_context *context() override { return adopted_.get(); }
 
   int locks = 0;
+  VkBufferUsageFlags more_usage = 0; // of new buffers
 
 private:
   static constexpr VkMemoryPropertyFlags coherent =
@@ -125,9 +134,11 @@ private:
   std::pair<VkBuffer, uint8_t *> allocate(size_t size, VkMemoryPropertyFlags flags) {
     const VkBufferCreateInfo about{.sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
                                    .size = size,
-                                   .usage = VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT};
+                                   .usage = VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT | more_usage};
     VkBuffer buffer = VK_NULL_HANDLE;
     REQUIRE(vkCreateBuffer(device_, &about, nullptr, &buffer) == VK_SUCCESS);
+    if (more_usage & VK_BUFFER_USAGE_STORAGE_BUFFER_BIT)
+      storage_buffers_.insert(buffer);
     VkMemoryRequirements needs;
     vkGetBufferMemoryRequirements(device_, buffer, &needs);
     VkPhysicalDeviceMemoryProperties kinds;
@@ -176,6 +187,7 @@ private:
   VkCommandPool pool_ = VK_NULL_HANDLE;
   std::mutex mutex_;
   std::vector<std::function<void()>> undo_;
+  std::set<void *> storage_buffers_;
   Context adopted_;
 };
 
@@ -189,6 +201,27 @@ TEST_CASE("many short rows take a few commands") {
   const CommandCounts counts = write_and_read_alternate_words(application, 65'536);
   CHECK(counts.write == 4);
   CHECK(counts.read == 4);
+}
+
+TEST_CASE("the application's buffers stay on the device if it says that they are storage buffers") {
+  Vulkan application(device_indexes().front());
+  const bool storage = GENERATE(false, true);
+  application.more_usage = storage ? VK_BUFFER_USAGE_STORAGE_BUFFER_BIT : 0;
+  const Bytes source = pattern(256, 2);
+  void *target = application.make_buffer(Bytes(256));
+  const Tensor dst = application.view(target, 0, {256});
+  const Tensor reversed = application.view(application.make_buffer(source), 255, {256}, {-1});
+  CHECK((route_of(dst, reversed).find("host") == std::string::npos) == storage);
+  must(dlf_copy(dst.get(), reversed.get(), nullptr, nullptr));
+  CHECK(application.contents_of(target, 256) == Bytes(source.rbegin(), source.rend()));
+}
+
+// It ends the process on any error.
+TEST_CASE("the validation layer is watching") {
+  if (!std::getenv("VK_KHRONOS_VALIDATION_DEBUG_ACTION"))
+    SKIP("the layer is not installed");
+  const Vulkan application(device_indexes().front());
+  CHECK(dlopen("libVkLayer_khronos_validation.so", RTLD_NOW | RTLD_NOLOAD));
 }
 
 TEST_CASE("an adopted device is shown as it was described, and its queue is used under its lock") {
@@ -275,6 +308,7 @@ TEST_CASE("a description that is short, incomplete or from the future is refused
     return outcome(dlf_context_adopt("vulkan", &description, Into(context)));
   };
   CHECK(adopt([](Longer &d) { d.device.struct_size = 8; }) == invalid_argument("struct_size"));
+  CHECK(adopt([](Longer &d) { d.device.struct_size = offsetof(dlf_vulkan_device, is_storage_buffer); }) == success);
   CHECK(adopt([](Longer &d) { d.device.queue = nullptr; }) == invalid_argument("NULL"));
   CHECK(adopt([](Longer &d) { d.device.unlock_queue = nullptr; }) == invalid_argument("unlock_queue"));
   CHECK(adopt([](Longer &d) { d.device.queue_family = 1000; }) == invalid_argument("queue_family"));
