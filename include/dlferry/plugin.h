@@ -1,6 +1,7 @@
 /* Plugins add kinds of device. A plugin is a shared library that exports dlf_plugin_v1. It needs only this header, and
  * does not link to dlferry. It need only move plain bytes; the library supplies strides, conversion, batches and the
- * routes to every other memory. A plugin that is built against this header loads in every later release, and is never unloaded.
+ * routes to every other memory. A plugin that is built against this header loads in every later release, and is never
+ * unloaded.
  *
  * The last part of this file is for applications, which load and list plugins. */
 #pragma once
@@ -78,9 +79,10 @@ typedef struct dlf_plugin_job {
 
 /* One kind of device. Later releases add to the end, and a slot that a table lacks counts as NULL.
  *
- * A slot may be called on any thread, the library's own workers included unless DLF_PLUGIN_CALLING_THREAD is set, but never in a forked child. It returns NULL,
- * or an error, having then leaked nothing and left no work in flight. It must not throw, nor call dlferry. Of a
- * table's `count_devices`, `open`, `adopt` and `close`, one runs at a time, but a device may be open more than once.
+ * A slot may be called on any thread, the library's own workers included unless DLF_PLUGIN_CALLING_THREAD is set, but
+ * never in a forked child. It returns NULL, or an error, having then leaked nothing and left no work in flight. It must
+ * not throw, nor call dlferry. Of a table's `count_devices`, `open`, `adopt` and `close`, one runs at a time, but a
+ * device may be open more than once.
  *
  * `data` is a tensor's `data`, and an offset counts bytes from it. Offsets and sizes have any alignment, and no size is
  * zero. A slot changes no byte but those that it is given, since other threads may be writing their neighbours. */
@@ -154,9 +156,9 @@ typedef struct dlf_plugin {
   /* Since 0.2. Both or neither. They keep strided copies on the device, and let it pack and unpack what crosses to the
    * host. A job and all that it points to last only until the slot returns. */
   /* Says, quickly, whether `run_job` can take the job. One that is declined is cut into simpler ones. The answer must
-   * always be the same, and hold for any offsets and entries, and for fewer slices. The indexes are NULL here, and so is
-   * a `dst` or `src` that stands for memory which has yet to come from `allocate`. Decline two different handles that
-   * may share memory: the library then copies through a buffer of its own. */
+   * always be the same, and hold for any offsets and entries, and for any part of an indexed job. The indexes are NULL
+   * here, and so is a `dst` or `src` that stands for memory which has yet to come from `allocate`. Decline two
+   * different handles that may share memory: the library then copies through a buffer of its own. */
   int32_t (*accepts_job)(dlf_plugin_device *device, const dlf_plugin_job *job);
   /* It is queued, or has finished, as `copy` is. If `stream` is DLF_STREAM_NONE it is like `write` instead: it has
    * finished on return, and need not wait for any stream. */

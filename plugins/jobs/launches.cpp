@@ -50,7 +50,7 @@ class Planner {
 public:
   Planner(int64_t unit, const KernelLimits &limits, const std::function<void(const Launch &)> &visit)
       : unit_(unit), units_per_piece_(limits.is_shader ? divide_up(shader_word_bytes, unit) : 1),
- window_alignment_(limits.is_shader ? binding_alignment : 1),
+        window_alignment_(limits.is_shader ? binding_alignment : 1),
         window_bytes_(std::min<uint64_t>(limits.window_bytes, most_window_bytes)),
         groups_(std::min<int64_t>(limits.groups, most_groups)), visit_(visit) {}
 

@@ -36,7 +36,8 @@ struct Nest {
     if (!indexed)
       slices.push_back(start);
     for (int64_t i = 0; indexed && job.dst_index && i < last.extent; i++)
-      slices.push_back({start.dst + job.dst_index[i] * last.dst_stride, start.src + job.src_index[i] * last.src_stride});
+      slices.push_back(
+          {start.dst + job.dst_index[i] * last.dst_stride, start.src + job.src_index[i] * last.src_stride});
   }
 
   // Calls `visit` with the offsets of each step of the loops from `first` on, in every slice.

@@ -13,8 +13,8 @@ struct Rectangle {
   uint64_t dst_pitch, src_pitch, bytes, rows;
 };
 
-// The longest loop that a 2-D copy can step along gives the rows, and each step of the others is a rectangle. So a slice
-// of a matrix is one rectangle, and a transpose has one for each column.
+// The longest loop that a 2-D copy can step along gives the rows, and each step of the others is a rectangle. So a
+// slice of a matrix is one rectangle, and a transpose has one for each column.
 class Rectangles {
 public:
   // Its `data` are pointers.
@@ -43,7 +43,8 @@ public:
   template <class Visit> void for_each(Visit visit) const {
     const Loop &run = nest_.loops[0], &rows = nest_.loops[1];
     nest_.for_each_step(2, [&](Offsets at) {
-      visit(Rectangle{reinterpret_cast<std::byte *>(at.dst), reinterpret_cast<std::byte *>(at.src), static_cast<uint64_t>(rows.dst), static_cast<uint64_t>(rows.src),
+      visit(Rectangle{reinterpret_cast<std::byte *>(at.dst), reinterpret_cast<std::byte *>(at.src),
+                      static_cast<uint64_t>(rows.dst), static_cast<uint64_t>(rows.src),
                       static_cast<uint64_t>(run.extent), rows_each()});
     });
   }

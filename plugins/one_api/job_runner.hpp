@@ -35,7 +35,8 @@ public:
     sycl::event last;
     const Rectangles rectangles(job);
     if (has_kernel_ && rectangles.slices() * rectangles.per_slice() * rectangles.rows_each() > few_rows)
-      for_each_launch(Nest(job, addresses_of(job)), opencl_limits, [&](const Launch &one) { last = launch(queue, one); });
+      for_each_launch(Nest(job, addresses_of(job)), opencl_limits,
+                      [&](const Launch &one) { last = launch(queue, one); });
     else
       rectangles.for_each([&](const Rectangle &one) { last = copy(queue, one); });
     return last;
@@ -82,7 +83,8 @@ private:
     Table *table = one.table.empty() ? nullptr : &upload(queue, one.table);
     sycl::event event = queue.submit([&](sycl::handler &handler) {
       handler.set_args(reinterpret_cast<void *>(one.dst.offset), uint64_t{0}, reinterpret_cast<void *>(one.src.offset),
-                       uint64_t{0}, Parameters(one.parameters), static_cast<void *>(table ? table->on_device.get() : nullptr));
+                       uint64_t{0}, Parameters(one.parameters),
+                       static_cast<void *>(table ? table->on_device.get() : nullptr));
       handler.parallel_for(sycl::nd_range<1>(size_t{one.groups} * group_threads, group_threads), *kernel);
     });
     if (table)

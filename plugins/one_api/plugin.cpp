@@ -172,8 +172,8 @@ public:
 
 private:
   explicit Device(const sycl::queue &queue)
-      : context_(queue.get_context()), device_(queue.get_device()), default_(queue),
-        own_(queue_on(context_, device_)), copier_(own_), jobs_(device_),
+      : context_(queue.get_context()), device_(queue.get_device()), default_(queue), own_(queue_on(context_, device_)),
+        copier_(own_), jobs_(device_),
         maps_shared_(device_.is_cpu() && device_.has(sycl::aspect::usm_shared_allocations)) {
     description = device_.get_info<sycl::info::device::name>() + ", " +
                   device_.get_platform().get_info<sycl::info::platform::name>();

@@ -31,7 +31,9 @@ public:
 
   void release(void *data) { buffers_.erase(data); }
 
-  void check(void *data, uint64_t offset, uint64_t bytes) const { require_within(offset, bytes, memory_of(data).size()); }
+  void check(void *data, uint64_t offset, uint64_t bytes) const {
+    require_within(offset, bytes, memory_of(data).size());
+  }
 
   void read(void *data, const Rows &rows, std::byte *host) const {
     const Storage storage = storage_of(data);
@@ -45,8 +47,8 @@ public:
       storage.write(rows.start(row), rows.bytes, host + row * rows.bytes);
   }
 
-  // Jobs are not for speed here. Without them the library would read the gaps of a tensor too, and those may be unknown.
-  // A simulator may give several handles for one memory.
+  // Jobs are not for speed here. Without them the library would read the gaps of a tensor too, and those may be
+  // unknown. A simulator may give several handles for one memory.
   bool accepts(const dlf_plugin_job &job) const {
     return is_ours(job.dst) || is_ours(job.src) || job.dst == job.src ||
            memory_of(job.dst).name() != memory_of(job.src).name();

@@ -62,10 +62,12 @@ VkDescriptorSet Channel::Submission::descriptors(VkDescriptorSetLayout layout) {
   if (descriptors_)
     return descriptors_;
   const VkDescriptorPoolSize size{VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, Kernel::bindings};
-  descriptor_pool_ = create<vkDestroyDescriptorPool>(
-      vkCreateDescriptorPool, "vkCreateDescriptorPool", gpu_.device(),
-      VkDescriptorPoolCreateInfo{
-          .sType = VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO, .maxSets = 1, .poolSizeCount = 1, .pPoolSizes = &size});
+  descriptor_pool_ =
+      create<vkDestroyDescriptorPool>(vkCreateDescriptorPool, "vkCreateDescriptorPool", gpu_.device(),
+                                      VkDescriptorPoolCreateInfo{.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO,
+                                                                 .maxSets = 1,
+                                                                 .poolSizeCount = 1,
+                                                                 .pPoolSizes = &size});
   const VkDescriptorSetAllocateInfo info{.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO,
                                          .descriptorPool = descriptor_pool_.get(),
                                          .descriptorSetCount = 1,
@@ -117,7 +119,8 @@ void Channel::Submission::submit(const Kernel::Pipeline &pipeline, const dlf_plu
   begin();
   vkCmdBindPipeline(commands_, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline.handle);
   vkCmdBindDescriptorSets(commands_, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline.layout, 0, 1, &set, 0, nullptr);
-  vkCmdPushConstants(commands_, pipeline.layout, VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof(Parameters), &launch.parameters);
+  vkCmdPushConstants(commands_, pipeline.layout, VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof(Parameters),
+                     &launch.parameters);
   vkCmdDispatch(commands_, launch.groups, 1, 1);
   record_full_barrier(commands_);
   end_and_submit();

@@ -187,10 +187,13 @@ Buffer Gpu::allocate(uint64_t bytes) {
                                    VK_BUFFER_USAGE_VERTEX_BUFFER_BIT | VK_BUFFER_USAGE_INDEX_BUFFER_BIT;
   // A shader reads and writes whole words.
   require_allocatable(bytes, largest_buffer_);
-  return allocate((bytes + 3) / 4 * 4, usage, VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT | cached, VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT);
+  return allocate((bytes + 3) / 4 * 4, usage, VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT | cached,
+                  VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT);
 }
 
-Buffer Gpu::allocate_staging(uint64_t bytes) { return allocate(bytes, transfers | VK_BUFFER_USAGE_STORAGE_BUFFER_BIT, cached, coherent); }
+Buffer Gpu::allocate_staging(uint64_t bytes) {
+  return allocate(bytes, transfers | VK_BUFFER_USAGE_STORAGE_BUFFER_BIT, cached, coherent);
+}
 
 Buffer Gpu::allocate(uint64_t bytes, VkBufferUsageFlags usage, VkMemoryPropertyFlags preferred,
                      VkMemoryPropertyFlags required) {

@@ -40,12 +40,13 @@ void Kernel::create_layouts() {
                                       .pBindings = buffers.data()});
   VkDescriptorSetLayout set = set_layout_.get();
   const VkPushConstantRange parameters{VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof(Parameters)};
-  layout_ = create<vkDestroyPipelineLayout>(vkCreatePipelineLayout, "vkCreatePipelineLayout", device_,
-                                            VkPipelineLayoutCreateInfo{.sType = VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
-                                                                       .setLayoutCount = 1,
-                                                                       .pSetLayouts = &set,
-                                                                       .pushConstantRangeCount = 1,
-                                                                       .pPushConstantRanges = &parameters});
+  layout_ =
+      create<vkDestroyPipelineLayout>(vkCreatePipelineLayout, "vkCreatePipelineLayout", device_,
+                                      VkPipelineLayoutCreateInfo{.sType = VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
+                                                                 .setLayoutCount = 1,
+                                                                 .pSetLayouts = &set,
+                                                                 .pushConstantRangeCount = 1,
+                                                                 .pPushConstantRanges = &parameters});
 }
 
 Child<VkPipeline, vkDestroyPipeline> Kernel::create_pipeline(Variant variant) const {

@@ -150,8 +150,10 @@ Owned<WGPUComputePipeline, wgpuComputePipelineRelease> Gpu::compile(const char *
 
 void Gpu::record_dispatch(WGPUCommandEncoder encoder, WGPUComputePipeline pipeline,
                           std::span<const WGPUBindGroupEntry> entries, uint32_t groups) const {
-  const Owned<WGPUBindGroupLayout, wgpuBindGroupLayoutRelease> layout(wgpuComputePipelineGetBindGroupLayout(pipeline, 0));
-  const WGPUBindGroupDescriptor descriptor{.layout = layout.get(), .entryCount = entries.size(), .entries = entries.data()};
+  const Owned<WGPUBindGroupLayout, wgpuBindGroupLayoutRelease> layout(
+      wgpuComputePipelineGetBindGroupLayout(pipeline, 0));
+  const WGPUBindGroupDescriptor descriptor{
+      .layout = layout.get(), .entryCount = entries.size(), .entries = entries.data()};
   const Owned<WGPUBindGroup, wgpuBindGroupRelease> group(wgpuDeviceCreateBindGroup(device(), &descriptor));
   const Owned<WGPUComputePassEncoder, wgpuComputePassEncoderRelease> pass(
       wgpuCommandEncoderBeginComputePass(encoder, nullptr));

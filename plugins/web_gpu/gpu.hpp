@@ -46,7 +46,7 @@ public:
   Owned<WGPUComputePipeline, wgpuComputePipelineRelease> compile(const char *source);
   // For use within `submit`.
   void record_dispatch(WGPUCommandEncoder encoder, WGPUComputePipeline pipeline,
- std::span<const WGPUBindGroupEntry> entries, uint32_t groups) const;
+                       std::span<const WGPUBindGroupEntry> entries, uint32_t groups) const;
   // Submits the commands that `record` encodes, which must not throw. `what` names them in an error.
   WGPUSubmissionIndex submit(const char *what, const std::function<void(WGPUCommandEncoder)> &record);
   // Submits copies between two different buffers.

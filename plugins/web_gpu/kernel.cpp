@@ -51,9 +51,10 @@ constexpr const char *narrow_units = R"(
 
 std::string source_of(Variant variant) {
   const char *piece = variant.unit_bytes == 16 ? "vec4<u32>" : variant.unit_bytes == 8 ? "vec2<u32>" : "u32";
-  return "const unit_bytes = " + std::to_string(variant.unit_bytes) + "u; const side = " +
-         std::to_string(variant.tile_side()) + "u; const tiled = " + (variant.tiled ? "true" : "false") +
-         "; alias Piece = " + piece + ";" + (variant.unit_bytes < word_bytes ? narrow_units : wide_units) + wgsl_source;
+  return "const unit_bytes = " + std::to_string(variant.unit_bytes) +
+         "u; const side = " + std::to_string(variant.tile_side()) +
+         "u; const tiled = " + (variant.tiled ? "true" : "false") + "; alias Piece = " + piece + ";" +
+         (variant.unit_bytes < word_bytes ? narrow_units : wide_units) + wgsl_source;
 }
 
 } // namespace
@@ -81,11 +82,16 @@ void Kernel::run(const dlf_plugin_job &job, const std::function<void(WGPUSubmiss
     gpu_.write(parameters_.get(), &launch.parameters, {{{0, 0, sizeof(Parameters)}}});
     if (!launch.table.empty())
       gpu_.write(table_.get(), launch.table.data(), {{{0, 0, std::span(launch.table).size_bytes()}}});
-    const WGPUBindGroupEntry entries[] = {
-        {.binding = 0, .buffer = static_cast<WGPUBuffer>(job.dst), .offset = launch.dst.offset, .size = launch.dst.bytes},
-        {.binding = 1, .buffer = static_cast<WGPUBuffer>(job.src), .offset = launch.src.offset, .size = launch.src.bytes},
-        {.binding = 2, .buffer = table_.get(), .size = most_table_bytes},
-        {.binding = 3, .buffer = parameters_.get(), .size = sizeof(Parameters)}};
+    const WGPUBindGroupEntry entries[] = {{.binding = 0,
+                                           .buffer = static_cast<WGPUBuffer>(job.dst),
+                                           .offset = launch.dst.offset,
+                                           .size = launch.dst.bytes},
+                                          {.binding = 1,
+                                           .buffer = static_cast<WGPUBuffer>(job.src),
+                                           .offset = launch.src.offset,
+                                           .size = launch.src.bytes},
+                                          {.binding = 2, .buffer = table_.get(), .size = most_table_bytes},
+                                          {.binding = 3, .buffer = parameters_.get(), .size = sizeof(Parameters)}};
     submitted(gpu_.submit("a strided copy", [&](WGPUCommandEncoder encoder) {
       gpu_.record_dispatch(encoder, pipeline, entries, launch.groups);
     }));

@@ -124,7 +124,8 @@ public:
 
   void copy(void * /*stream*/, void *dst, uint64_t to, void *src, uint64_t from, uint64_t bytes) {
     // WebGPU copies neither within one buffer nor parts of words, but a shader can.
-    if ((dst == src || (to | from | bytes) % word_bytes != 0) && Kernel::can_bind(buffer(dst)) && Kernel::can_bind(buffer(src)))
+    if ((dst == src || (to | from | bytes) % word_bytes != 0) && Kernel::can_bind(buffer(dst)) &&
+        Kernel::can_bind(buffer(src)))
       return copy_by_shader(dst, to, src, from, bytes);
     if (dst == src || to % word_bytes != from % word_bytes)
       return copy_through_host(dst, to, src, from, bytes);
@@ -193,7 +194,7 @@ private:
   Gpu gpu_;
   Uploader uploader_{gpu_};
   Kernel kernel_{gpu_};
-  Buffer relay_; // for a copy within one buffer
+  Buffer relay_;         // for a copy within one buffer
   Staging downloads_[2]; // the host empties one while the device fills the other
   WGPUSubmissionIndex unfinished_ = 0;
 };

@@ -153,6 +153,8 @@ public:
   virtual std::shared_ptr<Device> shared() = 0;
   // Throws DEVICE_LOST if its memory has gone.
   virtual void require_usable() {}
+  // Whether it may be used only on the thread that has called the library.
+  virtual bool needs_calling_thread() const { return false; }
 
   // ---- Planning. None of this touches a tensor's memory. ----
 

@@ -33,6 +33,23 @@ constexpr auto longest_wait_at_exit = 10s;
 // It goes up in a forked child, which has none of its parent's threads.
 std::atomic<int> generation;
 
+// Visits the device of each tensor, perhaps more than once.
+void for_each_owner(const Plan &plan, FunctionRef<void(const Device &)> visit) {
+  for (size_t layout = 0; layout < plan.jobs.layout_count(); layout++)
+    for (const Side side : {&Axis::dst, &Axis::src})
+      visit(*place_of(plan.jobs.layout(layout), side).owner);
+  for (const Transform &transform : plan.transforms)
+    for (const Operand &operand : transform.operands)
+      if (operand.present())
+        visit(*operand.place.owner);
+}
+
+void refuse_if_needs_calling_thread(const Device &device) {
+  if (device.needs_calling_thread())
+    fail(Code::unsupported, "{} works only on the calling thread, so this transfer cannot run in the background",
+         device.info().name);
+}
+
 // What an event knows of its transfer.
 struct Outcome {
   std::unique_ptr<dlf_error, decltype(&dlf_error_release)> error{nullptr, dlf_error_release};
@@ -124,19 +141,12 @@ void Background::submit(Tasks &task) {
 
 // Exit handlers run in reverse, so `stop` is registered again for each device, whose driver may have started since.
 void Background::stop_before_drivers_of(const Plan &plan) {
-  const auto note = [&](const Place &place) {
-    const std::string &name = place.owner->info().name;
+  for_each_owner(plan, [&](const Device &owner) {
+    const std::string &name = owner.info().name;
     if (!devices_.contains(name) && std::atexit([] { background.value.stop(); }) != 0)
       throw std::bad_alloc();
     devices_.insert(name);
-  };
-  for (size_t layout = 0; layout < plan.jobs.layout_count(); layout++)
-    for (const Side side : {&Axis::dst, &Axis::src})
-      note(place_of(plan.jobs.layout(layout), side));
-  for (const Transform &transform : plan.transforms)
-    for (const Operand &operand : transform.operands)
-      if (operand.present())
-        note(operand.place);
+  });
 }
 
 void Background::start_thread() {
@@ -265,6 +275,9 @@ Completion execute_in_background(std::shared_ptr<const Plan> plan, const Orderin
   if ((plan->stages.empty() && plan->transforms.empty()) || can_queue(*plan, ordering))
     return execute(*plan, ordering, true);
   ordering.refuse_capture("a staged transfer");
+  for_each_owner(*plan, [](const Device &owner) { refuse_if_needs_calling_thread(owner); });
+  for (const Stream &stream : ordering.streams())
+    refuse_if_needs_calling_thread(*stream.device);
 
   Tasks tasks(1);
   Task &task = tasks.front();

@@ -51,7 +51,35 @@ Memory memory_at(const Place &side, const Device &other_side) {
   return on_host(side.memory) ? other_side.staging_memory() : Memory::device;
 }
 
+// For each half of the job, were it cut through a slot beside one side: whether that side's device would take it.
+struct Halves {
+  bool first, second;
+};
+
+Halves halves_accepted_at(Job job, Side side) {
+  const Place slot{.owner = place_of(job, side).owner, .memory = place_of(job, side).memory};
+  const Job first = split(job, order_of(job, side), slot, side == &Axis::dst);
+  return {slot.owner->accepts(first) != Acceptance::declines, slot.owner->accepts(job) != Acceptance::declines};
+}
+
 } // namespace
+
+bool needs_slices(const Job &job) {
+  if (!job.indexed() || (addressable(job.dst.memory) && addressable(job.src.memory)) || acceptor_of(job).device)
+    return false;
+  return in_array(job.dst.memory) || in_array(job.src.memory) ||
+         (on_plugin(job.src.memory) && !halves_accepted_at(job, &Axis::src).first) ||
+         (on_plugin(job.dst.memory) && !halves_accepted_at(job, &Axis::dst).second);
+}
+
+Place place_for_saving(const Job &job) {
+  if (on_gpu(job.src.memory))
+    return {.owner = job.src.owner, .memory = Memory::device};
+  if (on_plugin(job.src.memory) && on_plugin(job.dst.memory))
+    if (const Halves halves = halves_accepted_at(job, &Axis::src); halves.first && halves.second)
+      return {.owner = job.src.owner, .memory = job.src.memory};
+  return {.owner = &host_device()};
+}
 
 Acceptor sole_runner(const Job &job, bool in_batch) {
   const Acceptor acceptor = in_batch && joins_two_gpus(job) ? Acceptor{} : acceptor_of(job);

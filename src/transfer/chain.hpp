@@ -20,6 +20,14 @@ struct Acceptor {
 // its chunks.
 Acceptor sole_runner(const Job &job, bool in_batch);
 
+// Whether an indexed job must become a plain job for each slice, since it has memory whose device cannot follow an
+// index.
+bool needs_slices(const Job &job);
+
+// The owner and the memory for a copy of the job's source, which the job is then to read instead: the source's own
+// device if that can do both steps, and else the host.
+Place place_for_saving(const Job &job);
+
 // The side in whose memory order a job is cut into chunks.
 Side chunk_side(const Job &job);
 

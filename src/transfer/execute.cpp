@@ -1,5 +1,6 @@
 #include "transfer/execute.hpp"
 
+#include "transfer/chain.hpp"
 #include "transfer/explain.hpp"
 #include "transfer/pipeline.hpp"
 #include "transfer/pools.hpp"
@@ -90,8 +91,7 @@ public:
         return;
     }
     Plan plan;
-    const bool by_slices = job.indexed() && !(addressable(job.dst.memory) && addressable(job.src.memory));
-    by_slices ? add_slices(job, plan.jobs) : plan.jobs.add(job);
+    needs_slices(job) ? add_slices(job, plan.jobs) : plan.jobs.add(job);
     plan.route(true);
     for (Stage &stage : plan.stages)
       stage.may_map = false;

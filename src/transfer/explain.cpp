@@ -52,7 +52,7 @@ std::string explain(const Plan &plan, const Stage &stage, const Runners &runners
   const Place &detached = addressable(job.dst.memory) ? job.src : job.dst;
   if (stage.may_map)
     line += text("{} is mapped if it agrees, and else ", detached.owner->info().name);
-  if (job.indexed() && !addressable(detached.memory))
+  if (needs_slices(job))
     return line + "staged, as a batch of its slices";
   if (!stage.runner)
     return line + explain_chunks(jobs, runners);

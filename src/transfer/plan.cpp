@@ -26,6 +26,21 @@ bool has_only_tiny_host_jobs(const Plan &plan) {
          plan.jobs.layout(0).count() <= tiny_elements;
 }
 
+// Adds to the one buffer that a plan has on each device.
+Place room_in_buffer(std::vector<Plan::Buffer> &buffers, Device &owner, Memory memory, int64_t bytes) {
+  auto buffer = std::ranges::find(buffers, &owner, &Plan::Buffer::owner);
+  if (buffer == buffers.end())
+    buffer = buffers.insert(buffer, {&owner, memory, 0});
+  // More than this is refused as out of memory when the plan runs, and cannot overflow before.
+  constexpr int64_t most_bytes = int64_t{1} << 58, alignment = 16;
+  const int64_t start = buffer->bytes;
+  buffer->bytes = std::min(start + (bytes + alignment - 1) / alignment * alignment, most_bytes);
+  return {.owner = &owner,
+          .offset_bits = start * 8,
+          .memory = buffer->memory,
+          .buffer = static_cast<uint16_t>(buffer - buffers.begin() + 1)};
+}
+
 // ---- Overlap ----
 
 // Two different handles of one device, which may still name the same memory.
@@ -70,7 +85,9 @@ void resolve_overlaps(Plan &plan) {
       if (const auto taken = snapshots.find(source); taken != snapshots.end()) {
         snapshot(job, &Axis::src, taken->second);
       } else {
-        const Place room = plan.scratch(job.src, snapshot_bits(job, &Axis::src) / 8 + 1);
+        const Place where = place_for_saving(job);
+        const Place room =
+            room_in_buffer(plan.buffers, *where.owner, where.memory, snapshot_bits(job, &Axis::src) / 8 + 1);
         if (job.count() >= least_shared_snapshot)
           snapshots.emplace(source, room);
         jobs.add(snapshot(job, &Axis::src, room), jobs.pair_of(i));
@@ -208,18 +225,8 @@ void require_part_for_run_on(const Plan &plan) {
 } // namespace
 
 Place Plan::scratch(const Place &near, int64_t bytes) {
-  Device &owner = on_gpu(near.memory) ? *near.owner : host_device();
-  auto buffer = std::ranges::find(buffers, &owner, &Buffer::owner);
-  if (buffer == buffers.end())
-    buffer = buffers.insert(buffer, {&owner, on_gpu(near.memory) ? Memory::device : Memory::pageable, 0});
-  // More than this is refused as out of memory when the plan runs, and cannot overflow before.
-  constexpr int64_t most_bytes = int64_t{1} << 58, alignment = 16;
-  const int64_t start = buffer->bytes;
-  buffer->bytes = std::min(start + (bytes + alignment - 1) / alignment * alignment, most_bytes);
-  return {.owner = &owner,
-          .offset_bits = start * 8,
-          .memory = buffer->memory,
-          .buffer = static_cast<uint16_t>(buffer - buffers.begin() + 1)};
+  return on_gpu(near.memory) ? room_in_buffer(buffers, *near.owner, Memory::device, bytes)
+                             : room_in_buffer(buffers, host_device(), Memory::pageable, bytes);
 }
 
 void Plan::route(bool new_destinations) {

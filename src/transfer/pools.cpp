@@ -3,6 +3,7 @@
 #include "plan/chunks.hpp"
 #include "plan/overlap.hpp"
 #include "plan/shared_bytes.hpp"
+#include "transfer/chain.hpp"
 
 namespace dlf {
 namespace {
@@ -38,12 +39,12 @@ void run_divided(std::span<const Job> jobs, const Division &pairs, bool has_dire
       others.push_back(pairs.direct.part_of(job));
     if (pairs.saved.to.empty())
       continue;
-    Device &owner = on_gpu(job.src.memory) ? *job.src.owner : host_device();
-    const Memory memory = on_gpu(job.src.memory) ? Memory::device : Memory::pageable;
-    const int64_t count = std::min(job.count() / job.nest.back().extent * pairs.saved.to_limit, int64_t{1} << 55);
-    rooms.push_back(owner.take_slot(memory, count * job.conversion.from.bits / 8 + 1));
     Job restore = pairs.restored.part_of(job);
-    const Job save = split(restore, order_of(job, &Axis::src), {&owner, rooms.back()->place.base, 0, memory}, false);
+    Place room = place_for_saving(restore);
+    const int64_t count = std::min(job.count() / job.nest.back().extent * pairs.saved.to_limit, int64_t{1} << 55);
+    rooms.push_back(room.owner->take_slot(room.memory, count * job.conversion.from.bits / 8 + 1));
+    room.base = rooms.back()->place.base;
+    const Job save = split(restore, order_of(job, &Axis::src), room, false);
     saves.push_back(pairs.saved.part_of(save));
     restores.push_back(pairs.restored.part_of(restore));
   }

@@ -47,7 +47,8 @@ Schedule::Schedule(const Jobs &jobs, int most_threads) : jobs_(jobs) {
     }
     total_bytes = std::min(total_bytes + bytes, INT64_MAX / 2);
   }
-  choose_limits(chain, total_bytes, ordered || jobs.share_bytes() ? 1 : most_threads);
+  const bool keeps_thread = std::ranges::any_of(chain.hops, &Device::needs_calling_thread, &Chain::Hop::runner);
+  choose_limits(chain, total_bytes, ordered || keeps_thread || jobs.share_bytes() ? 1 : most_threads);
 
   int64_t room = 0, count = 0;
   for (size_t i = 0; i < jobs.size(); i++) {
@@ -117,8 +118,8 @@ void Schedule::choose_limits(const Chain &sample, int64_t total_bytes, int most_
   // A slot that is kept for reuse takes slot_bytes, however small the chunk.
   for (const auto &[memory, most_bytes] : {std::pair{Memory::pinned, most_pinned_bytes},
                                            {Memory::device, most_device_bytes},
- {Memory::plugin_pointer, most_device_bytes},
- {Memory::plugin_handle, most_device_bytes},
+                                           {Memory::plugin_pointer, most_device_bytes},
+                                           {Memory::plugin_handle, most_device_bytes},
                                            {Memory::pageable, most_pageable_bytes}})
     if (const int64_t each = slots_in(memory) * chunks_in_flight * slot_bytes)
       threads = static_cast<int>(std::clamp<int64_t>(most_bytes / each, 1, threads));

@@ -63,6 +63,8 @@ void run_transform(const Transform &transform, const Runners &runners, FunctionR
     largest = std::max(largest, bytes_of(transform.operands[i], transform.region));
   int threads = std::min({host_device().threads(), std::max(most_slots / static_cast<int>(staged.size()), 1),
                           &runner == &host_device() ? most_slots : most_threads_for_gpu});
+  if (std::ranges::any_of(staged, [&](size_t i) { return transform.operands[i].place.owner->needs_calling_thread(); }))
+    threads = 1;
   // A window also has margins, and rounds up to whole blocks, for which an eighth of a slot is left.
   const int64_t chunk_bytes =
       std::clamp(largest / (least_chunks_per_thread * threads), least_chunk_bytes, slot_bytes / 8 * 7);

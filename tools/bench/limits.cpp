@@ -89,29 +89,58 @@ std::vector<Contender> driver_limits(const Driver &driver, const Case &one, cons
   return limits;
 }
 
-// The plugin's plain slot, which is its runtime's own copy call, on a device and a buffer of its own.
-std::vector<Contender> plugin_limits(const dlf_plugin &table, const dlf_tensor &host, bool upload) {
-  struct Far {
-    Far(const dlf_plugin &table, int64_t bytes) : device(table, 0), buffer(device.allocate(bytes)) {}
-    PluginDevice device;
-    PluginDevice::Buffer buffer;
-  };
-  auto far = std::make_shared<Far>(table, bytes_of(host));
+// A plugin's device apart from the library's, with buffers of one size.
+struct PluginBuffers {
+  PluginBuffers(const dlf_plugin &table, int64_t bytes, int count) : device(table, 0) {
+    // Pages that were never written might all be one page of zeros.
+    const Bytes ones(std::min<int64_t>(bytes, 4 << 20), 1);
+    for (int i = 0; i < count; ++i) {
+      void *data = buffers.emplace_back(device.allocate(bytes)).get();
+      for (int64_t at = 0; at < bytes; at += std::ssize(ones))
+        device.call(&dlf_plugin::write, data, at, std::min(std::ssize(ones), bytes - at), ones.data());
+    }
+  }
+
+  PluginDevice device;
+  std::vector<PluginDevice::Buffer> buffers;
+};
+
+// The plugin's plain slot, which is its runtime's own copy call. `host` is kept alive.
+Contender plugin_link_limit(const dlf_plugin &table, const std::shared_ptr<void> &host, int64_t bytes, bool upload) {
+  auto far = std::make_shared<PluginBuffers>(table, bytes, 1);
   auto with = [&](auto slot) {
-    return [far, slot, &host] { far->device.call(slot, far->buffer.get(), 0, bytes_of(host), host.dl_tensor.data); };
+    return [far, slot, host, bytes] { far->device.call(slot, far->buffers[0].get(), 0, bytes, host.get()); };
   };
-  // Pages that were never written might all be one page of zeros.
-  with (&dlf_plugin::write)();
-  return {upload ? Contender{"the plugin's write", with(&dlf_plugin::write)}
-                 : Contender{"the plugin's read", with(&dlf_plugin::read)}};
+  return upload ? Contender{"the plugin's write", with(&dlf_plugin::write)}
+                : Contender{"the plugin's read", with(&dlf_plugin::read)};
+}
+
+Contender plugin_copy_limit(const dlf_plugin &table, int64_t bytes) {
+  auto far = std::make_shared<PluginBuffers>(table, bytes, 2);
+  return {"the plugin's copy", [far, bytes] {
+            far->device.call(&dlf_plugin::copy, nullptr, far->buffers[0].get(), 0, far->buffers[1].get(), 0, bytes);
+            if (far->device.table.synchronize)
+              far->device.call(&dlf_plugin::synchronize, nullptr);
+          }};
+}
+
+Contender plugin_limit(const Workload &workload, const Case &one, const dlf_tensor &to, const dlf_tensor &from) {
+  if (workload.from == workload.to)
+    return plugin_copy_limit(*workload.plugin, one.to.count() * to.dl_tensor.dtype.bits / 8);
+  const bool upload = workload.from == "cpu";
+  const dlf_tensor &host = upload ? from : to;
+  if (!workload.against_whole)
+    return plugin_link_limit(*workload.plugin, {std::shared_ptr<void>(), host.dl_tensor.data}, bytes_of(host), upload);
+  auto whole = std::make_shared<Bytes>(bytes_of(upload ? to : from), 1);
+  return plugin_link_limit(*workload.plugin, {whole, whole->data()}, std::ssize(*whole), upload);
 }
 
 } // namespace
 
 std::vector<Contender> limits_of(Machine &machine, const Workload &workload, const Case &one, const dlf_tensor &to,
                                  const dlf_tensor &from) {
-  if (bool upload = workload.from == "cpu"; workload.plugin)
-    return plugin_limits(*workload.plugin, upload ? from : to, upload);
+  if (workload.plugin)
+    return {plugin_limit(workload, one, to, from)};
   if (workload.against_driver)
     return driver_limits(machine.driver(), one, to, from);
   int64_t read = one.from.count() * from.dl_tensor.dtype.bits / 8,

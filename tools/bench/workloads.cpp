@@ -196,6 +196,7 @@ Workload workload_of(const json &row, const Settings &settings) {
                     .from_c = row.value("from_c", false),
                     .peers = row.value("peers", !row.contains("plugin")),
                     .first = row.value("first", false),
+                    .against_whole = row.value("limit", "") == "whole",
                     .bits = dtype_named(dtype).bits,
                     .callers = row.value("callers", 1),
                     .sm_count = row.value("sm_count", 0U),
@@ -271,8 +272,12 @@ json with_plugins(const json &rows) {
       continue;
     for (json row : rows)
       if (std::string name = row.at("name"); name.starts_with("plugin/")) {
+        // Its limit would be the slot that the plugin lacks.
+        if (row.at("from") == row.at("to") && !plugin.table->copy)
+          continue;
         row["name"] = name.insert(name.find('/'), std::string("/") + plugin.name);
-        row[row.at("to") == "plugin" ? "to" : "from"] = plugin.name;
+        for (const char *side : {"to", "from"})
+          row[side] = row.at(side) == "plugin" ? json(plugin.name) : row.at(side);
         row["plugin"] = index;
         all.push_back(row);
       }

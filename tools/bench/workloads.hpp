@@ -46,7 +46,8 @@ struct Workload {
   std::optional<int> factor_axis;
   int64_t mx_block = 0; // it divides the length of a row
   bool bias = false, against_driver = false, from_c = false, peers = true, first = false;
-  int bits = 0; // of a source element
+  bool against_whole = false; // the limit moves the gaps too
+  int bits = 0;               // of a source element
   int callers = 1;
   uint32_t sm_count = 0;
   std::optional<Target> target, second_target, floor;

@@ -105,9 +105,11 @@ def test_info_outlives_a_driver_that_ends_the_process(tmp_path):
 def test_the_benchmark_has_rows_for_each_plugin(tmp_path):
     mock(tmp_path, "absent-no_driver")
     mock(tmp_path, "mapped-map")
+    mock(tmp_path, "strided-copy-jobs")
     shutil.copy(EXAMPLE, tmp_path)
     rows = workloads(*SMALL, "plugin", DLFERRY_PLUGIN_PATH=str(tmp_path))
-    assert len(rows) == 18
+    assert len(rows) == 4 * 8 + 3
     for name, row in rows.items():
         assert row["status"] == ("not measured" if "absent" in name else "measured"), row
     assert rows["plugin/example/download-transposed"]["cases"][0]["limit"] == "the plugin's read"
+    assert rows["plugin/strided/transposed"]["cases"][0]["limit"] == "the plugin's copy"

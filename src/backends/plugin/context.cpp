@@ -92,7 +92,8 @@ public:
     void *data = nullptr;
     for (size_t i = 0; i < context.spare_slots_.size() && !data; i++)
       data = context.spare_slots_[i].exchange(nullptr);
-    place = {&context, reinterpret_cast<uintptr_t>(data ? data : context.allocate_bytes(slot_bytes)), 0, context.memory()};
+    place = {&context, reinterpret_cast<uintptr_t>(data ? data : context.allocate_bytes(slot_bytes)), 0,
+             context.memory()};
   }
 
   ~PluginSlot() override {

@@ -52,6 +52,7 @@ public:
   void write(const Range &range, const std::byte *host, int64_t rows = 1, int64_t pitch = 0);
 
   std::shared_ptr<Device> shared() override { return shared_from_this(); }
+  bool needs_calling_thread() const override { return table_.flags & DLF_PLUGIN_CALLING_THREAD; }
   // Flat jobs between its memory and the host's. Within its memory, flat ones and those that the plugin accepts.
   Acceptance accepts(const Job &job) const override;
   // The slot is on the device if the plugin can pack or unpack that side, and that is of use. Otherwise it is a mirror.

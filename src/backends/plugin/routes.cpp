@@ -76,8 +76,8 @@ Acceptance Context::accepts(const Job &job) const {
 
 Detached Context::detach(Job &job, Side side) const {
   const Job whole = job;
-  // A mirror cannot follow an index, so the caller has made sure that the plugin does.
-  const bool must_pack = is_indexed(job, side) || (side == &Axis::src && relays(job));
+  // A mirror cannot follow an index, so such a job runs only if the plugin has said that it can.
+  const bool must_pack = (table_.run_job && is_indexed(job, side)) || (side == &Axis::src && relays(job));
   Mirrored mirrored = must_pack ? Mirrored{} : mirror(job, side);
   if (table_.run_job) {
     const Packing packing(whole, side);

@@ -53,7 +53,8 @@ TEST_CASE("a copy within a device that runs jobs stays there, even if it could b
   Layout left = strided(dtype("int32"), {20, 19}, {20, 1}), right = left;
   right.origin += 4;
   CHECK(calls_of(mock, {a.view(right), a.view(left)}) == Calls{0, 2});
-  const Calls swapped = calls_of(mock, {.dst = a, .src = a, .dst_index = index_of({1, 2}), .src_index = index_of({2, 1})});
+  const Calls swapped =
+      calls_of(mock, {.dst = a, .src = a, .dst_index = index_of({1, 2}), .src_index = index_of({2, 1})});
   CHECK(swapped == Calls{0, 2});
 }
 
@@ -61,7 +62,8 @@ TEST_CASE("a job is only queued where the plugin has events", "[plugin]") {
   const Mock mock("npu-jobs-streams-events");
   const PluginMemory npu(mock.table());
   const Transfer transposed{{npu, square()}, {npu, square()}, {1, 0}};
-  const Transfer gathered{.dst{npu, dense(dtype("int32"), {2, 20})}, .src{npu, square()}, .src_index = index_of({9, 4})};
+  const Transfer gathered{
+      .dst{npu, dense(dtype("int32"), {2, 20})}, .src{npu, square()}, .src_index = index_of({9, 4})};
   for (const Transfer &transfer : {transposed, gathered}) {
     const Expected expected(transfer);
     Event done;
@@ -122,10 +124,12 @@ TEST_CASE("a plugin that needs the calling thread gets no other", "[plugin]") {
   CHECK(std::memcmp(back->data, host->data, 4 << 20) == 0);
 
   // Quantising has a pipeline of its own.
-  const Operand values(npu, dense(dtype("float32"), {1024, 1024})), codes(Memory::pageable, dense(dtype("int8"), {1024, 1024}));
+  const Operand values(npu, dense(dtype("float32"), {1024, 1024})),
+      codes(Memory::pageable, dense(dtype("int8"), {1024, 1024}));
   const Operand scales(Memory::pageable, dense(dtype("float32"), {1024, 1}));
   const int64_t block[] = {1, -1};
-  const dlf_options quantise{.struct_size = sizeof quantise, .block_count = 2, .block = block, .scale_out = scales.get()};
+  const dlf_options quantise{
+      .struct_size = sizeof quantise, .block_count = 2, .block = block, .scale_out = scales.get()};
   must(dlf_copy(codes.get(), values.get(), &quantise, nullptr));
 
   const Transfer small{{npu, square()}, {Memory::pageable, square()}, {}, DLF_BACKGROUND};

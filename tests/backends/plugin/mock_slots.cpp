@@ -311,8 +311,10 @@ std::vector<std::pair<int64_t, int64_t>> elements_of(const Device &device, const
     const auto inner = std::exchange(elements, {});
     for (int64_t i = 0; i < axis.extent; i++)
       for (const auto &[to, from] : inner)
-        elements.emplace_back(to + (picks ? job.dst_index[i] : i) * axis.dst_stride,
-                              from + (obeys ? job.src_index[i] : picks ? job.src_index[0] : i) * axis.src_stride);
+        elements.emplace_back(to + (picks ? job.dst_index[i] : i) * axis.dst_stride, from + (obeys   ? job.src_index[i]
+                                                                                             : picks ? job.src_index[0]
+                                                                                                     : i) *
+                                                                                                axis.src_stride);
   }
   return elements;
 }
@@ -322,16 +324,18 @@ dlf_error *run_job(Device *device, void *stream, const dlf_plugin_job *job) {
     require(accepts_job(device, job), "a job was declined");
     const bool blocks = stream == DLF_STREAM_NONE && !device->has("always_queues");
     Queue own, &queue = blocks ? own : device->queue(stream == DLF_STREAM_NONE ? nullptr : stream);
-    queue.work.emplace_back([elements = elements_of(*device, *job), job = *job, form = &device->form, card = &device->card] {
-      Device late{*form, *card};
-      state.queued--;
-      // Backwards, so that a job which overwrites its own source is likely to show.
-      for (size_t i = elements.size(); i-- > 0;) {
-        const auto [to, from] = elements[i];
-        require(to >= 0 && from >= 0, "a job starts before its data");
-        std::memcpy(late.at(job.dst, to, job.element_bytes), late.at(job.src, from, job.element_bytes), job.element_bytes);
-      }
-    });
+    queue.work.emplace_back(
+        [elements = elements_of(*device, *job), job = *job, form = &device->form, card = &device->card] {
+          Device late{*form, *card};
+          state.queued--;
+          // Backwards, so that a job which overwrites its own source is likely to show.
+          for (size_t i = elements.size(); i-- > 0;) {
+            const auto [to, from] = elements[i];
+            require(to >= 0 && from >= 0, "a job starts before its data");
+            std::memcpy(late.at(job.dst, to, job.element_bytes), late.at(job.src, from, job.element_bytes),
+                        job.element_bytes);
+          }
+        });
     state.jobs++;
     state.queued++;
     if (blocks || !device->has("streams"))

@@ -40,8 +40,10 @@ void describe(Table &table, std::string_view words) {
   const Form &form = table.form = {std::string(words)};
   table.name = words.substr(0, words.find('-'));
   table.slots = {.struct_size = sizeof(dlf_plugin), .device_type = kDLExtDev, .name = table.name.c_str()};
-  for (const auto &[word, flag] :
-       {std::pair{"safe", DLF_PLUGIN_THREAD_SAFE}, {"pointers", DLF_PLUGIN_POINTERS}, {"host", DLF_PLUGIN_HOST_MEMORY}, {"caller", DLF_PLUGIN_CALLING_THREAD}})
+  for (const auto &[word, flag] : {std::pair{"safe", DLF_PLUGIN_THREAD_SAFE},
+                                   {"pointers", DLF_PLUGIN_POINTERS},
+                                   {"host", DLF_PLUGIN_HOST_MEMORY},
+                                   {"caller", DLF_PLUGIN_CALLING_THREAD}})
     table.slots.flags |= form.has(word) ? flag : 0;
   for (const auto &[word, type] :
        {std::pair{"metal", kDLMetal}, {"rocm", kDLROCM}, {"maia", kDLMAIA}, {"trn", kDLTrn}, {"cuda", kDLCUDA}})

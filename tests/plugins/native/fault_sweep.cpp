@@ -100,7 +100,8 @@ void Call::count(int objects) const {
 }
 
 TEST_CASE("whichever call to the runtime fails, the transfer says so, leaks nothing and works the next time") {
-  if (Context context; outcome(dlf_context_open(device_name, Into(context))) != success && !std::getenv("DLFERRY_TEST_RUNTIMES"))
+  if (Context context;
+      outcome(dlf_context_open(device_name, Into(context))) != success && !std::getenv("DLFERRY_TEST_RUNTIMES"))
     SKIP("this machine has no such device");
   fail_each_step([] {
     Context context;

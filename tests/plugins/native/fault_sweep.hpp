@@ -1,5 +1,5 @@
-// Makes each call of a plugin to its runtime fail in turn. A program defines the runtime's functions with INTERCEPT, and
-// the plugin finds those before the loader's. fault_sweep.cpp has the tests.
+// Makes each call of a plugin to its runtime fail in turn. A program defines the runtime's functions with INTERCEPT,
+// and the plugin finds those before the loader's. fault_sweep.cpp has the tests.
 #pragma once
 #include <dlfcn.h>
 

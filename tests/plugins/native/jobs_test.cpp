@@ -69,7 +69,8 @@ void check_random_layouts(Memory device) {
   for (int round = 0; round < rounds(150); round++) {
     const DLDataType type = dtype(random.pick({"uint8", "int16", "float32", "int64", "complex128"}));
     const Shape shape = random.shape(random.pick<int64_t>({60, 6000}));
-    check_on_device({{device, random.layout(type, shape, false)}, {device, random.layout(type, shape, true)}}, has_kernels());
+    check_on_device({{device, random.layout(type, shape, false)}, {device, random.layout(type, shape, true)}},
+                    has_kernels());
   }
   for (int round = 0; round < rounds(20); round++) {
     for (const Ends ends : {Ends{device, device}, {device, Memory::pageable}, {Memory::pageable, device}})
@@ -99,9 +100,10 @@ void check_counts_within(Memory device) {
   for (long double &entry : entries)
     entry = static_cast<int>(entry) * 7 % 256;
   const Operand index(Memory::pageable, dense(dtype("int64"), {300}), entries);
-  for (const Transfer &transfer : {Transfer{{device, matrix.layout()}, matrix, {1, 0}},
-                                   {{device, dense(type, {256, 100})}, matrix.view(strided(type, {256, 100}, {256, 1}))},
-                                   {.dst = rows, .src = matrix, .src_index = index}}) {
+  for (const Transfer &transfer :
+       {Transfer{{device, matrix.layout()}, matrix, {1, 0}},
+        {{device, dense(type, {256, 100})}, matrix.view(strided(type, {256, 100}, {256, 1}))},
+        {.dst = rows, .src = matrix, .src_index = index}}) {
     const Expected expected(transfer);
     Discrete::reset();
     must(transfer.call());

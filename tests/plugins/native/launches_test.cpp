@@ -59,7 +59,8 @@ TEST_CASE("the launches of a job keep to the device's limits, and together move 
                              .src_offset = random.pick<uint64_t>({1 << 20, (1 << 20) + 2}),
                              .dst_index = indexed ? to.data() : nullptr,
                              .src_index = indexed ? from.data() : nullptr};
-    const KernelLimits limits{random.pick<uint64_t>({1024, 1 << 30}), random.pick<uint32_t>({1, 1000}), random.one_in(2)};
+    const KernelLimits limits{random.pick<uint64_t>({1024, 1 << 30}), random.pick<uint32_t>({1, 1000}),
+                              random.one_in(2)};
 
     Moves expected, found;
     add_moves(expected, job, job.axis_count, job.dst_offset, job.src_offset);
@@ -67,7 +68,8 @@ TEST_CASE("the launches of a job keep to the device's limits, and together move 
     for_each_launch(Nest(job), limits, [&](const Launch &launch) {
       REQUIRE(launch.groups <= limits.groups);
       for (const Window &window : {launch.dst, launch.src})
-        REQUIRE((window.bytes <= limits.window_bytes && (!limits.is_shader || window.offset % 256 + window.bytes % 4 == 0)));
+        REQUIRE((window.bytes <= limits.window_bytes &&
+                 (!limits.is_shader || window.offset % 256 + window.bytes % 4 == 0)));
       add_moves(found, launch, launch.parameters.axis_count, launch.parameters.dst, launch.parameters.src);
       launches++;
     });

@@ -4,10 +4,20 @@
 #include <CL/cl.h>
 
 const char *const sweep::device_name = "opencl";
-const std::set<std::string> sweep::must_fail{
-    "clCreateContext",    "clCreateCommandQueue", "clCreateBuffer",         "clBuildProgram",     "clCreateKernel",
-    "clSetKernelArg",     "clFinish",             "clEnqueueNDRangeKernel", "clEnqueueMapBuffer", "clEnqueueCopyBuffer",
-    "clEnqueueReadBuffer", "clEnqueueWriteBuffer", "clEnqueueMarkerWithWaitList", "clWaitForEvents"};
+const std::set<std::string> sweep::must_fail{"clCreateContext",
+                                             "clCreateCommandQueue",
+                                             "clCreateBuffer",
+                                             "clBuildProgram",
+                                             "clCreateKernel",
+                                             "clSetKernelArg",
+                                             "clFinish",
+                                             "clEnqueueNDRangeKernel",
+                                             "clEnqueueMapBuffer",
+                                             "clEnqueueCopyBuffer",
+                                             "clEnqueueReadBuffer",
+                                             "clEnqueueWriteBuffer",
+                                             "clEnqueueMarkerWithWaitList",
+                                             "clWaitForEvents"};
 
 namespace {
 

@@ -49,8 +49,9 @@ cl_int clEnqueueNDRangeKernel(cl_command_queue command_queue, cl_kernel kernel, 
                               const size_t *global_work_offset, const size_t *global_work_size,
                               const size_t *local_work_size, cl_uint num_events_in_wait_list,
                               const cl_event *event_wait_list, cl_event *event) {
-  return suite::counted<clEnqueueNDRangeKernel>("clEnqueueNDRangeKernel")(command_queue, kernel, work_dim,
-      global_work_offset, global_work_size, local_work_size, num_events_in_wait_list, event_wait_list, event);
+  return suite::counted<clEnqueueNDRangeKernel>("clEnqueueNDRangeKernel")(
+      command_queue, kernel, work_dim, global_work_offset, global_work_size, local_work_size, num_events_in_wait_list,
+      event_wait_list, event);
 }
 
 namespace suite {

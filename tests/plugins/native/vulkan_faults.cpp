@@ -3,10 +3,19 @@
 #include <vulkan/vulkan.h>
 
 const char *const sweep::device_name = "vulkan";
-const std::set<std::string> sweep::must_fail{
-    "vkCreateDevice", "vkCreateBuffer", "vkAllocateMemory", "vkBindBufferMemory", "vkMapMemory", "vkCreateCommandPool",
-    "vkCreateShaderModule", "vkCreateComputePipelines", "vkCreateDescriptorPool", "vkAllocateDescriptorSets",
-    "vkBeginCommandBuffer", "vkQueueSubmit", "vkWaitForFences"};
+const std::set<std::string> sweep::must_fail{"vkCreateDevice",
+                                             "vkCreateBuffer",
+                                             "vkAllocateMemory",
+                                             "vkBindBufferMemory",
+                                             "vkMapMemory",
+                                             "vkCreateCommandPool",
+                                             "vkCreateShaderModule",
+                                             "vkCreateComputePipelines",
+                                             "vkCreateDescriptorPool",
+                                             "vkAllocateDescriptorSets",
+                                             "vkBeginCommandBuffer",
+                                             "vkQueueSubmit",
+                                             "vkWaitForFences"};
 
 namespace {
 

@@ -8,6 +8,7 @@
 #include <vulkan/vulkan.h>
 
 #include <atomic>
+#include <csignal>
 #include <cstring>
 #include <functional>
 #include <mutex>
@@ -134,7 +135,8 @@ private:
   std::pair<VkBuffer, uint8_t *> allocate(size_t size, VkMemoryPropertyFlags flags) {
     const VkBufferCreateInfo about{.sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
                                    .size = size,
-                                   .usage = VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT | more_usage};
+                                   .usage = VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT |
+                                            more_usage};
     VkBuffer buffer = VK_NULL_HANDLE;
     REQUIRE(vkCreateBuffer(device_, &about, nullptr, &buffer) == VK_SUCCESS);
     if (more_usage & VK_BUFFER_USAGE_STORAGE_BUFFER_BIT)
@@ -216,12 +218,19 @@ TEST_CASE("the application's buffers stay on the device if it says that they are
   CHECK(application.contents_of(target, 256) == Bytes(source.rbegin(), source.rend()));
 }
 
-// It ends the process on any error.
-TEST_CASE("the validation layer is watching") {
+// In every other test, its trap would end the process.
+TEST_CASE("the validation layer traps on an error") {
   if (!std::getenv("VK_KHRONOS_VALIDATION_DEBUG_ACTION"))
     SKIP("the layer is not installed");
-  const Vulkan application(device_indexes().front());
-  CHECK(dlopen("libVkLayer_khronos_validation.so", RTLD_NOW | RTLD_NOLOAD));
+  Vulkan application(device_indexes().front());
+  static std::atomic<int> traps;
+  const auto before = std::signal(SIGTRAP, [](int) { traps++; });
+  const VkBufferCreateInfo without_usage{.sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO, .size = 4};
+  auto *const device = static_cast<VkDevice>(application.describe().device);
+  if (VkBuffer buffer = VK_NULL_HANDLE; vkCreateBuffer(device, &without_usage, nullptr, &buffer) == VK_SUCCESS)
+    vkDestroyBuffer(device, buffer, nullptr);
+  std::signal(SIGTRAP, before);
+  CHECK(traps > 0);
 }
 
 TEST_CASE("an adopted device is shown as it was described, and its queue is used under its lock") {

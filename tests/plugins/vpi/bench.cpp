@@ -29,7 +29,9 @@ void expect(bool condition, const std::string &complaint = "", Where where = Whe
   std::_Exit(1);
 }
 
-void must(dlf_error *error, Where where = Where::current()) { expect(!error, error ? dlf_error_message(error) : "", where); }
+void must(dlf_error *error, Where where = Where::current()) {
+  expect(!error, error ? dlf_error_message(error) : "", where);
+}
 
 void expect_error(dlf_error *error, int32_t code, const char *words, Where where = Where::current()) {
   const std::string message = error ? dlf_error_message(error) : "It succeeded.";
@@ -38,8 +40,9 @@ void expect_error(dlf_error *error, int32_t code, const char *words, Where where
 }
 
 Tensor wrap(void *data, DLDeviceType device, DLDataType type, Shape shape, Shape strides, uint64_t offset) {
-  const DLTensor view{data,  {device, 0}, static_cast<int32_t>(shape.size()), type, shape.data(),
-                      strides.empty() ? nullptr : strides.data(), offset};
+  const DLTensor view{data,  {device, 0},  static_cast<int32_t>(shape.size()),
+                      type,  shape.data(), strides.empty() ? nullptr : strides.data(),
+                      offset};
   dlf_tensor *tensor = nullptr;
   must(dlf_tensor_wrap(&view, 0, nullptr, nullptr, &tensor));
   return {tensor, dlf_tensor_release};
