@@ -20,21 +20,21 @@ inline void keep_order(sycl::queue &queue) {
 class JobRunner {
 public:
   explicit JobRunner(const sycl::device &device)
-      : has_kernel_(device.get_backend() == sycl::backend::opencl &&
-                    device.get_info<sycl::info::device::max_work_group_size>() >= group_threads) {}
+      : over_opencl_(device.get_backend() == sycl::backend::opencl),
+        fits_groups_(device.get_info<sycl::info::device::max_work_group_size>() >= group_threads) {}
   JobRunner(const JobRunner &) = delete;
   ~JobRunner() {
     for (Table &table : tables_)
       table.last_use.wait();
   }
 
-  bool accepts(const dlf_plugin_job &job) const { return has_kernel_ || Rectangles(job).are_worthwhile(); }
+  bool accepts(const dlf_plugin_job &job) const { return over_opencl_ ? fits_groups_ : Rectangles(job).are_worthwhile(); }
 
   // Returns the last command's event.
   sycl::event enqueue(sycl::queue &queue, const dlf_plugin_job &job) {
     sycl::event last;
     const Rectangles rectangles(job);
-    if (has_kernel_ && rectangles.slices() * rectangles.per_slice() * rectangles.rows_each() > few_rows)
+    if (over_opencl_ && rectangles.slices() * rectangles.per_slice() * rectangles.rows_each() > few_rows)
       for_each_launch(Nest(job, addresses_of(job)), opencl_limits,
                       [&](const Launch &one) { last = launch(queue, one); });
     else
@@ -43,7 +43,7 @@ public:
   }
 
 private:
-  // Over OpenCL a 2-D copy is a command for each row. So few are not worth waiting for the compiler.
+  // So few rows take a command each, which spares waiting for the compiler.
   static constexpr uint64_t few_rows = 8;
 
   // The entries of a launch, which must outlive it on both sides.
@@ -53,13 +53,18 @@ private:
     sycl::event last_use;
   };
 
-  static sycl::event copy(sycl::queue &queue, const Rectangle &r) {
-    return queue.submit([&](sycl::handler &handler) {
-      if (r.rows == 1)
-        handler.memcpy(r.dst, r.src, r.bytes);
-      else
+  // OpenCL has no 2-D copy for USM, and what SYCL would use in its place needs a SYCL compiler.
+  sycl::event copy(sycl::queue &queue, const Rectangle &r) const {
+    if (r.rows > 1 && !over_opencl_)
+      return queue.submit([&](sycl::handler &handler) {
         handler.ext_oneapi_memcpy2d(r.dst, r.dst_pitch, r.src, r.src_pitch, r.bytes, r.rows);
-    });
+      });
+    sycl::event last;
+    for (uint64_t row = 0; row < r.rows; row++)
+      last = queue.submit([&](sycl::handler &handler) {
+        handler.memcpy(r.dst + row * r.dst_pitch, r.src + row * r.src_pitch, r.bytes);
+      });
+    return last;
   }
 
   Table &upload(sycl::queue &queue, const std::vector<Launch::Entry> &entries) {
@@ -92,7 +97,7 @@ private:
     return event;
   }
 
-  bool has_kernel_;
+  bool over_opencl_, fits_groups_;
   std::mutex mutex_;
   std::array<std::optional<sycl::kernel>, Variant::count> kernels_;
   std::list<Table> tables_;

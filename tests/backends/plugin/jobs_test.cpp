@@ -5,6 +5,7 @@
 
 #include <catch2/catch_test_macros.hpp>
 
+#include <algorithm>
 #include <cstring>
 
 using namespace suite;
@@ -46,10 +47,14 @@ TEST_CASE("a copy within a device that runs jobs stays there, even if it could b
   CHECK(calls_of(mock, {{npu, square("int4")}, {npu, strided(dtype("int4"), {20, 20}, {64, 1})}}) == Calls{0, 1});
   const Operand few(npu, dense(dtype("int32"), {3, 20}));
   CHECK(calls_of(mock, {.dst = few, .src = b, .src_index = index_of({7, 0, 7})}) == Calls{0, 1});
-  CHECK(calls_of(mock, {.dst = a, .src = few, .dst_index = index_of({7, 0, 7})}) == Calls{0, 1});
+  CHECK(calls_of(mock, {.dst = a, .src = few, .dst_index = index_of({7, 0, 12})}) == Calls{0, 1});
+  // The last of the entries that repeat a destination wins, although the mock runs backwards.
+  const Operand two(npu, dense(dtype("int32"), {2})), three(npu, dense(dtype("int32"), {3}), {10, 11, 12});
+  must(Transfer{.dst = two, .src = three, .dst_index = index_of({1, 0, 1})}.call());
+  CHECK(two.values() == Values{11, 12});
 
   // A source that overlaps its destination is saved on the device too.
-  CHECK(calls_of(mock, {a, a, {1, 0}}) == Calls{0, 2});
+  CHECK(calls_of(mock, {a, a, {1, 0}}) == Calls{0, 1}); // after a flat copy
   Layout left = strided(dtype("int32"), {20, 19}, {20, 1}), right = left;
   right.origin += 4;
   CHECK(calls_of(mock, {a.view(right), a.view(left)}) == Calls{0, 2});

@@ -16,6 +16,8 @@ namespace {
 const std::thread::id main_thread = std::this_thread::get_id();
 thread_local int depth;
 int64_t calls_until_failure, live_objects;
+// Whether every call fails once one has.
+bool failure_lasts, failing;
 std::set<std::string> failed;
 
 // Makes the call with its first call to the runtime failing, then its second, and so on, until it makes no more.
@@ -37,14 +39,17 @@ void fail_each_step(const std::function<dlf_error *()> &call, const std::functio
   }
 }
 
-// Until a call has worked, it is retried as a first use, with its compiling.
+// The same with failures that last, so that the call cannot succeed, and keep what it has compiled, before the end.
 void fail_first_use(const std::function<dlf_error *()> &call) {
   for (int64_t step = 1;; step++) {
     calls_until_failure = step;
+    failure_lasts = true;
     const Outcome result = outcome(call());
-    if (std::exchange(calls_until_failure, 0) != 0)
+    failure_lasts = failing = false;
+    const bool injected = std::exchange(calls_until_failure, 0) == 0;
+    REQUIRE((result == success || (injected && result == out_of_memory(device_name))));
+    if (!injected)
       return;
-    REQUIRE((result == success || result == out_of_memory(device_name)));
   }
 }
 
@@ -88,8 +93,9 @@ Call::Call(const char *name) : name_(name), is_plugins_(depth++ == 0 && std::thi
 Call::~Call() { depth--; }
 
 bool Call::fails() const {
-  if (!is_plugins_ || calls_until_failure == 0 || --calls_until_failure > 0)
+  if (!is_plugins_ || (!failing && (calls_until_failure == 0 || --calls_until_failure > 0)))
     return false;
+  failing = failure_lasts;
   failed.insert(name_);
   return true;
 }

@@ -11,6 +11,9 @@ module bench;
 
   integer row, column;
   initial begin
+    // Icarus leaves out what nothing uses.
+    {large_memory[0], no_memory} = 0;
+    reals[0] = 0.5;
     $load;
     if (weights[1] !== -4'sd7 || inputs[2] !== 8'sd1 || inputs[7] !== 8'sd6)
       $fatal(1, "the operands are not where they belong");
