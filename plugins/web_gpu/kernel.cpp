@@ -49,12 +49,22 @@ constexpr const char *narrow_units = R"(
   }
 )";
 
+// A shader that so much as mentions shared memory starts by clearing it, behind a barrier.
+constexpr const char *by_rows = R"(
+  fn fetch(at: u32) -> Piece { return load(at); }
+  fn copy(group: u32, thread: u32) { copy_rows(group, thread); }
+)";
+
+constexpr const char *by_tiles = R"(
+  fn fetch(at: u32) -> Piece { return tile[at]; }
+  fn copy(group: u32, thread: u32) { copy_tile(group, thread); }
+)";
+
 std::string source_of(Variant variant) {
   const char *piece = variant.unit_bytes == 16 ? "vec4<u32>" : variant.unit_bytes == 8 ? "vec2<u32>" : "u32";
-  return "const unit_bytes = " + std::to_string(variant.unit_bytes) +
-         "u; const side = " + std::to_string(variant.tile_side()) +
-         "u; const tiled = " + (variant.tiled ? "true" : "false") + "; alias Piece = " + piece + ";" +
-         (variant.unit_bytes < word_bytes ? narrow_units : wide_units) + wgsl_source;
+  return "const unit_bytes = " + std::to_string(variant.unit_bytes) + "u; const side = " +
+         std::to_string(variant.tile_side()) + "u; alias Piece = " + piece + ";" +
+         (variant.unit_bytes < word_bytes ? narrow_units : wide_units) + (variant.tiled ? by_tiles : by_rows) + wgsl_source;
 }
 
 } // namespace

@@ -1,5 +1,5 @@
-// The kernel of jobs/launches.hpp, in WGSL. WGSL has no preprocessor, so kernel.cpp puts before this the constants
-// `unit_bytes`, `side` and `tiled`, the type `Piece`, and the `dst`, `load` and `store` for that width of unit.
+// The kernel of jobs/launches.hpp, in WGSL. WGSL has no preprocessor, so kernel.cpp puts before this what differs between
+// the variants: `unit_bytes`, `side` and `Piece`; `dst`, `load` and `store` for the width of a unit; and `fetch` and `copy`.
 const threads = 128u;
 const items_per_thread = 4u;
 const units_per_piece = max(4u / unit_bytes, 1u);
@@ -12,7 +12,7 @@ struct Parameters { dst: u32, src: u32, items: u32, axis_count: u32, axes: array
 @group(0) @binding(3) var<uniform> job: Parameters;
 
 // It has a unit in each entry. The odd pitch spreads a column over the banks of shared memory.
-var<workgroup> tile: array<Piece, u32(tiled) * side * (side + 1u) + u32(!tiled)>;
+var<workgroup> tile: array<Piece, side * (side + 1u)>;
 
 // Takes the step along axis `a` off an item's number. The last axis needs no division.
 fn take_step(number: ptr<function, u32>, a: u32) -> u32 {
@@ -37,13 +37,6 @@ fn locate(item: u32, first: u32) -> vec2<u32> {
     }
   }
   return at;
-}
-
-fn fetch(at: u32) -> Piece {
-  if (tiled) {
-    return tile[at];
-  }
-  return load(at);
 }
 
 fn copy_rows(group: u32, thread: u32) {
@@ -86,9 +79,5 @@ fn copy_tile(group: u32, thread: u32) {
 
 @compute @workgroup_size(threads)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
-  if (tiled) {
-    copy_tile(group.x, thread);
-  } else {
-    copy_rows(group.x, thread);
-  }
+  copy(group.x, thread);
 }

@@ -22,7 +22,7 @@ std::string name_of(const Device &device) {
 }
 
 std::string name_of(const Chain::Slot &slot, Type held) {
-  const char *memory = slot.memory == Memory::pinned ? "pinned" : slot.memory == Memory::device ? "device" : "host";
+  const char *memory = slot.memory == Memory::pinned ? "pinned" : on_host(slot.memory) ? "host" : "device";
   return text("{} in {} memory", type_name(held), memory);
 }
 
