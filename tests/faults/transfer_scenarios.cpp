@@ -5,6 +5,7 @@
 #include "support/blocks.hpp"
 #include "support/producer.hpp"
 #include "support/reference.hpp"
+#include "support/video.hpp"
 
 #include <algorithm>
 
@@ -135,6 +136,25 @@ void prepared(const Loop &loop, const std::vector<Transfer> &pairs) {
   Plan plan;
   must(prepare(pairs, Into(plan)));
   check(loop, pairs, true, [&](dlf_event **done) { return dlf_plan_run(plan.get(), nullptr, done); });
+}
+
+// RGB goes to planes and back. Each call's result must be the one that it gives without a fault.
+void video(const Loop &loop, Memory rgb_memory, Memory planes_memory) {
+  const Coding coding;
+  const Planes planes = Planes::semi_planar(planes_memory, coding, {4, 8});
+  const Operand rgb(rgb_memory, dense(dtype("uint8"), {4, 8, 3})), back(rgb_memory, dense(dtype("float16"), {4, 8, 3}));
+  const auto state = [&] { return std::array{planes.y.bytes(), back.bytes()}; };
+  const auto blank = state();
+  must(planes.from_rgb(rgb, coding.options()));
+  must(planes.to_rgb(back, coding.options()));
+  const auto right = state();
+  loop([&](Trial &trial) {
+    planes.y.set_bytes(blank[0]);
+    back.set_bytes(blank[1]);
+    trial([&] { return planes.from_rgb(rgb, coding.options()); }, [&] { planes.y.set_bytes(blank[0]); });
+    trial([&] { return planes.to_rgb(back, coding.options()); }, [&] { back.set_bytes(blank[1]); });
+    expect(state() == right, "the frame is right");
+  });
 }
 
 // ---- The forms of a transfer ----
@@ -411,6 +431,10 @@ std::vector<Scenario> transfer_scenarios() {
       ROW("background, two GPUs", in_background(loop, turned(device, second_gpu))),
       ON_PLUGIN("queued", "background, plugin", in_background(loop, turned(npu, pageable))),
       FIRST_USE("the first transfer in the background", in_background(loop, turned(pageable, pageable))),
+
+      ROW("video, host", video(loop, pageable, pageable)),
+      ROW("video, direct", video(loop, device, device)),
+      ROW("video, staged", video(loop, pageable, device)),
 
       ROW("clone on the host", clone_into(loop, pageable, pageable)),
       ROW("clone to the GPU", clone_into(loop, device, pinned)),

@@ -1,6 +1,6 @@
 #include "call.hpp"
 
-#include <cstring>
+#include <array>
 #include <memory>
 
 namespace dlf::python {
@@ -39,6 +39,26 @@ bool is_boolean(nb::handle value) {
   return kind.is_none() ? nb::str(dtype).attr("endswith")("bool").is(Py_True) : kind.equal(nb::str("b"));
 }
 
+// The library's names for what are keywords here. One that starts another comes after it.
+constexpr auto respellings = std::to_array<Respelling>({
+    {"options.color.matrix", "color"},
+    {"options.color.", ""},
+    {"options.color", "color"},
+    {"options.dtype", "dtype"},
+    {"options.axes", "axes"},
+    {"options.axis", "axis"},
+    {"options.scale", "scale"},
+    {"options.bias", "bias"},
+    {"options.block", "block"},
+    {"options.tensor_scale", "tensor_scale"},
+    {"options.dst_index", "dst_index"},
+    {"options.src_index", "src_index"},
+    {"options.run_on", "run_on"},
+    {"options.stream", "stream"},
+    {"options.source_stream", "source_stream"},
+    {"rounding the scales up", "scale_rounding='up'"},
+});
+
 } // namespace
 
 void fail(int32_t code, const nb::str &message, int32_t native_code) {
@@ -48,14 +68,14 @@ void fail(int32_t code, const nb::str &message, int32_t native_code) {
   throw nb::python_error();
 }
 
-void check(dlf_error *error) {
+void check(dlf_error *error, std::span<const Respelling> own) {
   if (!error)
     return;
   std::unique_ptr<dlf_error, decltype(&dlf_error_release)> owner(error, dlf_error_release);
-  // The library says "options.run_on" for what is the keyword run_on here.
   nb::str message(dlf_error_message(error));
-  for (const std::string name : {"dtype", "axes", "scale", "bias", "run_on", "stream", "source_stream"})
-    message = nb::str(message.attr("replace")(("options." + name).c_str(), name.c_str()));
+  for (const std::span<const Respelling> table : {own, {respellings}})
+    for (const auto &[in_c, in_python] : table)
+      message = nb::str(message.attr("replace")(in_c, in_python));
   fail(dlf_error_code(error), message, dlf_error_native_code(error));
 }
 
@@ -78,14 +98,19 @@ void release_reference(void *object) noexcept {
   nb::handle(static_cast<PyObject *>(object)).dec_ref();
 }
 
-std::string text_of(nb::handle text, const char *name) {
+std::string_view characters_of(nb::handle text) {
   Py_ssize_t size = 0;
   const char *bytes = PyUnicode_AsUTF8AndSize(text.ptr(), &size);
   if (!bytes)
     throw nb::python_error();
-  if (std::strlen(bytes) != static_cast<size_t>(size))
+  return {bytes, static_cast<size_t>(size)};
+}
+
+std::string text_of(nb::handle text, const char *name) {
+  const std::string_view characters = characters_of(text);
+  if (characters.find('\0') != std::string_view::npos)
     invalid("{} holds a NUL character: {!r:.80}", name, text);
-  return bytes;
+  return std::string(characters);
 }
 
 int64_t integer_of(nb::handle value, const char *name, int64_t lowest, int64_t highest) {
@@ -112,6 +137,16 @@ std::vector<int64_t> integers_of(nb::handle values, const char *name, int64_t lo
   for (nb::handle value : in_order(values, name, "a sequence of integers"))
     integers.push_back(integer_of(value, item_name.c_str(), lowest, highest));
   return integers;
+}
+
+uint32_t choice_of(nb::handle value, const char *name, std::span<const char *const> choices) {
+  nb::list known;
+  for (const char *choice : choices) {
+    if (nb::isinstance<nb::str>(value) && value.equal(nb::str(choice)))
+      return known.size();
+    known.append(choice);
+  }
+  invalid("{} is {!r:.80}; it must be one of {}", name, value, known);
 }
 
 } // namespace dlf::python
