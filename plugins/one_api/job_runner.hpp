@@ -28,7 +28,9 @@ public:
       table.last_use.wait();
   }
 
-  bool accepts(const dlf_plugin_job &job) const { return over_opencl_ ? fits_groups_ : Rectangles(job).are_worthwhile(); }
+  bool accepts(const dlf_plugin_job &job) const {
+    return over_opencl_ ? fits_groups_ : Rectangles(job).are_worthwhile();
+  }
 
   // Returns the last command's event.
   sycl::event enqueue(sycl::queue &queue, const dlf_plugin_job &job) {

@@ -62,9 +62,10 @@ constexpr const char *by_tiles = R"(
 
 std::string source_of(Variant variant) {
   const char *piece = variant.unit_bytes == 16 ? "vec4<u32>" : variant.unit_bytes == 8 ? "vec2<u32>" : "u32";
-  return "const unit_bytes = " + std::to_string(variant.unit_bytes) + "u; const side = " +
-         std::to_string(variant.tile_side()) + "u; alias Piece = " + piece + ";" +
-         (variant.unit_bytes < word_bytes ? narrow_units : wide_units) + (variant.tiled ? by_tiles : by_rows) + wgsl_source;
+  return "const unit_bytes = " + std::to_string(variant.unit_bytes) +
+         "u; const side = " + std::to_string(variant.tile_side()) + "u; alias Piece = " + piece + ";" +
+         (variant.unit_bytes < word_bytes ? narrow_units : wide_units) + (variant.tiled ? by_tiles : by_rows) +
+         wgsl_source;
 }
 
 } // namespace

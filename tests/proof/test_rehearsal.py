@@ -80,4 +80,7 @@ def test_the_bundle_needs_no_library_but_its_own_and_glibcs(bundle):
     for binary in [*(bundle / "lib").iterdir(), *bundle.glob("build/**/*.so"), bundle / "build/tests/contract"]:
         needed = subprocess.run(["ldd", binary], capture_output=True, text=True, check=True).stdout
         for name, path in re.findall(r"(\S+) => (.*?)(?: \(0x|$)", needed, re.MULTILINE):
+            # Like a driver, a plugin's loader is the machine's own.
+            if binary.parent.name == "plugins" and name in ("libOpenCL.so.1", "libvulkan.so.1"):
+                continue
             assert Path(path).resolve().is_relative_to(bundle) or re.match(r"lib(c|m|dl|rt|pthread)\.so", name), binary

@@ -40,6 +40,8 @@ Tensor host_view(Bytes &bytes, std::vector<int64_t> shape = {});
 // Differs for each seed, and does not repeat at any power of two.
 Bytes pattern(size_t size, uint32_t seed);
 dlf_options on_stream(void *stream);
+// Skips the test if the plugin was built without its kernels, which ./dev's own build never is.
+void require_kernels(dlf_context *context);
 std::string route_of(const Tensor &dst, const Tensor &src);
 bool has_finished(const Event &event);
 

@@ -116,6 +116,12 @@ Bytes pattern(size_t size, uint32_t seed) {
 
 dlf_options on_stream(void *stream) { return {.struct_size = sizeof(dlf_options), .stream = stream}; }
 
+void require_kernels(dlf_context *context) {
+  const std::string_view description = info_of(context).description;
+  if (description.find("no shaders") != std::string_view::npos && !std::getenv("DLFERRY_TEST_RUNTIMES"))
+    SKIP(description);
+}
+
 std::string route_of(const Tensor &dst, const Tensor &src) {
   std::array<char, 1024> text{};
   must(dlf_explain(dst.get(), src.get(), nullptr, text.data(), text.size()));

@@ -12,7 +12,7 @@
 namespace suite {
 namespace {
 
-// While it lives, the plugin cannot map its memory, and the calls of its other slots are counted.
+// While it lives, the plugin neither maps its memory nor moves rows, and the calls of its other slots are counted.
 class Discrete {
 public:
   Discrete() : table_(const_cast<dlf_plugin &>(plugin_table())) {
@@ -140,6 +140,7 @@ void check_counts_across(Memory device) {
 TEST_CASE("the device runs strided copies of any layout, and only dense chunks reach the host") {
   const OwnMemory device(device_name + (":" + std::to_string(GENERATE(from_range(device_indexes())))));
   CAPTURE(device.name());
+  require_kernels(device.context());
   const Discrete discrete;
   check_counts_within(device);
   check_counts_across(device);

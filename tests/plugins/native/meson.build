@@ -49,7 +49,7 @@ endif
 fault_sweep = static_library('fault_sweep', 'fault_sweep.cpp', dependencies: support_dep,
                              override_options: ['optimization=0'])
 foreach name, plugin : plugins
-  if name in ['opencl', 'vulkan']
+  if name == 'opencl' or (name == 'vulkan' and glslang.found())
     test(name + ' with failing calls',
          executable(name + '_faults', name + '_faults.cpp', link_whole: fault_sweep, build_rpath: runtime_rpath,
                     dependencies: [support_dep, application_runtimes[name]], override_options: ['optimization=0', 'b_asneeded=false']),

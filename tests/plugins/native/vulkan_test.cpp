@@ -207,6 +207,7 @@ TEST_CASE("many short rows take a few commands") {
 
 TEST_CASE("the application's buffers stay on the device if it says that they are storage buffers") {
   Vulkan application(device_indexes().front());
+  require_kernels(application.context());
   const bool storage = GENERATE(false, true);
   application.more_usage = storage ? VK_BUFFER_USAGE_STORAGE_BUFFER_BIT : 0;
   const Bytes source = pattern(256, 2);
