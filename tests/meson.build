@@ -38,6 +38,7 @@ if nvcc.found()
 endif
 subdir('backends/host')
 subdir('plugins/native')
+subdir('plugins/vpi')
 subdir('backends/plugin')
 subdir('faults')
 subdir('fuzz')

@@ -44,6 +44,9 @@ def test_every_check_passes_on_some_form_of_the_mock_and_none_misuses_it():
         ("copy-streams-never_waits", "stream order", "synchronize"),
         ("copy-streams-events-records_early", "events", "blocking wait"),
         ("copy-streams-events-polls_true", "events", "polling"),
+        ("jobs-ignores_flags", "strided jobs", "a flag that no release has"),
+        ("jobs-ignores_index", "indexed jobs", "a job of 4-byte elements"),
+        ("jobs-streams-always_queues", "order of jobs", "DLF_STREAM_NONE"),
         ("safe-slow-rewrites_words", "threads", "a byte of its own"),
         ("check-accepts_all", "ownership", "DLF_ERROR_INVALID_ARGUMENT"),
         ("adopt-no_native", "adoption", "info.native NULL"),
@@ -102,9 +105,11 @@ def test_info_outlives_a_driver_that_ends_the_process(tmp_path):
 def test_the_benchmark_has_rows_for_each_plugin(tmp_path):
     mock(tmp_path, "absent-no_driver")
     mock(tmp_path, "mapped-map")
+    mock(tmp_path, "strided-copy-jobs")
     shutil.copy(EXAMPLE, tmp_path)
     rows = workloads(*SMALL, "plugin", DLFERRY_PLUGIN_PATH=str(tmp_path))
-    assert len(rows) == 18
+    assert len(rows) == 4 * 8 + 3
     for name, row in rows.items():
         assert row["status"] == ("not measured" if "absent" in name else "measured"), row
     assert rows["plugin/example/download-transposed"]["cases"][0]["limit"] == "the plugin's read"
+    assert rows["plugin/strided/transposed"]["cases"][0]["limit"] == "the plugin's copy"
