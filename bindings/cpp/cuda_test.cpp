@@ -327,3 +327,20 @@ TEST_CASE("Derived scales know of the transfer that writes them") {
   });
   CHECK(scales.span<float>()[0] == 2);
 }
+
+TEST_CASE("A whole array takes RGB as video, and an image as every level") {
+  const Context gpu("cuda");
+  const Tensor grey(gpu, dtype_of<uint8_t>, {2, 2, 3}), back(gpu, dtype_of<uint8_t>, {2, 2, 3});
+  fill(grey, 128);
+  const Array frame(gpu, {.format = parse_array_format("NV12"), .width = 2, .height = 2});
+  frame.write(grey, {}, {.color = Color{Color::Matrix::bt709}});
+  frame.read(back, {}, {.color = Color{.matrix = Color::Matrix::bt709, .range = Color::Range::full}});
+  CHECK(values_of<int32_t>(back) == Ints(12, 126));
+
+  const std::vector<float> image{1, 2, 3, 6};
+  const Array mipmapped(gpu, {.format = parse_array_format("FLOAT"), .width = 2, .height = 2, .levels = 2});
+  mipmapped.write(Tensor(image, {2, 2}));
+  Ints mean{0};
+  mipmapped.part(1).read(Tensor(mean, {1, 1}));
+  CHECK(mean == Ints{3});
+}

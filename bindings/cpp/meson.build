@@ -3,7 +3,7 @@ if not catch2.found()
   subdir_done()
 endif
 
-cpp_sources = files('host_test.cpp', 'options_test.cpp')
+cpp_sources = files('host_test.cpp', 'image_test.cpp', 'options_test.cpp')
 cpp_dependencies = [support_dep]
 cpp_depends = [example_plugin]
 cpp_env = pytest_env + {'DLFERRY_LIBRARY': dlferry_library.full_path(),

@@ -100,7 +100,8 @@ func (c *call) origin(o Origin) uintptr {
 	return store(c, narrow[uint64](c, "X", o.X), narrow[uint64](c, "Y", o.Y), narrow[uint64](c, "Z", o.Z))
 }
 
-// Write copies src into the box that it covers from origin, and has finished on return.
+// Write copies src into the box that it covers from origin, and has finished on return. BC formats encode texels, a
+// video format takes RGB if the options have a Color, and a whole mipmapped array gets every level.
 func (a *Array) Write(src *Tensor, origin Origin, options *Options) error {
 	c := begin()
 	defer c.end()

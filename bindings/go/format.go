@@ -36,6 +36,20 @@ func Formats() ([]Format, error) {
 	}
 }
 
+// ParseFormat takes the names of cuda.h, without CU_AD_FORMAT_: "BC7_UNORM".
+func ParseFormat(name string) (Format, error) {
+	formats, err := Formats()
+	if err != nil {
+		return 0, err
+	}
+	for _, format := range formats {
+		if info, err := format.Info(); err != nil || info.Name == name {
+			return format, err
+		}
+	}
+	return 0, failure(ErrInvalidArgument, "%q is no array format; names are those of cuda.h, as in UNORM_INT8X4", name)
+}
+
 // FormatFor returns the plain format that stores dtype, or its UNORM or SNORM one. channels is 1 to 4, or 0 for the
 // type's lanes. Three channels need an array of four.
 func FormatFor(dtype DType, channels int, normalized bool) (format Format, err error) {

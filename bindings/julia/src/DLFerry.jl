@@ -15,6 +15,7 @@ public Color, Context, CudaArray, DType, Error, Event, Plan, Stream, ZeroBased
 public array_formats, create_context, device_name, device_type, explain, ferry_batch!, from_cudnn, from_dlpack
 public load_plugin, order, part, partition, plugins, prepare, prepare_batch, record_stream, surface, texture, to_cudnn
 public permuted, quantize, to_dlpack, trim, version
+public compress!, decompress!, rgb_to_yuv!, yuv_to_rgb!
 public Connection, Listener, accept, connect, listen, receive, receive!, send
 
 include("abi.jl")
@@ -36,6 +37,7 @@ include("quantize.jl")
 include("plan.jl")
 include("copies.jl")
 include("cuda_array.jl")
+include("images.jl")
 include("ucx.jl")
 include("precompile.jl")
 

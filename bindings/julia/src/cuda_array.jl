@@ -7,7 +7,8 @@ type to store, as UNORM or SNORM codes if `normalized`. `flags` are further `CUD
 borrows a `CUarray`, which must outlive the result.
 
 `ferry!(array, src; origin)` and `ferry!(dst, array; origin)` move the box that the other side covers, from the texel
-`origin`. That side is `(channels, width, height, depth)`, without the axes that the array lacks.
+`origin`. That side is `(channels, width, height, depth)`, without the axes that the array lacks. BC formats encode and
+decode texels, a video format is RGB with `color`, and writing a whole mipmapped array fills every level.
 
 It has `size` and `close`, and the properties `format`, `channels`, `levels`, `flags` and `native`.
 """

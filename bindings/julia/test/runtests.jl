@@ -38,7 +38,7 @@ include("driver.jl")
 
 # loading.jl needs a process that has not opened the library yet.
 const FILES = split("""
-    loading abi names transfers defaults options tensors views contexts events plans arrays threads ucx docs
+    loading abi names transfers defaults options tensors views contexts events plans arrays images threads ucx docs
     """)
 
 started = time()

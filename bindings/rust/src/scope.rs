@@ -193,7 +193,7 @@ impl<'a> Scope<'a> {
         Self { fences: Mutex::default(), waits, borrows: PhantomData }
     }
 
-    fn track<R>(
+    pub(crate) fn track<R>(
         &self,
         destinations: impl IntoIterator<Item = Device>,
         options: &Options<'_>,

@@ -18,6 +18,14 @@ inline dlf_cuda_format_info array_format_info(uint32_t format) {
   return info;
 }
 
+// `name` is that of cuda.h, without CU_AD_FORMAT_: "BC7_UNORM".
+inline uint32_t parse_array_format(const std::string &name) {
+  for (const uint32_t format : array_formats())
+    if (name == array_format_info(format).name)
+      return format;
+  detail::invalid("\"" + name + "\" is no array format; names are those of cuda.h, as in UNORM_INT8X4");
+}
+
 inline uint32_t array_format_for(DLDataType dtype, uint32_t channels = 0, bool normalized = false) {
   uint32_t format = 0;
   check(dlf_cuda_format_for(&dtype, channels, normalized, &format));

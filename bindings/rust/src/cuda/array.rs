@@ -148,7 +148,8 @@ impl Array<'_> {
         Ok((desc, native))
     }
 
-    /// Writes the box that `src` covers, whose corner is `origin`: x, y and z in texels.
+    /// Writes the box that `src` covers, whose corner is `origin`: x, y and z in texels. BC formats encode texels, a
+    /// video format takes RGB with [`Options::color`], and a whole mipmapped array gets every level.
     pub fn write<'v>(&mut self, origin: [u64; 3], src: impl Into<View<'v>>, options: &Options<'_>) -> Result<()> {
         // SAFETY: without an event, it has finished on return.
         unsafe { self.queue_write(origin, &src.into(), options, ptr::null_mut()) }

@@ -253,6 +253,19 @@ functions! {
         dlf_cuda_array_get_surface(array: *mut dlf_cuda_array, surface: *mut u64) -> *mut dlf_error;
         dlf_cuda_array_release(array: *mut dlf_cuda_array);
 
+        dlf_yuv_to_rgb(
+            dst: *const dlf_tensor, y: *const dlf_tensor, u: *const dlf_tensor, v: *const dlf_tensor,
+            options: *const dlf_options, done: *mut *mut dlf_event) -> *mut dlf_error;
+        dlf_rgb_to_yuv(
+            y: *const dlf_tensor, u: *const dlf_tensor, v: *const dlf_tensor, src: *const dlf_tensor,
+            options: *const dlf_options, done: *mut *mut dlf_event) -> *mut dlf_error;
+        dlf_compress(
+            blocks: *const dlf_tensor, texels: *const dlf_tensor, format: u32, options: *const dlf_options,
+            done: *mut *mut dlf_event) -> *mut dlf_error;
+        dlf_decompress(
+            texels: *const dlf_tensor, blocks: *const dlf_tensor, format: u32, options: *const dlf_options,
+            done: *mut *mut dlf_event) -> *mut dlf_error;
+
         dlf_plugin_load(path: *const c_char, index: *mut usize) -> *mut dlf_error;
         dlf_plugin_count(count: *mut usize) -> *mut dlf_error;
         dlf_plugin_get_info(index: usize, info: *mut dlf_plugin_info) -> *mut dlf_error;

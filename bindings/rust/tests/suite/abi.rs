@@ -9,7 +9,7 @@ use std::ffi::{c_char, c_void};
 use std::fmt::Write;
 use std::fs;
 
-const HEADERS: [&str; 5] = ["dlferry.h", "cuda.h", "plugin.h", "vulkan.h", "ucx.h"];
+const HEADERS: [&str; 7] = ["dlferry.h", "cuda.h", "texture.h", "video.h", "plugin.h", "vulkan.h", "ucx.h"];
 
 /// How C spells a type.
 trait InC: 'static {
@@ -154,8 +154,7 @@ fn facts() -> Facts {
 #[test]
 fn every_declaration_agrees_with_the_headers() {
     let facts = facts();
-    let mut source: String =
-        HEADERS.map(|header| format!("#include <dlferry/{header}>\n")).concat() + "#include <dlferry/video.h>\n";
+    let mut source: String = HEADERS.map(|header| format!("#include <dlferry/{header}>\n")).concat();
     let mut require = |truth: String| writeln!(source, "_Static_assert({truth}, \"{truth}\");").unwrap();
     for (name, numbers) in &facts.numbers {
         require(match (name.split_once('.'), &numbers[..]) {

@@ -7,6 +7,7 @@ mod contexts;
 mod dlpack;
 mod events;
 mod fixtures;
+mod images;
 mod loading;
 mod options;
 mod plans;
