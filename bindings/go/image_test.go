@@ -74,7 +74,8 @@ func TestAWholeArrayTakesRGBAsVideoAndAnImageAsEveryLevel(t *testing.T) {
 	ok(frame.Read(pixels, Origin{}, &Options{Color: &Color{Matrix: BT709, Range: FullRange}}))
 	holds(t, pixels, slices.Repeat([]uint8{126}, 12)...)
 
-	mipmapped := closing(t, must(gpu.NewArray(ArrayDesc{Format: must(ParseFormat("FLOAT")), Width: 2, Height: 2, Levels: 2})))
+	desc := ArrayDesc{Format: must(ParseFormat("FLOAT")), Width: 2, Height: 2, Levels: 2}
+	mipmapped := closing(t, must(gpu.NewArray(desc)))
 	ok(mipmapped.Write(slice([]float32{1, 2, 3, 6}, 2, 2), Origin{}, nil))
 	mean := slice([]float32{0}, 1, 1)
 	ok(closing(t, must(mipmapped.Part(1, 0))).Read(mean, Origin{}, nil))

@@ -153,8 +153,8 @@ func (l *Layout) reshape(shape []int) error {
 			if old--; run == 1 {
 				stride = l.Strides[old]
 			} else if l.Shape[old] > 1 && l.Strides[old] != run*stride {
-				return failure(ErrInvalidArgument, "the strides %v of the shape %v cannot give the shape %v; clone the tensor first",
-					l.Strides, l.Shape, shape)
+				return failure(ErrInvalidArgument,
+					"the strides %v of the shape %v cannot give the shape %v; clone the tensor first", l.Strides, l.Shape, shape)
 			}
 			run *= l.Shape[old]
 		}

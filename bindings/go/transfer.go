@@ -81,10 +81,10 @@ func (c *call) copyBatch(f *function, dst, src []*Tensor, options *Options, resu
 	return c.do(f, uintptr(n), first, first+uintptr(n)*unsafe.Sizeof(first), c.batchOptions(options, src), result)
 }
 
-// CopyIndexed does dst[dstIndex[i]] = src[srcIndex[i]] along the options' Axis. An index has one axis of int32 or int64, and
-// nil is 0, 1, 2, ... One on the CPU is checked during the call. In any other, -1 is padding, which skips its pair, and
-// any other number out of range is an error, which comes once the other pairs have been copied.
-// The two may be one pool: the result is as if the source had been read first.
+// CopyIndexed does dst[dstIndex[i]] = src[srcIndex[i]] along the options' Axis. An index has one axis of int32 or
+// int64, and nil is 0, 1, 2, ... One on the CPU is checked during the call. In any other, -1 is padding, which skips
+// its pair, and any other number out of range is an error, which comes once the other pairs have been copied. The two
+// may be one pool: the result is as if the source had been read first.
 func CopyIndexed(dst, dstIndex, src, srcIndex *Tensor, options *Options) error {
 	c := begin()
 	defer c.end()

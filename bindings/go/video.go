@@ -9,8 +9,8 @@ var (
 
 // YUVToRGB converts the planes of a frame by the options' Color, and has finished on return. The planes are uint8 or
 // uint16: y is [height, width], and u and v have that size, or half or a quarter of it along either axis, rounded up.
-// RGB is [height, width, 3 or 4] and runs from 0 to 255. Axes, Scale and Bias apply as in a copy from such a tensor. All
-// four may have one more axis in front, for a batch of frames.
+// RGB is [height, width, 3 or 4] and runs from 0 to 255. Axes, Scale and Bias apply as in a copy from such a tensor.
+// All four may have one more axis in front, for a batch of frames.
 func YUVToRGB(dst, y, u, v *Tensor, options *Options) error {
 	c := begin()
 	defer c.end()
@@ -63,12 +63,13 @@ func YCbCrToRGB(dst *Tensor, src *image.YCbCr, options *Options) error {
 
 // chromaSpans gives the pixels that share a chroma sample, across and down.
 var chromaSpans = map[image.YCbCrSubsampleRatio]image.Point{
-	image.YCbCrSubsampleRatio444: {X: 1, Y: 1}, image.YCbCrSubsampleRatio422: {X: 2, Y: 1}, image.YCbCrSubsampleRatio420: {X: 2, Y: 2},
-	image.YCbCrSubsampleRatio440: {X: 1, Y: 2}, image.YCbCrSubsampleRatio411: {X: 4, Y: 1}, image.YCbCrSubsampleRatio410: {X: 4, Y: 2},
+	image.YCbCrSubsampleRatio444: {X: 1, Y: 1}, image.YCbCrSubsampleRatio422: {X: 2, Y: 1},
+	image.YCbCrSubsampleRatio420: {X: 2, Y: 2}, image.YCbCrSubsampleRatio440: {X: 1, Y: 2},
+	image.YCbCrSubsampleRatio411: {X: 4, Y: 1}, image.YCbCrSubsampleRatio410: {X: 4, Y: 2},
 }
 
-// FromYCbCr makes tensors of an image's own planes, which need not be closed. The image must start where a chroma sample
-// does, which a sub-image at an odd position may not.
+// FromYCbCr makes tensors of an image's own planes, which need not be closed. The image must start where a chroma
+// sample does, which a sub-image at an odd position may not.
 func FromYCbCr(frame *image.YCbCr) (y, u, v *Tensor, err error) {
 	if frame == nil {
 		return nil, nil, nil, failure(ErrInvalidArgument, "the image is nil")
@@ -81,7 +82,8 @@ func FromYCbCr(frame *image.YCbCr) (y, u, v *Tensor, err error) {
 	onGrid := func(position, span int) bool { return span == 1 || position >= 0 && position%span == 0 }
 	if corner := frame.Rect.Min; !onGrid(corner.X, span.X) || !onGrid(corner.Y, span.Y) {
 		return nil, nil, nil, failure(ErrInvalidArgument,
-			"the image starts at %v, but with %v that must be a multiple of %v, and not negative", corner, frame.SubsampleRatio, span)
+			"the image starts at %v, but with %v that must be a multiple of %v, and not negative", corner,
+			frame.SubsampleRatio, span)
 	}
 	plane := func(name string, samples []uint8, stride int, span image.Point) *Tensor {
 		shape := []int{(frame.Rect.Dy() + span.Y - 1) / span.Y, (frame.Rect.Dx() + span.X - 1) / span.X}

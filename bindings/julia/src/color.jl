@@ -7,7 +7,7 @@ How the samples of a video frame stand for colours. The keyword `color` takes on
 - `range`: `:limited` or `:full`.
 - `chroma`: `:bilinear` or `:nearest`.
 - `siting`: where a chroma sample lies among the luma samples that share it: `:left`, `:center` or `:top_left`.
-- `bits`: of a sample in `UInt16` planes that keep them low, as yuv420p10 does. With 0 they are the high bits, as in P010.
+- `bits`: of a sample in `UInt16` planes that keep them low, as yuv420p10 does. With 0 they are the high bits.
 """
 struct Color
     fields::dlf_color

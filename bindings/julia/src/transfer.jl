@@ -76,8 +76,8 @@ end
 Copies each of `srcs` into its place in `dsts`, in one call and as if every source had been read first, with the
 options of [`ferry!`](@ref). All pairs are checked before any is written, and destinations that overlap are refused.
 
-Indexes apply to every pair. `pairs` has a named tuple or `nothing` for each, whose keywords replace the batch's for that
-pair: `perm`, `axis`, `block`, the five factors, `scale_up`, `saturate` and `round`.
+Indexes apply to every pair. `pairs` has a named tuple or `nothing` for each, whose keywords replace the batch's for
+that pair: `perm`, `axis`, `block`, the five factors, `scale_up`, `saturate` and `round`.
 """
 function ferry_batch!(dsts, srcs; background::Bool=false, async::Bool=background, options...)
     to, from = Tensor[as_tensor(dst) for dst in dsts], Tensor[as_source(src) for src in srcs]

@@ -58,7 +58,8 @@ function regroup(tensor::Tensor, dims::Vector{Int})
     all(>=(0), dims) || throw(ArgumentError("the size $(Tuple(dims)) has a negative extent"))
     isempty(tensor) && return view_of(tensor, dims, Int[Base.size_to_strides(1, dims...)...])
     old_dims, old_steps, steps = Int[size(tensor)...], Int[strides(tensor)...], Int[]
-    old, run, step = 0, 1, 1 # the last old axis that was taken, the elements that are left in the run, and their spacing
+    # The last old axis that was taken, the elements that are left in the run, and their spacing.
+    old, run, step = 0, 1, 1
     for extent in dims
         while run % extent != 0
             old += 1

@@ -59,7 +59,8 @@ end
     stream, pairs = Stream("cuda"), [(; block=(2,), scale_out=scales)]
     plan = DLFerry.prepare_batch([values], [src]; pairs)
     run(plan)
-    for transfer in (() -> ferry_batch!([values], [src]; pairs, stream, async=true), () -> run(plan; stream, async=true))
+    batch() = ferry_batch!([values], [src]; pairs, stream, async=true)
+    for transfer in (batch, () -> run(plan; stream, async=true))
         fill!(scales, 0)
         behind_gate(stream.native) do open
             transfer()

@@ -37,7 +37,8 @@ impl<'a> Options<'a> {
         Self::default()
     }
 
-    /// The type of a new tensor, which is otherwise the source's. Integers that are scaled need one. A copy takes its destination's.
+    /// The type of a new tensor, which is otherwise the source's. Integers that are scaled need one. A copy takes its
+    /// destination's.
     pub fn dtype(self, dtype: DType) -> Self {
         Self { dtype: Some(dtype), ..self }
     }
@@ -124,8 +125,8 @@ impl<'a> Options<'a> {
         Self { tensor_scale_out: Some(Output::new("tensor_scale_out", scale.into())), ..self }
     }
 
-    /// Options for each pair of a batch, where what they set replaces the batch's. They may set `axes`, `axis`, `block`,
-    /// the five tensors of factors, `scale_up`, `saturate` and `round`.
+    /// Options for each pair of a batch, where what they set replaces the batch's. They may set `axes`, `axis`,
+    /// `block`, the five tensors of factors, `scale_up`, `saturate` and `round`.
     pub fn pairs(self, pairs: impl IntoIterator<Item = Self>) -> Self {
         Self { pairs: Some(pairs.into_iter().collect()), ..self }
     }

@@ -6,8 +6,8 @@ use crate::{Context, Device, Options, Result, Stream, View, sys};
 use std::ops::Deref;
 use std::ptr;
 
-/// A `dlf_options`, which points into its [`Options`]. It holds the claims on what they write, so keep it until the call
-/// returns.
+/// A `dlf_options`, which points into its [`Options`]. It holds the claims on what they write, so keep it until the
+/// call returns.
 #[derive(Debug)]
 pub(crate) struct RawOptions<'o> {
     fields: sys::dlf_options,

@@ -34,9 +34,9 @@ pub fn copy_batch<'a>(
     unsafe { queue_copy_batch(&viewed(pairs), options, ptr::null_mut()) }
 }
 
-/// `dst[dst_index[i]] = src[src_index[i]]`, along [`Options::axis`]. An index is `i32` or `i64` with one axis, and `None`
-/// is 0, 1, 2, ... An entry out of range is an error. Where the index is not labelled `cpu`, the other pairs have
-/// been copied by then, and -1 is padding, which skips its pair.
+/// `dst[dst_index[i]] = src[src_index[i]]`, along [`Options::axis`]. An index is `i32` or `i64` with one axis, and
+/// `None` is 0, 1, 2, ... An entry out of range is an error. Where the index is not labelled `cpu`, the other pairs
+/// have been copied by then, and -1 is padding, which skips its pair.
 pub fn copy_indexed<'a>(
     dst: impl Into<ViewMut<'a>>,
     dst_index: Option<View<'_>>,
@@ -48,8 +48,8 @@ pub fn copy_indexed<'a>(
     unsafe { queue_copy_indexed(&dst.into(), &dst_index, &src.into(), &src_index, options, ptr::null_mut()) }
 }
 
-/// Moves slices within each of `pools`, by [`Options::dst_index`] and [`Options::src_index`], as if every source had been
-/// read first. It is [`copy_batch`] with each pool on both sides, which borrows alone would not allow.
+/// Moves slices within each of `pools`, by [`Options::dst_index`] and [`Options::src_index`], as if every source had
+/// been read first. It is [`copy_batch`] with each pool on both sides, which borrows alone would not allow.
 pub fn copy_within<'a>(pools: impl IntoIterator<Item = impl Into<ViewMut<'a>>>, options: &Options<'_>) -> Result<()> {
     copy_batch(with_themselves(pools), options)
 }
