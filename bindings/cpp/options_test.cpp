@@ -25,9 +25,9 @@ TEST_CASE("quantize gives values and scales, and a copy with them gives the sour
   const Quantized ragged = quantize(src, cpu, dtype_of<int8_t>, dtype_of<float>, {.axes = {1, 0}, .block = {3, -1}});
   CHECK(shape_of(ragged.values) == Shape{4, 2});
   CHECK(shape_of(ragged.scales) == Shape{2, 1});
-  CHECK_FAILS(invalid_argument, "options.block", quantize(src, cpu, float16, float16, {.block = {2}}));
-  CHECK_FAILS(invalid_argument, "options.block", quantize(src, cpu, float16, float16, {.block = {0, 2}}));
-  CHECK_FAILS(invalid_argument, "use copy", quantize(src, cpu, float16, float16, {.scale_out = &scales}));
+  CHECK_FAILS(invalid_argument, "options.block", quantize(src, cpu, dtype_of<int8_t>, float16, {.block = {2}}));
+  CHECK_FAILS(invalid_argument, "options.block", quantize(src, cpu, dtype_of<int8_t>, float16, {.block = {0, 2}}));
+  CHECK_FAILS(invalid_argument, "use copy", quantize(src, cpu, dtype_of<int8_t>, float16, {.scale_out = &scales}));
 }
 
 TEST_CASE("Scales may be rounded up, or have a second level") {

@@ -80,9 +80,7 @@ var optionNames = strings.NewReplacer(
 	"options.tensor_scale_out", "Options.TensorScaleOut", "options.tensor_scale", "Options.TensorScale",
 	"options.bias", "Options.Bias", "options.block", "Options.Block", "options.pairs", "Options.Pairs",
 	"options.dst_index", "Options.DstIndex", "options.src_index", "Options.SrcIndex",
-	"options.color.matrix", "Options.Color.Matrix", "options.color.range", "Options.Color.Range",
-	"options.color.chroma", "Options.Color.Chroma", "options.color.siting", "Options.Color.Siting",
-	"options.color.bits", "Options.Color.Bits", "options.color", "Options.Color",
+	"options.color", "Options.Color",
 	"options.run_on", "Options.RunOn", "options.stream", "Options.Stream", "options.source_stream", "Options.SourceStream",
 )
 

@@ -16,6 +16,7 @@ public array_formats, create_context, device_name, device_type, explain, ferry_b
 public load_plugin, order, part, partition, plugins, prepare, prepare_batch, record_stream, surface, texture, to_cudnn
 public permuted, quantize, to_dlpack, trim, version
 public Connection, Listener, accept, connect, listen, receive, receive!, receive_batch, receive_batch!, send, send_batch
+public compress!, decompress!, rgb_to_yuv!, yuv_to_rgb!
 
 include("abi.jl")
 include("library.jl")
@@ -36,6 +37,7 @@ include("quantize.jl")
 include("plan.jl")
 include("copies.jl")
 include("cuda_array.jl")
+include("images.jl")
 include("ucx.jl")
 include("precompile.jl")
 
