@@ -48,7 +48,9 @@ std::string explain(const Plan &plan, const Stage &stage, const Runners &runners
   const Job job = jobs[0];
   std::string line = jobs.size() > 1 ? text("{} pairs, ", jobs.size()) : "";
   if (plan.jobs.place(stage.first, &Axis::dst).buffer)
-    line += "staged, since the tensors overlap: first the source is copied, ";
+    line += on_host(job.src.memory) && !on_host(job.dst.memory)
+                ? "since the source is a broadcast, first its distinct elements cross, "
+                : "staged, since the tensors overlap: first the source is copied, ";
   const Place &detached = addressable(job.dst.memory) ? job.src : job.dst;
   if (stage.may_map)
     line += text("{} is mapped if it agrees, and else ", detached.owner->info().name);

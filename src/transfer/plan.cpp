@@ -98,6 +98,44 @@ void resolve_overlaps(Plan &plan) {
   }
 }
 
+// ---- Broadcasts ----
+
+// A host source that repeats its elements, as that of a fill does, goes to the destination's device once, and is
+// repeated there. Returns the job that takes it across, if that is worth a stage of its own.
+std::optional<Job> upload_once(Job &job, std::vector<Plan::Buffer> &buffers) {
+  constexpr int64_t least_elements = 64 << 10, least_repeats = 4;
+  if (job.count() < least_elements || !on_host(job.src.memory) || job.src.buffer || job.src_index ||
+      !(on_gpu(job.dst.memory) || on_plugin(job.dst.memory)))
+    return std::nullopt;
+  const int64_t distinct = snapshot_bits(job, &Axis::src) / job.conversion.from.bits;
+  const int64_t bytes = distinct * std::max({job.conversion.from.bytes(), job.conversion.to.bytes(), 1});
+  if (distinct > job.count() / least_repeats || bytes > slot_bytes || sole_runner(job, false).device)
+    return std::nullopt;
+
+  Device &writer = *job.dst.owner;
+  const Memory memory = on_gpu(job.dst.memory) ? Memory::device : job.dst.memory;
+  Job repeat = job, upload = snapshot(repeat, &Axis::src, {.owner = &writer, .memory = memory});
+  if (!job.scaled())
+    upload.conversion = std::exchange(repeat.conversion, copying(job.conversion.to));
+  normalise(repeat);
+  if (writer.accepts(repeat) == Acceptance::declines)
+    return std::nullopt;
+  upload.dst = repeat.src = room_in_buffer(buffers, writer, memory, bytes);
+  job = repeat;
+  return upload;
+}
+
+// Only a lone job is looked at, which bounds the buffer.
+void resolve_broadcast(Plan &plan) {
+  if (plan.jobs.size() != 1 || plan.indexes || !on_host(plan.jobs.layout(0).src.memory))
+    return;
+  Job job = plan.jobs[0];
+  if (const std::optional<Job> upload = upload_once(job, plan.buffers)) {
+    plan.jobs.add(*upload, plan.jobs.pair_of(0));
+    plan.jobs.replace(0, job);
+  }
+}
+
 // ---- Routes ----
 
 bool is_pinned_pair(const Job &job) { return job.dst.memory == Memory::pinned && job.src.memory == Memory::pinned; }
@@ -234,6 +272,7 @@ void Plan::route(bool new_destinations) {
     return;
   if (!new_destinations)
     indexes ? note_aliasing(*this) : resolve_overlaps(*this);
+  resolve_broadcast(*this);
   if (jobs.size() > 1) {
     divide_into_stages(*this);
   } else if (jobs.size() == 1) {

@@ -76,6 +76,21 @@ void check_transpose_beyond_32_bits(Memory memory) {
 
 } // namespace
 
+TEST_CASE("a broadcast source reaches a GPU once, whatever the size of the destination", "[transfer]") {
+  const Memory to = host_and_device().back();
+  const Shape shape{512, 256}, strides = GENERATE(Shape{0, 0}, Shape{0, 1}, Shape{1, 0});
+  Transfer fill{{to, dense(dtype(GENERATE("float16", "int4")), shape)},
+                {Memory::pageable, strided(dtype("float32"), shape, strides)}};
+  if (GENERATE(false, true))
+    fill.scale = flat(Memory::pageable, "float32", {0.5});
+  CHECK(run_and_compare(fill) == "");
+
+  const dlf_options options = fill.options();
+  std::array<char, 512> route{};
+  must(dlf_explain(fill.dst.get(), fill.src.get(), &options, route.data(), route.size()));
+  CHECK(Outcome{0, route.data()} == Outcome{0, to == Memory::pageable ? "on the host" : "is a broadcast"});
+}
+
 TEST_CASE("byte_offset counts in a source and in a destination", "[transfer]") {
   ON_EVERY_PAIR();
   const Operand result = copied(to, view(flat(from, "int32", iota(10)), {2, 2}, {3, 1}, 0, 12), "int32");

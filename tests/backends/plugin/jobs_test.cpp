@@ -63,6 +63,13 @@ TEST_CASE("a copy within a device that runs jobs stays there, even if it could b
   CHECK(swapped == Calls{0, 2});
 }
 
+TEST_CASE("a broadcast source crosses to a device once, and is repeated there", "[plugin]") {
+  const Mock mock("npu-jobs");
+  const PluginMemory npu(mock.table());
+  const Operand number(Memory::pageable, strided(dtype("float64"), {512, 256}, {0, 0}));
+  CHECK(calls_of(mock, {{npu, dense(dtype("float16"), {512, 256})}, number}) == Calls{1, 1});
+}
+
 TEST_CASE("a job is only queued where the plugin has events", "[plugin]") {
   const Mock mock("npu-jobs-streams-events");
   const PluginMemory npu(mock.table());
