@@ -16,7 +16,7 @@ struct Limits {
 
 // One tensor of a batch, which it only refers to. Its own options replace the batch's, as those of a Pair do.
 struct Item {
-  Item(const Tensor &tensor, std::optional<Options> own = {}) : tensor(&tensor), own(std::move(own)) {}
+  Item(const Tensor &of, std::optional<Options> options = {}) : tensor(&of), own(std::move(options)) {}
 
   const Tensor *tensor;
   std::optional<Options> own;

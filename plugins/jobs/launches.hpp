@@ -5,11 +5,9 @@
 // compiled for each size of unit, in two forms.
 //
 // - Rows: each item is one piece of a row along axis 0, so neighbouring threads write neighbouring bytes. The source
-// may
-//   have any strides, so this is the general gather too.
+//   may have any strides, so this is the general gather too.
 // - Tiles, for a source that is fastest along axis 1: each item is a square of axes 0 and 1. A group of threads reads
-// it
-//   along axis 1 into shared memory, and writes it along axis 0.
+//   it along axis 1 into shared memory, and writes it along axis 0.
 //
 // A piece is one unit. Shaders have no type below 4 bytes, so there a piece of narrower units is one word of the
 // destination, and a word that has other bytes too is changed atomically.

@@ -39,7 +39,22 @@ fn locate(item: u32, first: u32) -> vec2<u32> {
   return at;
 }
 
+fn copy_piece(piece: u32) {
+  if (piece < job.items) {
+    store(job.dst, job.axes[0].extent, piece, job.src, job.axes[0].src);
+  }
+}
+
 fn copy_rows(group: u32, thread: u32) {
+  // One row needs no loops, each of which the runtime guards with a counter.
+  if (job.axis_count == 1u) {
+    let first = group * items_per_thread * threads + thread;
+    copy_piece(first);
+    copy_piece(first + threads);
+    copy_piece(first + 2u * threads);
+    copy_piece(first + 3u * threads);
+    return;
+  }
   for (var turn = 0u; turn < items_per_thread; turn++) {
     var number = (group * items_per_thread + turn) * threads + thread;
     if (number < job.items) {

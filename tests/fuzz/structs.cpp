@@ -112,18 +112,23 @@ void check_box(Input &input, dlf_cuda_array *array, const dlf_cuda_array_desc &d
   std::array<uint64_t, 3> origin{};
   Shape shape{format.values ? format.values : desc.channels};
   Faults faults;
-  faults.invalid_if(desc.levels > 0 || format.planes > 1);
+  faults.invalid_if(format.planes > 1);
+  bool is_whole = true;
   for (size_t i = 0; i < sizes.size(); i++) {
     const uint64_t edge = i < 2 ? format.block_edge : 1, cells = (std::max<uint64_t>(sizes[i], 1) + edge - 1) / edge;
     const uint64_t extent = sizes[i] ? 1 + input.index(std::min<uint64_t>(cells, 8)) : 1;
     origin[i] = or_edge(input, (cells - extent - input.index(std::min<uint64_t>(cells - extent, 8) + 1)) * edge);
     faults.invalid_if(origin[i] % edge != 0 || origin[i] / edge > cells - extent);
+    is_whole &= extent == cells && origin[i] == 0;
     if (sizes[i])
       shape.insert(shape.begin(), static_cast<int64_t>(extent));
   }
   const Layout layout = dense(format.dtype, shape);
   const Operand written(input.pick({Memory::pageable, Memory::device}), layout), read(Memory::pageable, layout);
-  accepted(outcome(dlf_cuda_array_write(array, origin.data(), written.get(), nullptr, nullptr)), faults);
+  dlf_error *const error = dlf_cuda_array_write(array, origin.data(), written.get(), nullptr, nullptr);
+  faults.invalid_if(desc.levels > 0);
+  // Writing a whole mipmapped array generates its levels, in most formats.
+  desc.levels > 0 && is_whole ? accepted_by_library(error) : accepted(outcome(error), faults);
   if (accepted(outcome(dlf_cuda_array_read(read.get(), array, origin.data(), nullptr, nullptr)), faults))
     require(read.codes() == written.codes());
 }

@@ -147,6 +147,25 @@ TEST_CASE("large blocks are measured in parts, and large tensors go in chunks", 
     }
 }
 
+TEST_CASE("every bfloat16 near a block's range rounds as in the reference", "[transfer][blocks]") {
+  for (const char *type : {"float4_e2m1fn", "float8_e4m3fn"}) {
+    for (const int exponent : {-127, -125, -124, 0, 125}) {
+      CAPTURE(type, exponent);
+      Values values;
+      for (int i = 0; i < 2 * 8 * 128; i++) { // both signs of 8 binades, with a largest value in each block
+        values.push_back(std::ldexp((i % 2 ? -1 : 1) * (1 + i / 2 % 128 / 128.L), exponent + 2 - i / 256));
+        values.push_back(std::ldexp(4.L, exponent));
+      }
+      const Shape shape{std::ssize(values)};
+      CHECK(run_and_compare_blocks({{host, dense(dtype(type), shape)},
+                                    {host, dense(dtype("bfloat16"), shape), values},
+                                    Operand(host, dense(dtype("float8_e8m0fnu"), {shape[0] / 32})),
+                                    {32},
+                                    true}) == "");
+    }
+  }
+}
+
 TEST_CASE("scales follow the rules of the manual", "[transfer][blocks]") {
   using Result = std::pair<long double, Values>;
   for (const Memory memory : host_and_device()) {

@@ -155,7 +155,8 @@ def test_the_stubs_declare_what_the_module_has():
 
     stubs = ast.parse((Path(dlferry.__file__).parent / "_native.pyi").read_text()).body
     assert declared(stubs) == present(dlferry._native)
-    assert declared(stubs) - set(dlferry.__all__) == {"Connection", "Listener", "connect", "listen"}  # dlferry.ucx's
+    of_ucx = {"Arrival", "Connection", "Listener", "connect", "listen"}
+    assert declared(stubs) - set(dlferry.__all__) == of_ucx
     for node in stubs:
         if isinstance(node, ast.ClassDef) and not node.name.startswith("_"):
             assert declared(node.body) == present(getattr(dlferry._native, node.name))

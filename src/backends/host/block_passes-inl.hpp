@@ -168,11 +168,56 @@ HWY_FLATTEN void divide_blocks(std::byte *out, const BlockRow &row, const float 
   }
 }
 
+// MXFP4 from bfloat16, without widening. Dividing by a power of two subtracts from the exponent, and each value at
+// which the code steps up starts a quarter of a binade. So tables count the steps below a value's quarter.
+HWY_FLATTEN inline void divide_bfloat16_to_float4(std::byte *out, const BlockRow &row, const float *multipliers,
+                                                  const Converter &to, uintptr_t next) {
+  const Lanes<int16_t> halves;
+  const Lanes<int8_t> bytes;
+  constexpr int64_t step = hn::MaxLanes(bytes);
+  const auto [values, count, block] = row;
+  // A quarter of the scale must be a normal number.
+  uint32_t mantissas = 0, largest = 0;
+  for (int64_t i = 0, blocks = (count + block - 1) / block; i < blocks; i++) {
+    mantissas |= rules::bits_of(multipliers[i]) << 9;
+    largest = std::max(largest, rules::bits_of(multipliers[i]));
+  }
+  if (block % step != 0 || mantissas != 0 || largest > float32_exponent(124))
+    return divide_blocks<hwy::bfloat16_t, SaturatingEncoder>(out, row, multipliers, to, next);
+
+  // Quarter 0 starts at 0.5. Ties go to the even code: up at 0.75, 1.75 and 3.5, and down at 0.25, 1.25, 2.5 and 5.
+  const auto steps_at = hn::Dup128VecFromValues(bytes, 0, 0, 1, 1, 1, 1, 1, 2, 2, 2, 2, 3, 3, 3, 3, 3);
+  const auto steps_past = hn::Dup128VecFromValues(bytes, 0, 0, 0, 0, 0, 1, 1, 1, 1, 2, 2, 2, 2, 3, 3, 3);
+  for (int64_t i = 0; i < count; multipliers++) {
+    const auto half = hn::Set(
+        halves, static_cast<int16_t>((2 * float32_exponent(0) - (1 << 23) - rules::bits_of(*multipliers)) >> 16));
+    for (const int64_t end = std::min(i + block, count); i < end; i += step) {
+      __builtin_prefetch(reinterpret_cast<const void *>(next + i * 2), 0, 2);
+      const auto low = load(halves, values, i), high = load(halves, values, i + step / 2);
+      const auto quarters_from = [&](auto start) HWY_ATTR {
+        const auto of = [&](auto bits) HWY_ATTR {
+          return hn::ShiftRight<5>(hn::Sub(hn::And(bits, hn::Set(halves, 0x7fff)), start));
+        };
+        return hn::Min(hn::OrderedDemote2To(bytes, of(low), of(high)), hn::Set(bytes, 15));
+      };
+      const auto at = quarters_from(half), past = quarters_from(hn::Add(half, hn::Set(halves, 1)));
+      const auto steps = hn::Add(hn::TableLookupBytesOr0(steps_at, at), hn::TableLookupBytesOr0(steps_past, past));
+      const auto code = hn::Sub(steps, hn::VecFromMask(bytes, hn::Gt(past, hn::Set(bytes, -5))));
+      const auto sign = hn::IfThenElseZero(hn::IsNegative(hn::OrderedDemote2To(bytes, low, high)), hn::Set(bytes, 8));
+      const auto pairs = hn::SatWidenMulPairwiseAdd(halves, hn::BitCast(Lanes<uint8_t>(), hn::Or(code, sign)),
+                                                    hn::BitCast(bytes, hn::Set(halves, 16 << 8 | 1)));
+      store(hn::DemoteTo(hn::Rebind<uint8_t, decltype(halves)>(), pairs), out, i / 2);
+    }
+  }
+}
+
 template <class From> BlockPasses block_passes_from([[maybe_unused]] Element to) {
   BlockPasses passes{measure_blocks<From>, derive_scales, nullptr};
 #if DLF_NATIVE_FLOAT16
   const Format format = format_of(to.type);
-  if (has_sign_and_fits_a_byte(format) && (to.bits == 4 || (to.bits == 8 && format.bits != 4)))
+  if (std::is_same_v<From, hwy::bfloat16_t> && to == element_of(Type::float4_e2m1fn))
+    passes.divide = divide_bfloat16_to_float4;
+  else if (has_sign_and_fits_a_byte(format) && (to.bits == 4 || (to.bits == 8 && format.bits != 4)))
     passes.divide = divide_blocks<From, SaturatingEncoder>;
   else if (to == element_of(Type::int8) || to == element_of(Type::int4))
     passes.divide = divide_blocks<From, ByteEncoder<int8_t>>;

@@ -104,6 +104,8 @@ public:
 
   void run(Output output) {
     const auto channels = static_cast<int>(rgb.channels.extent);
+    in_pairs_ = output == Output::bytes && channels == 3 && rule.across.nearest && rule.across.shift == 1 &&
+                width % (2 * video_step) == 0 && run_at(Video::luma, x, 0, 0).stride == 1;
     if (output == Output::bytes)
       return for_each_row([&](const YuvRow &from, int64_t y, int64_t frame) {
         kernels.to_rgb_bytes(address_at(rgb, x, y, frame), channels, from, width, rule);
@@ -139,7 +141,7 @@ private:
       kept_ = {-1, -1};
       for (int64_t y = tile.region[1].first; y < tile.region[1].last; y++) {
         const auto [above, weight] = rule.down.samples_around(y);
-        YuvRow from{.weight = weight};
+        YuvRow from{.weight = weight, .in_pairs = in_pairs_};
         for (int i = 0; i < (weight == 0 ? 1 : 2); i++) {
           const int kept = keep_chroma(Subsampling::within(above + i, chroma_rows), frame);
           from.blue[i] = row(kept);
@@ -171,8 +173,8 @@ private:
   }
 
   void upsample(float *to, int component, int64_t y, int64_t frame) const {
-    if (rule.across.shift == 0) {
-      read(to, component, run_at(component, x, y, frame), width);
+    if (rule.across.shift == 0 || in_pairs_) {
+      read(to, component, run_at(component, first_sample, y, frame), samples);
       return;
     }
     const int64_t before = !rule.across.nearest && first_sample > 0;
@@ -185,6 +187,7 @@ private:
   }
 
   std::array<int64_t, 2> kept_{};
+  bool in_pairs_ = false;
 };
 
 class Encoder : Rows {

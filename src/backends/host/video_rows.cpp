@@ -184,25 +184,70 @@ PlanarKernel planar_kernel(Type type) {
   return type == Type::float32 ? to_rgb_planes<Float32Encoder> : nullptr;
 }
 
-// Each 16 bytes of the result hold four pixels, as RRRR GGGG BBBB AAAA. Packing saturates, and so clamps.
-HWY_INLINE auto channel_bytes(const Channels &colors) {
-  const auto code = [&](size_t channel) HWY_ATTR { return hn::NearestIntInRange(integers, colors[channel]); };
-  const auto first = to_halfway(code(0), code(1)), second = to_halfway(code(2), hn::Set(integers, 255));
+// Each 16 bytes of the result hold four values of each argument. Packing saturates, and so clamps.
+HWY_INLINE auto packed_bytes(FloatVector a, FloatVector b, FloatVector c, FloatVector d) {
+  const auto code = [](FloatVector value) HWY_ATTR { return hn::NearestIntInRange(integers, value); };
+  const auto first = to_halfway(code(a), code(b)), second = to_halfway(code(c), code(d));
   if constexpr (HWY_TARGET == HWY_AVX2)
     return hn::ReorderDemote2To(Lanes<uint8_t>(), first, second);
   else
     return hn::OrderedDemote2To(Lanes<uint8_t>(), first, second);
 }
 
+using Block = std::array<uint8_t, 16>;
+
+// Each lane has an even pixel and an odd one, which share the work on their chroma.
+HWY_INLINE void pairs_to_rgb_bytes(std::byte *out, const YuvRow &given, int64_t count, const Video &rule) {
+  const YuvRow row = given; // a copy, which the stores cannot alias
+  const auto gain = hn::Set(floats, rule.matrix[0].first);
+  const auto red_cr = hn::Set(floats, rule.matrix[0].third), blue_cb = hn::Set(floats, rule.matrix[2].second);
+  const auto green_cb = hn::Set(floats, rule.matrix[1].second), green_cr = hn::Set(floats, rule.matrix[1].third);
+  const Lanes<int16_t> halves;
+  const Lanes<uint8_t> bytes;
+  const auto black = hn::Set(halves, static_cast<int16_t>(rule.black));
+  // Eight pixels are picked from their even and odd red and green, and their even and odd blue. 128 picks zero.
+  alignas(16) static constexpr std::array<Block, 4> picks{{
+      {0, 8, 128, 4, 12, 128, 1, 9, 128, 5, 13, 128, 2, 10, 128, 6},
+      {128, 128, 0, 128, 128, 4, 128, 128, 1, 128, 128, 5, 128, 128, 2, 128},
+      {14, 128, 3, 11, 128, 7, 15, 128},
+      {128, 6, 128, 128, 3, 128, 128, 7},
+  }};
+  const auto pick = [&](auto red_green, auto blue, size_t first) HWY_ATTR {
+    return hn::Or(hn::TableLookupBytesOr0(red_green, hn::LoadDup128(bytes, picks[first].data())),
+                  hn::TableLookupBytesOr0(blue, hn::LoadDup128(bytes, picks[first + 1].data())));
+  };
+  for (int64_t i = 0; i < count; i += 2 * float_lanes, out += 6 * float_lanes) {
+    const auto lights = hn::Sub(hn::PromoteTo(halves, load(Lanes<uint8_t, int16_t>(), row.luma_bytes, i)), black);
+    const auto even = hn::ConvertTo(floats, hn::PromoteEvenTo(integers, lights));
+    const auto odd = hn::ConvertTo(floats, hn::PromoteOddTo(integers, lights));
+    const auto cb = hn::LoadU(floats, row.blue[0] + i / 2), cr = hn::LoadU(floats, row.red[0] + i / 2);
+    const auto red = hn::Mul(cr, red_cr), green = multiply_add(cb, green_cb, hn::Mul(cr, green_cr)),
+               blue = hn::Mul(cb, blue_cb);
+    const auto red_green = packed_bytes(multiply_add(even, gain, red), multiply_add(odd, gain, red),
+                                        multiply_add(even, gain, green), multiply_add(odd, gain, green));
+    const auto even_blue = multiply_add(even, gain, blue), odd_blue = multiply_add(odd, gain, blue);
+    const auto blues = packed_bytes(even_blue, odd_blue, even_blue, odd_blue);
+    const auto first = pick(red_green, blues, 0), rest = pick(red_green, blues, 2);
+    store(hn::ExtractBlock<0>(first), out, 0);
+    store(hn::LowerHalf(hn::ExtractBlock<0>(rest)), out, 16);
+    if (float_lanes == 8) {
+      store(hn::ExtractBlock<float_lanes / 8>(first), out, 24);
+      store(hn::LowerHalf(hn::ExtractBlock<float_lanes / 8>(rest)), out, 40);
+    }
+  }
+}
+
 HWY_FLATTEN void to_rgb_bytes(std::byte *out, int channels, const YuvRow &row, int64_t count, const Video &rule) {
-  using Block = std::array<uint8_t, 16>;
+  if (row.in_pairs)
+    return pairs_to_rgb_bytes(out, row, count, rule);
   alignas(16) static constexpr Block rgb{0, 4, 8, 1, 5, 9, 2, 6, 10, 3, 7, 11};
   alignas(16) static constexpr Block rgba{0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
   const auto order = hn::LoadDup128(Lanes<uint8_t>(), (channels == 3 ? rgb : rgba).data());
   with_colors(row, rule, [=](auto colors_at) HWY_ATTR {
     // Four pixels of three channels are stored as 16 bytes, of which the next store replaces the last 4.
     const auto put = [=](std::byte *to, int64_t i) HWY_ATTR {
-      const auto pixels = hn::TableLookupBytes(channel_bytes(colors_at(i)), order);
+      const auto [red, green, blue] = colors_at(i);
+      const auto pixels = hn::TableLookupBytes(packed_bytes(red, green, blue, hn::Set(floats, Video::white)), order);
       store(hn::ExtractBlock<0>(pixels), to, 0);
       if (float_lanes == 8)
         store(hn::ExtractBlock<float_lanes / 8>(pixels), to, int64_t{4} * channels);

@@ -25,6 +25,9 @@ struct YuvRow {
   // Rows of chroma, already with one value for each pixel. The pixels lie `weight` of the way to the second.
   std::array<const float *, 2> blue, red;
   float weight;
+  // Instead, each value serves two pixels. Only `to_rgb_bytes` takes that, for 3 channels, with `luma_bytes`, no
+  // weight, and pixels that are a multiple of twice `video_step`.
+  bool in_pairs;
 };
 
 // A dense row of each of R, G and B, with any alignment, and their factors.

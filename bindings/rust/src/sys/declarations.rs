@@ -66,6 +66,7 @@ fixed_structs! {
         version: DLPackVersion, manager_ctx: *mut c_void, deleter: Option<unsafe extern "C" fn(*mut dlf_tensor)>,
         flags: u64, dl_tensor: DLTensor
     }
+    dlf_plugin_axis { extent: i64, dst_stride: i64, src_stride: i64 }
 }
 
 growing_structs! {
@@ -98,7 +99,6 @@ growing_structs! {
     dlf_plugin_device_info {
         struct_size: u32, index: i32, description: *const c_char, native: *mut c_void, stream: *mut c_void
     }
-    dlf_plugin_axis { extent: i64, dst_stride: i64, src_stride: i64 }
     dlf_plugin_job {
         struct_size: u32, flags: u32, element_bytes: u32, axis_count: u32, axes: *const dlf_plugin_axis,
         dst: *mut c_void, dst_offset: u64, src: *mut c_void, src_offset: u64, dst_index: *const i64,
