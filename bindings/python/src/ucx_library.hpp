@@ -12,8 +12,8 @@ namespace dlf::python {
   X(send_batch)                                                                                                        \
   X(receive_batch)                                                                                                     \
   X(receive_batch_into)                                                                                                \
-  X(batch_count) X(batch_take) X(batch_release) X(listener_close) X(listener_release) X(connection_close)              \
-      X(connection_release)
+  X(batch_count)                                                                                                       \
+  X(batch_take) X(batch_release) X(listener_close) X(listener_release) X(connection_close) X(connection_release)
 
 struct UcxLibrary {
 #define DLF_DECLARE(name) decltype(&dlf_ucx_##name) name;

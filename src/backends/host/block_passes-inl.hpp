@@ -1,5 +1,9 @@
 // The kernels of block_passes.hpp. Included once for each target, inside its namespace, by conversions.cpp.
 
+HWY_INLINE void prefetch_for_later(uintptr_t address) {
+  __builtin_prefetch(reinterpret_cast<const void *>(address), 0, 2);
+}
+
 // ---- Measuring. Magnitudes are compared as the source's own bits, and only each block's largest is converted. ----
 
 template <class From> HWY_INLINE uint32_t widened(hwy::MakeSigned<From> magnitude) {
@@ -30,7 +34,7 @@ template <class From> HWY_FLATTEN void measure_blocks(float *magnitudes, const B
   const Lanes<int32_t> words;
   constexpr int64_t lanes = hn::MaxLanes(d), group = hn::MaxLanes(words);
   constexpr Bits no_sign = std::numeric_limits<Bits>::max();
-  const auto [values, count, block] = row;
+  const auto [values, count, block, next] = row;
   const auto one = [=](int64_t i) {
     Bits bits = 0;
     std::memcpy(&bits, values + i * sizeof bits, sizeof bits);
@@ -56,6 +60,8 @@ template <class From> HWY_FLATTEN void measure_blocks(float *magnitudes, const B
   // Reducing across lanes is slow, so several blocks share the shuffles.
   int64_t number = 0;
   for (; block >= lanes && (number + group) * block <= count; number += group) {
+    for (size_t at = number * block * sizeof(From); at < (number + group) * block * sizeof(From); at += 4 * cache_line)
+      prefetch_for_later(next + at / 4);
     const auto largest = largest_of_each<group>(number, [=](int64_t k) HWY_ATTR {
       const auto pairs = hn::BitCast(words, in_lanes(k * block, block));
       if constexpr (sizeof(From) == 2) // a word's order is that of its upper half
@@ -91,6 +97,14 @@ inline bool derive_scales(float *scales, float *multipliers, int64_t count, cons
 }
 
 // ---- Dividing ----
+
+// `out` is on a cache line if the store is non-temporal.
+template <class V> HWY_INLINE void store_codes(V codes, std::byte *out, int64_t at, bool non_temporal) {
+  if constexpr (sizeof codes >= 16)
+    if (non_temporal)
+      return hn::Stream(codes, hn::DFromV<V>(), reinterpret_cast<uint8_t *>(out + at));
+  store(codes, out, at);
+}
 
 // SmallFloatEncoder in half the instructions, for values that saturate and are never NaN. Adding a power of two whose
 // last place is the result's rounds a value. The sum then has the significand in its low 16 bits and the exponent in
@@ -137,17 +151,17 @@ struct SaturatingEncoder {
 
 template <class From, class Encoder>
 HWY_FLATTEN void divide_blocks(std::byte *out, const BlockRow &row, const float *multipliers, const Converter &to,
-                               uintptr_t next) {
+                               bool non_temporal) {
   const Lanes<uint8_t> bytes;
   const Lanes<uint16_t> pairs;
   constexpr int64_t step = hn::MaxLanes(bytes), unit = BlockPasses::divided_block;
   const Encoder encoder(to);
   const bool packs = to.to.bits == 4;
-  const auto [values, count, block] = row;
+  const auto [values, count, block, next] = row;
   int64_t left = block;
   for (int64_t i = 0; i < count; i += step) {
     for (size_t line = 0; line < step * sizeof(From); line += cache_line)
-      __builtin_prefetch(reinterpret_cast<const void *>(next + i * sizeof(From) + line), 0, 2);
+      prefetch_for_later(next + (count * sizeof(From) + 3 * (i * sizeof(From) + line)) / 4);
     std::array<hn::Vec<Floats>, step / unit> factors;
     for (auto &factor : factors) {
       factor = hn::Set(Floats(), *multipliers);
@@ -161,9 +175,9 @@ HWY_FLATTEN void divide_blocks(std::byte *out, const BlockRow &row, const float 
                                    }));
     if (packs) {
       const auto nibbles = hn::And(hn::BitCast(pairs, codes), hn::Set(pairs, 0x0f0f));
-      store(cast<uint8_t>(hn::Or(nibbles, hn::ShiftRight<4>(nibbles))), out, i / 2);
+      store_codes(cast<uint8_t>(hn::Or(nibbles, hn::ShiftRight<4>(nibbles))), out, i / 2, non_temporal);
     } else {
-      store(codes, out, i);
+      store_codes(codes, out, i, non_temporal);
     }
   }
 }
@@ -171,11 +185,11 @@ HWY_FLATTEN void divide_blocks(std::byte *out, const BlockRow &row, const float 
 // MXFP4 from bfloat16, without widening. Dividing by a power of two subtracts from the exponent, and each value at
 // which the code steps up starts a quarter of a binade. So tables count the steps below a value's quarter.
 HWY_FLATTEN inline void divide_bfloat16_to_float4(std::byte *out, const BlockRow &row, const float *multipliers,
-                                                  const Converter &to, uintptr_t next) {
+                                                  const Converter &to, bool non_temporal) {
   const Lanes<int16_t> halves;
   const Lanes<int8_t> bytes;
   constexpr int64_t step = hn::MaxLanes(bytes);
-  const auto [values, count, block] = row;
+  const auto [values, count, block, next] = row;
   // A quarter of the scale must be a normal number.
   uint32_t mantissas = 0, largest = 0;
   for (int64_t i = 0, blocks = (count + block - 1) / block; i < blocks; i++) {
@@ -183,31 +197,45 @@ HWY_FLATTEN inline void divide_bfloat16_to_float4(std::byte *out, const BlockRow
     largest = std::max(largest, rules::bits_of(multipliers[i]));
   }
   if (block % step != 0 || mantissas != 0 || largest > float32_exponent(124))
-    return divide_blocks<hwy::bfloat16_t, SaturatingEncoder>(out, row, multipliers, to, next);
+    return divide_blocks<hwy::bfloat16_t, SaturatingEncoder>(out, row, multipliers, to, non_temporal);
 
   // Quarter 0 starts at 0.5. Ties go to the even code: up at 0.75, 1.75 and 3.5, and down at 0.25, 1.25, 2.5 and 5.
   const auto steps_at = hn::Dup128VecFromValues(bytes, 0, 0, 1, 1, 1, 1, 1, 2, 2, 2, 2, 3, 3, 3, 3, 3);
   const auto steps_past = hn::Dup128VecFromValues(bytes, 0, 0, 0, 0, 0, 1, 1, 1, 1, 2, 2, 2, 2, 3, 3, 3);
-  for (int64_t i = 0; i < count; multipliers++) {
-    const auto half = hn::Set(
-        halves, static_cast<int16_t>((2 * float32_exponent(0) - (1 << 23) - rules::bits_of(*multipliers)) >> 16));
-    for (const int64_t end = std::min(i + block, count); i < end; i += step) {
-      __builtin_prefetch(reinterpret_cast<const void *>(next + i * 2), 0, 2);
-      const auto low = load(halves, values, i), high = load(halves, values, i + step / 2);
-      const auto quarters_from = [&](auto start) HWY_ATTR {
-        const auto of = [&](auto bits) HWY_ATTR {
-          return hn::ShiftRight<5>(hn::Sub(hn::And(bits, hn::Set(halves, 0x7fff)), start));
-        };
-        return hn::Min(hn::OrderedDemote2To(bytes, of(low), of(high)), hn::Set(bytes, 15));
-      };
-      const auto at = quarters_from(half), past = quarters_from(hn::Add(half, hn::Set(halves, 1)));
-      const auto steps = hn::Add(hn::TableLookupBytesOr0(steps_at, at), hn::TableLookupBytesOr0(steps_past, past));
-      const auto code = hn::Sub(steps, hn::VecFromMask(bytes, hn::Gt(past, hn::Set(bytes, -5))));
-      const auto sign = hn::IfThenElseZero(hn::IsNegative(hn::OrderedDemote2To(bytes, low, high)), hn::Set(bytes, 8));
-      const auto pairs = hn::SatWidenMulPairwiseAdd(halves, hn::BitCast(Lanes<uint8_t>(), hn::Or(code, sign)),
-                                                    hn::BitCast(bytes, hn::Set(halves, 16 << 8 | 1)));
-      store(hn::DemoteTo(hn::Rebind<uint8_t, decltype(halves)>(), pairs), out, i / 2);
+  // AVX2 packs each half of a vector by itself, which is put right once, at the end.
+  const auto narrowed = [=](auto low, auto high) HWY_ATTR {
+    if constexpr (HWY_TARGET == HWY_AVX2)
+      return hn::ReorderDemote2To(bytes, low, high);
+    else
+      return hn::OrderedDemote2To(bytes, low, high);
+  };
+  const auto *upper_halves = reinterpret_cast<const std::byte *>(multipliers) + 2;
+  for (int64_t i = 0, left = block; i < count; i += step) {
+    prefetch_for_later(next + static_cast<uintptr_t>(count + 3 * i) / 2);
+    int16_t multiplier = 0;
+    std::memcpy(&multiplier, upper_halves, sizeof multiplier);
+    if ((left -= step) == 0) {
+      left = block;
+      upper_halves += sizeof(float);
     }
+    const auto half_of_scale = hn::Sub(hn::Set(halves, (2 * 127 - 1) << 7), hn::Set(halves, multiplier));
+    const auto low = load(halves, values, i), high = load(halves, values, i + step / 2);
+    const auto quarters_from = [&](auto start) HWY_ATTR {
+      const auto of = [&](auto bits) HWY_ATTR {
+        return hn::ShiftRight<5>(hn::Sub(hn::And(bits, hn::Set(halves, 0x7fff)), start));
+      };
+      return hn::Min(narrowed(of(low), of(high)), hn::Set(bytes, 15));
+    };
+    const auto at = quarters_from(half_of_scale), past = quarters_from(hn::Add(half_of_scale, hn::Set(halves, 1)));
+    const auto steps = hn::Add(hn::TableLookupBytesOr0(steps_at, at), hn::TableLookupBytesOr0(steps_past, past));
+    const auto magnitude = hn::Sub(steps, hn::VecFromMask(bytes, hn::Gt(past, hn::Set(bytes, -5))));
+    auto codes = hn::Or(magnitude, hn::IfThenElseZero(hn::IsNegative(narrowed(low, high)), hn::Set(bytes, 8)));
+#if HWY_TARGET == HWY_AVX2
+    codes = hn::BitCast(bytes, hn::Per4LaneBlockShuffle<3, 1, 2, 0>(hn::BitCast(Lanes<uint64_t>(), codes)));
+#endif
+    const auto pairs = hn::SatWidenMulPairwiseAdd(halves, hn::BitCast(Lanes<uint8_t>(), codes),
+                                                  hn::BitCast(bytes, hn::Set(halves, 16 << 8 | 1)));
+    store_codes(hn::DemoteTo(hn::Rebind<uint8_t, decltype(halves)>(), pairs), out, i / 2, non_temporal);
   }
 }
 

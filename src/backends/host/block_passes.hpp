@@ -9,6 +9,9 @@ namespace dlf::host {
 struct BlockRow {
   const std::byte *values;
   int64_t count, block; // in elements; the last block may be shorter
+  // Where as many bytes will soon be read. Measuring prefetches their first quarter and dividing the rest, so that
+  // memory is busy throughout.
+  uintptr_t next;
 };
 
 struct BlockPasses {
@@ -17,9 +20,8 @@ struct BlockPasses {
   // Turns magnitudes into scales in place, and gives each one's multiplier. False if one of those is NaN.
   bool (*derive)(float *scales, float *multipliers, int64_t count, const Scaling &rule, float tensor_level);
   // Multiplies and converts, to bytes or to packed 4 bits. No multiplier is NaN. The row's length is a multiple of
-  // `divided_row`, and its block's of `divided_block`. It prefetches as much as it reads, from `next` on. NULL for
-  // other types.
-  void (*divide)(std::byte *out, const BlockRow &row, const float *multipliers, const Converter &to, uintptr_t next);
+  // `divided_row`, and its block's of `divided_block`. NULL for other types.
+  void (*divide)(std::byte *out, const BlockRow &row, const float *multipliers, const Converter &to, bool non_temporal);
 
   static constexpr int64_t divided_row = 32, divided_block = 16;
 };

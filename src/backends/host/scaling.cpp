@@ -115,17 +115,24 @@ bool starts_rows_on_bytes(const Operand &operand) {
   return operand.place.bit() == 0 && std::none_of(operand.axes.begin() + 1, operand.axes.end(), is_odd);
 }
 
-void quantize_tile(const Scaling &rule, const BlockPasses &passes, Element read_as, TransformTile &tile) {
+void quantize_tile(const Scaling &rule, const BlockPasses &passes, Element read_as, bool is_large,
+                   TransformTile &tile) {
   const Operand &from = tile.operands[src], &to = tile.operands[dst];
   const bool lies_dense = from.element == read_as && from.axes[0].stride == 1 && tile.is_unpicked(from);
   const Operand source = lies_dense ? from : tile.gather(from, read_as);
   const Operand scale = tile.room_for(tile.operands[scales], float32), multiplier = tile.room_for(scale, float32);
   const int64_t length = tile.region[0].size(), block = scale.axes[0].over;
+  const auto row_at = [&](std::span<const int64_t> point) {
+    const std::byte *const row = address_of(source, point);
+    // The next tile most likely follows this one in memory.
+    const int64_t ahead = lies_dense ? tile.count() * read_as.bytes() : 0;
+    return BlockRow{row, length, block, reinterpret_cast<uintptr_t>(row) + ahead};
+  };
 
   const std::span<float> values = floats_of(tile, scale);
   std::ranges::fill(values, 0);
   for_each_row(tile, [&](std::span<const int64_t> point, std::span<const int64_t> its_block) {
-    passes.measure(reinterpret_cast<float *>(address_of(scale, its_block)), {address_of(source, point), length, block});
+    passes.measure(reinterpret_cast<float *>(address_of(scale, its_block)), row_at(point));
   });
   const bool is_finite =
       passes.derive(values.data(), floats_of(tile, multiplier).data(), std::ssize(values), rule, tensor_level_of(tile));
@@ -138,14 +145,13 @@ void quantize_tile(const Scaling &rule, const BlockPasses &passes, Element read_
   const bool writes_directly = tile.is_unpicked(to) && starts_rows_on_bytes(to);
   const Operand result = writes_directly ? to : tile.room_for(to, to.element);
   const Converter converter = Converter::of({read_as, to.element, rule.saturate, rule.round});
-  // The next tile most likely follows this one in memory.
-  const int64_t ahead = lies_dense ? tile.count() * read_as.bytes() : 0;
   for_each_row(tile, [&](std::span<const int64_t> point, std::span<const int64_t> its_block) {
-    const std::byte *const row = address_of(source, point);
-    passes.divide(address_of(result, point), {row, length, block},
-                  reinterpret_cast<const float *>(address_of(multiplier, its_block)), converter,
-                  reinterpret_cast<uintptr_t>(row) + ahead);
+    std::byte *const out = address_of(result, point);
+    const bool fills_lines = (reinterpret_cast<uintptr_t>(out) | length * to.element.bits / 8) % cache_line == 0;
+    passes.divide(out, row_at(point), reinterpret_cast<const float *>(address_of(multiplier, its_block)), converter,
+                  is_large && writes_directly && fills_lines);
   });
+  fence_if(is_large);
   if (!writes_directly)
     tile.scatter(to, result);
 }
@@ -159,8 +165,9 @@ void run_rule(const Scaling &rule, const Transform &transform, int threads) {
   const Element read_as = stored.type == Type::float16 || stored.type == Type::bfloat16 ? stored : float32;
   const Operand &to = transform.operands[dst];
   const BlockPasses passes = supported_simd().back().make_block_passes({read_as, to.present() ? to.element : float32});
+  const bool is_large = outgrows_cache(transform.count() * read_as.bytes());
   for_each_tile(transform, tile_capacity, threads,
-                [&](TransformTile &tile) { quantize_tile(rule, passes, read_as, tile); });
+                [&](TransformTile &tile) { quantize_tile(rule, passes, read_as, is_large, tile); });
 }
 
 } // namespace dlf::host

@@ -218,13 +218,13 @@ TEST_CASE("a copy between two buffers over the same host memory may overlap") {
   CHECK((memory == expected));
 }
 
-TEST_CASE("a buffer that no kernel may write takes a strided copy by the host") {
+TEST_CASE("a buffer that no kernel may write takes a strided copy as a flat one") {
   OpenCl application(device_indexes().front());
   const Bytes source = pattern(256, 6);
   void *target = application.make_buffer(CL_MEM_READ_ONLY, 256, nullptr);
   const Tensor reversed = application.view(application.make_buffer(source), 255, {256}, {-1});
   const Tensor dst = application.view(target, 0, {256});
-  CHECK(route_of(dst, reversed).find("host") != std::string::npos);
+  CHECK(route_of(dst, reversed).find("flat copy by the plugin") != std::string::npos);
   must(dlf_copy(dst.get(), reversed.get(), nullptr, nullptr));
   CHECK(application.contents_of(target, 256) == Bytes(source.rbegin(), source.rend()));
 }
