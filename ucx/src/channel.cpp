@@ -130,8 +130,12 @@ void Channel::write(const Message &message) {
 
 void Channel::write_chunk(uint32_t serial, const Spans &body) {
   size_t size = 0;
-  for (const iovec &span : body)
+  for (const iovec &span : body) {
     size += span.iov_len;
+    // The kernel copies one span at a time, and would wait for memory at the start of each.
+    __builtin_prefetch(span.iov_base, 0, 2);
+    __builtin_prefetch(static_cast<const char *>(span.iov_base) + 64, 0, 2);
+  }
   auto header = encode_header(Kind::chunk, serial, size);
   Spans spans{{header.data(), header.size()}};
   spans.insert(spans.end(), body.begin(), body.end());

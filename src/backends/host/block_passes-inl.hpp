@@ -1,5 +1,8 @@
 // The kernels of block_passes.hpp. Included once for each target, inside its namespace, by conversions.cpp.
 
+// A block this short is a vector or two, so its loops cost as much as its work unless the compiler knows its length.
+constexpr int64_t mx_block = 32;
+
 HWY_INLINE void prefetch_for_later(uintptr_t address) {
   __builtin_prefetch(reinterpret_cast<const void *>(address), 0, 2);
 }
@@ -28,7 +31,7 @@ template <int Count, class Get> HWY_INLINE auto largest_of_each(int64_t first, c
     return larger_of_pairs(largest_of_each<Count / 2>(first, get), largest_of_each<Count / 2>(first + Count / 2, get));
 }
 
-template <class From> HWY_FLATTEN void measure_blocks(float *magnitudes, const BlockRow &row) {
+template <class From> HWY_INLINE void measure_row(float *magnitudes, const BlockRow &row) {
   using Bits = hwy::MakeSigned<From>;
   const Lanes<Bits> d;
   const Lanes<int32_t> words;
@@ -83,6 +86,13 @@ template <class From> HWY_FLATTEN void measure_blocks(float *magnitudes, const B
   }
 }
 
+template <class From> HWY_FLATTEN void measure_blocks(float *magnitudes, const BlockRow &row) {
+  if (row.block == mx_block)
+    measure_row<From>(magnitudes, {row.values, row.count, mx_block, row.next});
+  else
+    measure_row<From>(magnitudes, row);
+}
+
 // The compiler vectorises these loops.
 inline bool derive_scales(float *scales, float *multipliers, int64_t count, const Scaling &given, float tensor_level) {
   const Scaling rule = given;
@@ -97,14 +107,6 @@ inline bool derive_scales(float *scales, float *multipliers, int64_t count, cons
 }
 
 // ---- Dividing ----
-
-// `out` is on a cache line if the store is non-temporal.
-template <class V> HWY_INLINE void store_codes(V codes, std::byte *out, int64_t at, bool non_temporal) {
-  if constexpr (sizeof codes >= 16)
-    if (non_temporal)
-      return hn::Stream(codes, hn::DFromV<V>(), reinterpret_cast<uint8_t *>(out + at));
-  store(codes, out, at);
-}
 
 // SmallFloatEncoder in half the instructions, for values that saturate and are never NaN. Adding a power of two whose
 // last place is the result's rounds a value. The sum then has the significand in its low 16 bits and the exponent in
@@ -149,9 +151,8 @@ struct SaturatingEncoder {
   uint8_t largest, sign, unsigned_code;
 };
 
-template <class From, class Encoder>
-HWY_FLATTEN void divide_blocks(std::byte *out, const BlockRow &row, const float *multipliers, const Converter &to,
-                               bool non_temporal) {
+template <class From, class Encoder, bool IsMx>
+HWY_INLINE void divide_row(std::byte *out, const BlockRow &row, const float *multipliers, const Converter &to) {
   const Lanes<uint8_t> bytes;
   const Lanes<uint16_t> pairs;
   constexpr int64_t step = hn::MaxLanes(bytes), unit = BlockPasses::divided_block;
@@ -164,7 +165,9 @@ HWY_FLATTEN void divide_blocks(std::byte *out, const BlockRow &row, const float 
       prefetch_for_later(next + (count * sizeof(From) + 3 * (i * sizeof(From) + line)) / 4);
     std::array<hn::Vec<Floats>, step / unit> factors;
     for (auto &factor : factors) {
-      factor = hn::Set(Floats(), *multipliers);
+      factor = hn::Set(Floats(), multipliers[IsMx ? static_cast<uint64_t>(i) / mx_block : 0]);
+      if (IsMx)
+        continue;
       left -= unit;
       multipliers += left == 0;
       left = left == 0 ? block : left;
@@ -175,29 +178,37 @@ HWY_FLATTEN void divide_blocks(std::byte *out, const BlockRow &row, const float 
                                    }));
     if (packs) {
       const auto nibbles = hn::And(hn::BitCast(pairs, codes), hn::Set(pairs, 0x0f0f));
-      store_codes(cast<uint8_t>(hn::Or(nibbles, hn::ShiftRight<4>(nibbles))), out, i / 2, non_temporal);
+      store(cast<uint8_t>(hn::Or(nibbles, hn::ShiftRight<4>(nibbles))), out, i / 2);
     } else {
-      store_codes(codes, out, i, non_temporal);
+      store(codes, out, i);
     }
   }
+}
+
+template <class From, class Encoder>
+HWY_FLATTEN void divide_blocks(std::byte *out, const BlockRow &row, const float *multipliers, const Converter &to) {
+  if (row.block == mx_block)
+    divide_row<From, Encoder, true>(out, row, multipliers, to);
+  else
+    divide_row<From, Encoder, false>(out, row, multipliers, to);
 }
 
 // MXFP4 from bfloat16, without widening. Dividing by a power of two subtracts from the exponent, and each value at
 // which the code steps up starts a quarter of a binade. So tables count the steps below a value's quarter.
 HWY_FLATTEN inline void divide_bfloat16_to_float4(std::byte *out, const BlockRow &row, const float *multipliers,
-                                                  const Converter &to, bool non_temporal) {
+                                                  const Converter &to) {
   const Lanes<int16_t> halves;
   const Lanes<int8_t> bytes;
   constexpr int64_t step = hn::MaxLanes(bytes);
   const auto [values, count, block, next] = row;
   // A quarter of the scale must be a normal number.
   uint32_t mantissas = 0, largest = 0;
-  for (int64_t i = 0, blocks = (count + block - 1) / block; i < blocks; i++) {
+  for (int64_t i = 0; block == mx_block && i < count / mx_block; i++) {
     mantissas |= rules::bits_of(multipliers[i]) << 9;
     largest = std::max(largest, rules::bits_of(multipliers[i]));
   }
-  if (block % step != 0 || mantissas != 0 || largest > float32_exponent(124))
-    return divide_blocks<hwy::bfloat16_t, SaturatingEncoder>(out, row, multipliers, to, non_temporal);
+  if (block != mx_block || mantissas != 0 || largest > float32_exponent(124))
+    return divide_blocks<hwy::bfloat16_t, SaturatingEncoder>(out, row, multipliers, to);
 
   // Quarter 0 starts at 0.5. Ties go to the even code: up at 0.75, 1.75 and 3.5, and down at 0.25, 1.25, 2.5 and 5.
   const auto steps_at = hn::Dup128VecFromValues(bytes, 0, 0, 1, 1, 1, 1, 1, 2, 2, 2, 2, 3, 3, 3, 3, 3);
@@ -210,14 +221,10 @@ HWY_FLATTEN inline void divide_bfloat16_to_float4(std::byte *out, const BlockRow
       return hn::OrderedDemote2To(bytes, low, high);
   };
   const auto *upper_halves = reinterpret_cast<const std::byte *>(multipliers) + 2;
-  for (int64_t i = 0, left = block; i < count; i += step) {
+  for (int64_t i = 0; i < count; i += step) {
     prefetch_for_later(next + static_cast<uintptr_t>(count + 3 * i) / 2);
     int16_t multiplier = 0;
-    std::memcpy(&multiplier, upper_halves, sizeof multiplier);
-    if ((left -= step) == 0) {
-      left = block;
-      upper_halves += sizeof(float);
-    }
+    std::memcpy(&multiplier, upper_halves + static_cast<uint64_t>(i) / mx_block * sizeof(float), sizeof multiplier);
     const auto half_of_scale = hn::Sub(hn::Set(halves, (2 * 127 - 1) << 7), hn::Set(halves, multiplier));
     const auto low = load(halves, values, i), high = load(halves, values, i + step / 2);
     const auto quarters_from = [&](auto start) HWY_ATTR {
@@ -235,7 +242,7 @@ HWY_FLATTEN inline void divide_bfloat16_to_float4(std::byte *out, const BlockRow
 #endif
     const auto pairs = hn::SatWidenMulPairwiseAdd(halves, hn::BitCast(Lanes<uint8_t>(), codes),
                                                   hn::BitCast(bytes, hn::Set(halves, 16 << 8 | 1)));
-    store_codes(hn::DemoteTo(hn::Rebind<uint8_t, decltype(halves)>(), pairs), out, i / 2, non_temporal);
+    store(hn::DemoteTo(hn::Rebind<uint8_t, decltype(halves)>(), pairs), out, i / 2);
   }
 }
 

@@ -21,7 +21,7 @@ struct BlockPasses {
   bool (*derive)(float *scales, float *multipliers, int64_t count, const Scaling &rule, float tensor_level);
   // Multiplies and converts, to bytes or to packed 4 bits. No multiplier is NaN. The row's length is a multiple of
   // `divided_row`, and its block's of `divided_block`. NULL for other types.
-  void (*divide)(std::byte *out, const BlockRow &row, const float *multipliers, const Converter &to, bool non_temporal);
+  void (*divide)(std::byte *out, const BlockRow &row, const float *multipliers, const Converter &to);
 
   static constexpr int64_t divided_row = 32, divided_block = 16;
 };

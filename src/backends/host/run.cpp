@@ -44,6 +44,9 @@ int64_t effort_of(const Job &job) {
 // How much cache a job needs, which decides on non-temporal stores. Scattered runs need about three times their size.
 int64_t footprint_of(const Job &job) { return traffic_of(job, job.count()) * (job.nest.size() > 1 ? 3 : 1); }
 
+// Non-temporal stores make a flat copy that just fits the last-level cache up to a seventh slower.
+bool outgrows_cache(int64_t footprint) { return footprint > least_last_level && footprint > caches().last_level; }
+
 int threads_for(int64_t effort, int available = max_threads) {
   return static_cast<int>(std::clamp<int64_t>(effort / bytes_per_thread, 1, std::min(available, max_threads)));
 }
@@ -65,6 +68,11 @@ void copy_flat(std::byte *to, const std::byte *from, int64_t bytes, bool non_tem
   std::memcpy(to, from, cache_line);
   kernels.cells(to + head, from + head, {cache_line, {{0, 0}}, {(bytes - head) / cache_line, cache_line, cache_line}});
   std::memcpy(to + bytes - cache_line, from + bytes - cache_line, cache_line);
+}
+
+void fence_if(bool non_temporal) {
+  if (non_temporal)
+    best_simd().layouts->fence();
 }
 
 enum class Method : uint8_t { flat_copy, flat_conversion, one_by_one, small_slices, tiled };
@@ -226,14 +234,6 @@ void run(std::span<const Job> jobs) {
     std::memcpy(jobs[0].dst.pointer(), jobs[0].src.pointer(), bytes);
   else
     run_jobs(jobs);
-}
-
-// Non-temporal stores make a flat copy that just fits the last-level cache up to a seventh slower.
-bool outgrows_cache(int64_t footprint) { return footprint > least_last_level && footprint > caches().last_level; }
-
-void fence_if(bool non_temporal) {
-  if (non_temporal)
-    best_simd().layouts->fence();
 }
 
 void run_here(const Job &job, bool non_temporal) {

@@ -14,10 +14,6 @@ void run(std::span<const Job> jobs);
 // transfer that is too large to stay there. They are visible to other threads and to devices on return.
 void run_here(const Job &job, bool non_temporal);
 
-// Whether work on so many bytes should use non-temporal stores. Each thread that has made any then calls `fence_if`.
-bool outgrows_cache(int64_t footprint);
-void fence_if(bool non_temporal);
-
 // Names the kernel that `run` would use, for a person: "tiles (AVX2)".
 std::string describe(const Job &job);
 

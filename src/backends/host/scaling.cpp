@@ -115,8 +115,7 @@ bool starts_rows_on_bytes(const Operand &operand) {
   return operand.place.bit() == 0 && std::none_of(operand.axes.begin() + 1, operand.axes.end(), is_odd);
 }
 
-void quantize_tile(const Scaling &rule, const BlockPasses &passes, Element read_as, bool is_large,
-                   TransformTile &tile) {
+void quantize_tile(const Scaling &rule, const BlockPasses &passes, Element read_as, TransformTile &tile) {
   const Operand &from = tile.operands[src], &to = tile.operands[dst];
   const bool lies_dense = from.element == read_as && from.axes[0].stride == 1 && tile.is_unpicked(from);
   const Operand source = lies_dense ? from : tile.gather(from, read_as);
@@ -146,12 +145,9 @@ void quantize_tile(const Scaling &rule, const BlockPasses &passes, Element read_
   const Operand result = writes_directly ? to : tile.room_for(to, to.element);
   const Converter converter = Converter::of({read_as, to.element, rule.saturate, rule.round});
   for_each_row(tile, [&](std::span<const int64_t> point, std::span<const int64_t> its_block) {
-    std::byte *const out = address_of(result, point);
-    const bool fills_lines = (reinterpret_cast<uintptr_t>(out) | length * to.element.bits / 8) % cache_line == 0;
-    passes.divide(out, row_at(point), reinterpret_cast<const float *>(address_of(multiplier, its_block)), converter,
-                  is_large && writes_directly && fills_lines);
+    passes.divide(address_of(result, point), row_at(point),
+                  reinterpret_cast<const float *>(address_of(multiplier, its_block)), converter);
   });
-  fence_if(is_large);
   if (!writes_directly)
     tile.scatter(to, result);
 }
@@ -165,9 +161,8 @@ void run_rule(const Scaling &rule, const Transform &transform, int threads) {
   const Element read_as = stored.type == Type::float16 || stored.type == Type::bfloat16 ? stored : float32;
   const Operand &to = transform.operands[dst];
   const BlockPasses passes = supported_simd().back().make_block_passes({read_as, to.present() ? to.element : float32});
-  const bool is_large = outgrows_cache(transform.count() * read_as.bytes());
   for_each_tile(transform, tile_capacity, threads,
-                [&](TransformTile &tile) { quantize_tile(rule, passes, read_as, is_large, tile); });
+                [&](TransformTile &tile) { quantize_tile(rule, passes, read_as, tile); });
 }
 
 } // namespace dlf::host
