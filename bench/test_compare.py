@@ -31,7 +31,7 @@ def scene_of(workload):
 
 @pytest.fixture(scope="module")
 def report():
-    script = [sys.executable, HERE / "compare.py", "--command", COMMAND, "--shrink=16384", "--repeats=1"]
+    script = [sys.executable, HERE / "compare.py", "--command", COMMAND, "--shrink=16384", "--repeats=1", "--sample=4"]
     return json.loads(output_of(*script, "--json", "host"))
 
 

@@ -210,7 +210,14 @@ def run(edge: int, count: int, pieces: int, rounds: int, only: str | None) -> li
                 with listener.accept(timeout=TIMEOUT) as peer:
                     speeds = measure(ways, peer, orders, rounds, for_perftest)
                 rows[name] += [
-                    dict(way=name, tensor=ours, peer=other, ours=speeds[ours], theirs=speeds[other], target=at)
+                    {
+                        "way": name,
+                        "tensor": ours,
+                        "peer": other,
+                        "ours": speeds[ours],
+                        "theirs": speeds[other],
+                        "target": at,
+                    }
                     for ours, other, at in TARGETS[group]
                 ]
         process.join()

@@ -90,7 +90,7 @@ def main() -> None:
     frame, rgb = frame_of(1080, 1920), np.empty((1080, 1920, 3), np.uint8)
     print(f"1080p NV12 beside OpenCV {cv2.__version__}, threads: {arguments.threads}")
     race("to RGB8", to_rgb8(cv2, frame, rgb), 1, 1, arguments.repeats)
-    code = 1 / (255 * DEVIATION.min())
+    code = 1 / (255 * float(DEVIATION.min()))
     race("to normalised float16 NCHW", to_model_input(cv2, frame, rgb), code, 3, arguments.repeats)
 
 

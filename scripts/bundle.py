@@ -137,9 +137,9 @@ class Bundle:
 
         # UCX opens its transports from this folder beside its libraries. The second needs the machine's driver.
         if (self.folder / "lib/libucp.so.0").exists():
-            for module in "libuct_cma.so.0", "libuct_cuda.so.0":
-                if (source := Path(sys.prefix, "lib/ucx", module)).exists():
-                    copy(source, self.folder / "lib/ucx" / module)
+            for name in "libuct_cma.so.0", "libuct_cuda.so.0":
+                if (source := Path(sys.prefix, "lib/ucx", name)).exists():
+                    copy(source, self.folder / "lib/ucx" / name)
 
         for name in PYTHON_MODULES:
             spec = importlib.util.find_spec(name)
