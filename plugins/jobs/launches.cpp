@@ -69,7 +69,7 @@ public:
       return halve_span(part, launch.dst.bytes > window_bytes_ ? dst_side : src_side);
     const bool has_table = part.slices.size() > 1;
     if (loops.size() + has_table > launch.parameters.axes.size())
-      return halve(part, std::ranges::min_element(loops.begin() + 1, loops.end(), {}, &Loop::extent) - loops.begin());
+      return fold(part, std::ranges::min_element(loops.begin() + 1, loops.end(), {}, &Loop::extent) - loops.begin());
 
     int64_t items = std::ssize(part.slices);
     for (size_t i = 0; i < loops.size(); i++) {
@@ -141,6 +141,19 @@ private:
     second.shift = {part.shift.dst + half * loop.dst, part.shift.src + half * loop.src};
     plan(std::move(first));
     plan(std::move(second));
+  }
+
+  // Turns the steps of a loop into slices, if the table has room for them.
+  void fold(Part part, size_t axis) const {
+    const Loop loop = part.loops[axis];
+    if (part.slices.size() * loop.extent * sizeof(Launch::Entry) > most_table_bytes)
+      return halve(part, axis);
+    std::vector<Offsets> slices;
+    for (const Offsets &slice : part.slices)
+      for (int64_t i = 0; i < loop.extent; i++)
+        slices.push_back({slice.dst + i * loop.dst, slice.src + i * loop.src});
+    part.loops.erase(part.loops.begin() + static_cast<ptrdiff_t>(axis));
+    plan({part.loops, slices, part.shift});
   }
 
   void halve_slices(const Part &part, size_t half) const {

@@ -4,6 +4,7 @@
 #include "api/event.hpp"
 #include "backends/plugin/registry.hpp"
 #include "core/device_names.hpp"
+#include "core/dtype.hpp"
 #include "core/error.hpp"
 #include "plan/batch_overlap.hpp"
 #include "plan/overlap.hpp"
@@ -202,6 +203,23 @@ void Request::note_footprint(const View *written, const View *read, uint32_t pai
   footprints_->add(job, pair);
 }
 
+void Request::add_least_tensor_scale(View level, uint32_t pair) {
+  View least({const_cast<float *>(&least_tensor_scale), {kDLCPU, 0}, 0, dtype_of(Type::float32)}, 0, level.name);
+  level.dims = {};
+  add_streams(level, least);
+  plan_.jobs.add(pair, [&](Job &job) { return plan_copy(job, level, least, {}); });
+}
+
+// Transforms run in turn, so each pair's take the same working memory as those before.
+void Request::add_scaling(FunctionRef<void(Scratch)> plan_it) {
+  SmallVector<int64_t, 2> needed;
+  for (Plan::Buffer &buffer : plan_.buffers)
+    needed.push_back(std::exchange(buffer.bytes, 0));
+  plan_it([&](const Place &near, int64_t bytes) { return plan_.scratch(near, bytes); });
+  for (size_t i = 0; i < needed.size(); i++)
+    plan_.buffers[i].bytes = std::max(plan_.buffers[i].bytes, needed[i]);
+}
+
 void Request::add_with_operands(View &dst, View &src, const Options &own, uint32_t pair) {
   Optional scale(own.scale, "options.scale"), bias(own.bias, "options.bias"),
       level(own.tensor_scale, "options.tensor_scale");
@@ -231,22 +249,26 @@ void Request::add_with_operands(View &dst, View &src, const Options &own, uint32
   if (selection)
     share_indexes(paired, selection->axis);
   if (is_transform) {
-    plan_scaling(plan_.transforms, paired, dst, src, how, blocks,
-                 [&](const Place &near, int64_t bytes) { return plan_.scratch(near, bytes); });
-    for (const View *written : {&dst, scale_out.get(), level_out.get()})
+    add_scaling([&](Scratch scratch) { plan_scaling(plan_.transforms, paired, dst, src, how, blocks, scratch); });
+    if (level_out.get() && src.empty())
+      add_least_tensor_scale(*level_out.get(), pair);
+    for (const View *written : {&dst, scale_out.get(), src.empty() ? nullptr : level_out.get()})
       if (written)
         note_footprint(written, nullptr, pair);
-    if (!overlap(src, dst)) // and else it is copied first
+    if (!is_in_place(dst, src))
       note_footprint(nullptr, &src, pair);
   } else {
     plan_.jobs.add(pair, [&](Job &job) { return plan_copy(job, dst, src, how); });
   }
-  // The whole batch's factors have been compared with every destination.
-  for (const auto &[factor, shared] : {std::pair{scale.get(), own.scale == options_.scale},
+  // Unless a pair replaces them, the whole batch's factors have been compared with every destination.
+  for (bool *noted = noted_shared_.data();
+       const auto &[factor, shared] : {std::pair{scale.get(), own.scale == options_.scale},
                                        {bias.get(), own.bias == options_.bias},
-                                       {level.get(), own.tensor_scale == options_.tensor_scale}})
-    if (factor && !shared)
+                                       {level.get(), own.tensor_scale == options_.tensor_scale}}) {
+    if (factor && options_.pairs && (!shared || !std::exchange(*noted, true)))
       note_footprint(nullptr, factor, pair);
+    noted++;
+  }
 }
 
 void Request::add(View &dst, View &src, const Options &own, uint32_t pair) {
@@ -264,8 +286,8 @@ void Request::finish(bool new_destinations) {
     const std::vector<Overlap> overlaps = find_overlaps(*footprints_);
     for (size_t i = 0; i < std::min(count, overlaps.size()); i++)
       if (overlaps[i] != Overlap::nothing)
-        invalid("pair {} of the batch has factors, or a source with blocks, that another pair overwrites; copy them in "
-                "separate calls",
+        invalid("pair {} of the batch has factors that the batch overwrites, or such a source with blocks or with factors "
+                "that are not float32; copy it in a call of its own",
                 footprints_->pair_of(i));
   }
   if (plan_.indexes && plan_.jobs.size() == 0 && plan_.transforms.empty()) // no run will check them

@@ -50,6 +50,8 @@ private:
   void add_input(View &input, bool read_now, const View &dst, const View &src);
   void require_runs_on_gpu_of(const View &dst, const View &src) const;
   [[gnu::noinline]] void add_with_operands(View &dst, View &src, const Options &own, uint32_t pair);
+  void add_least_tensor_scale(View level, uint32_t pair);
+  void add_scaling(FunctionRef<void(Scratch)> plan_it);
   std::optional<Selection> select(const View &dst, const View &src, const Options &own);
   void share_indexes(const Job &job, size_t axis);
   void note_footprint(const View *written, const View *read, uint32_t pair);
@@ -61,6 +63,7 @@ private:
   cuda::Locator locator_;
   // In a batch, what the pairs touch beside their jobs' two sides, as jobs that never run.
   std::unique_ptr<Batch> footprints_;
+  std::array<bool, 3> noted_shared_{}; // whether they have the whole batch's scale, bias and tensor_scale
   bool is_batch_;
 };
 

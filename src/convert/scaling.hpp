@@ -55,11 +55,12 @@ struct Scaling {
 
   // These two give a float32's bits.
   DLF_PORTABLE uint32_t power_of_two_for(uint32_t magnitude) const {
+    constexpr uint32_t least = 1U << 22; // 2^-127
     const uint32_t top = rules::bits_of(highest_value);
-    const bool would_saturate = magnitude << 9 > top << 9;
+    const bool would_saturate = magnitude << 9 > top << 9 && magnitude > least;
     const int field =
         static_cast<int>(magnitude >> 23) - static_cast<int>(top >> 23) + 127 + (rounds_up & would_saturate);
-    return field <= 0 ? 1U << 22 : static_cast<uint32_t>(field < 254 ? field : 254) << 23; // the least is 2^-127
+    return field <= 0 ? least : static_cast<uint32_t>(field < 254 ? field : 254) << 23;
   }
 
   DLF_PORTABLE uint32_t float_for(uint32_t magnitude, float tensor_level) const {

@@ -22,7 +22,7 @@ using Picked = Operand::Picked;
 constexpr Element float32 = element_of(Type::float32);
 // The most points of a block that is measured in one step. One that has no long run in memory must share its tile with
 // its neighbours, and so is smaller.
-constexpr int64_t most_in_long_block = 32768, most_in_short_block = 512, long_run = 16;
+constexpr int64_t most_in_long_block = 32768, most_in_short_block = 512, long_run = 16, least_in_part = 128;
 
 int64_t divide_up(int64_t value, int64_t divisor) { return (value + divisor - 1) / divisor; }
 
@@ -274,10 +274,10 @@ Operand parts_of(const Transform &transform) {
 void plan_quantizing(std::vector<Transform> &transforms, const Transform &whole, const Scaling &rule, Scratch scratch) {
   const Operand parts = parts_of(whole);
   const int64_t part_count = window_count(parts, whole.region);
-  // A block whose extents are large primes cannot be parted.
-  if (part_count == window_count(whole.operands[scales], whole.region) || part_count == whole.count()) {
+  // A block whose extents have only tiny divisors is not parted, since their magnitudes would take too much memory.
+  if (part_count == window_count(whole.operands[scales], whole.region) || part_count > whole.count() / least_in_part) {
     if (whole.count() / window_count(whole.operands[scales], whole.region) > 1 << 28)
-      fail(Code::unsupported, "options.block has more than 2^28 elements, and no small divisor; use a rounder one");
+      fail(Code::unsupported, "options.block has more than 2^28 elements, and no fitting divisor; use a rounder one");
     return push(transforms, whole, rule, Step::quantize);
   }
 
@@ -303,7 +303,7 @@ void plan_tensor_scale(std::vector<Transform> &transforms, Transform whole, cons
   whole.operands[dst] = {};
   plan_quantizing(transforms, whole,
                   {.highest_value = rule.highest_value * rule.highest_scale,
-                   .least_scale = 0x1p-126F,
+                   .least_scale = least_tensor_scale,
                    .highest_scale = 0x1.fffffep127F},
                   scratch);
 }
@@ -358,11 +358,18 @@ void plan_scaling(std::vector<Transform> &transforms, Job paired, const View &to
   whole.home = quantizes || reader_works ? src : dst;
   arrange(whole, nest, paired.indexed() ? std::optional(nest.size() - 1 - how.selection->axis) : std::nullopt);
 
-  if (overlap(from, to))
+  // In place, each chunk of the source is saved as it runs.
+  if (overlap(from, to) && (paired.indexed() || !is_in_place(to, from)))
     plan_snapshot(transforms, whole, scratch);
   if (blocks.tensor_scale_out)
     plan_tensor_scale(transforms, whole, rule, scratch);
   quantizes ? plan_quantizing(transforms, whole, rule, scratch) : push(transforms, whole, rule, Step::multiply);
+}
+
+bool is_in_place(const View &to, const View &from) {
+  const auto are_alike = [](const Dim &a, const Dim &b) { return a.extent == b.extent && a.stride == b.stride; };
+  return in_one_space(to.place, from.place) && position_of(to.place) == position_of(from.place) &&
+         to.element.bits == from.element.bits && std::ranges::equal(to.dims, from.dims, are_alike);
 }
 
 int64_t block_along(const Transform &transform, size_t axis) {

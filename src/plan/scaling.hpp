@@ -23,8 +23,14 @@ using Scratch = FunctionRef<Place(const Place &near, int64_t bytes)>;
 
 // Appends the transforms, which must run in order, or none if there is nothing to move. `paired` has come from
 // pair_views.
-void plan_scaling(std::vector<Transform> &transforms, Job paired, const View &dst, const View &src,
-                  const Arithmetic &arithmetic, const Blocks &blocks, Scratch scratch);
+void plan_scaling(std::vector<Transform> &transforms, Job paired, const View &to, const View &from,
+                  const Arithmetic &how, const Blocks &blocks, Scratch scratch);
+
+// Whether each element of the source lies just where its result goes.
+bool is_in_place(const View &to, const View &from);
+
+// What `tensor_scale_out` gets for a source that is empty, or all zeros.
+inline constexpr float least_tensor_scale = 0x1p-126F;
 
 // The steps that share their factors, along one axis of such a transform.
 int64_t block_along(const Transform &transform, size_t axis);

@@ -40,7 +40,7 @@ void run_divided(std::span<const Job> jobs, const Division &pairs, bool has_dire
     if (pairs.saved.to.empty())
       continue;
     Job restore = pairs.restored.part_of(job);
-    Place room = place_for_saving(restore);
+    Place room = place_for_saving(job);
     const int64_t count = std::min(job.count() / job.nest.back().extent * pairs.saved.to_limit, int64_t{1} << 55);
     rooms.push_back(room.owner->take_slot(room.memory, count * job.conversion.from.bits / 8 + 1));
     room.base = rooms.back()->place.base;

@@ -1,6 +1,7 @@
 #include "transfer/transforms.hpp"
 
 #include "core/cleanup.hpp"
+#include "plan/overlap.hpp"
 #include "transfer/ordering.hpp"
 
 #include <atomic>
@@ -31,6 +32,14 @@ std::unique_ptr<Block> take_slot(Device &runner, const Operand &operand, int64_t
   return slot;
 }
 
+// A runner may read an element again after it has written the result for it.
+bool is_overwritten(const Transform &transform, const Operand &operand) {
+  return !operand.written && !operand.place.buffer && std::ranges::any_of(transform.operands, [&](const Operand &other) {
+    return other.present() && other.written && !other.place.buffer && in_one_space(other.place, operand.place) &&
+           position_of(other.place) == position_of(operand.place);
+  });
+}
+
 void run_on(Device &runner, const Transform &transform, bool alone) {
   Ordering().run(runner, false, [&](Queue &queue, const Stream & /*stream*/, bool /*capturing*/) {
     alone ? queue.transform({&transform, 1}) : queue.transform_chunk(transform);
@@ -47,7 +56,8 @@ Device &runner_of(const Transform &transform) {
 SmallVector<size_t, 8> out_of_reach(const Transform &transform, const Device &runner) {
   SmallVector<size_t, 8> numbers;
   for (size_t i = 0; i < transform.operands.size(); i++)
-    if (transform.operands[i].present() && !runner.reaches(transform, transform.operands[i]))
+    if (const Operand &operand = transform.operands[i];
+        operand.present() && (!runner.reaches(transform, operand) || is_overwritten(transform, operand)))
       numbers.push_back(i);
   return numbers;
 }

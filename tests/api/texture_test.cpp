@@ -154,6 +154,14 @@ TEST_CASE("values that a format lacks are clamped, and NaN becomes zero", "[api]
     }
 }
 
+TEST_CASE("BC6H stays near the range of each block, even one whose signs differ", "[api][host]") {
+  const Values columns{0.5, 0.5, 0, 0.5, -0.5, 0, -0.5, 0.5, 0, 0.5, 0.5, 0};
+  const Operand row(Memory::pageable, dense(float32, {1, 4, 3}), columns);
+  for (const char *name : {"BC6H_UF16", "BC6H_SF16"})
+    for (const long double value : round_trip(Codec::named(name), row))
+      CHECK(std::abs(value) < 0.55);
+}
+
 TEST_CASE("integers wrap to codes as in a copy, unless they saturate", "[api]") {
   const Codec codec = Codec::named("BC4_UNORM");
   for (const Memory memory : host_and_device()) {

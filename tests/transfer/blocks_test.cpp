@@ -229,6 +229,31 @@ TEST_CASE("factors of any real type give what float32 ones do, even in place", "
     }
 }
 
+TEST_CASE("a large tensor is scaled by blocks in place", "[transfer][blocks]") {
+  Generator random(1);
+  for (const Memory memory : host_and_device()) {
+    const Operand x(memory, dense(dtype("float32"), {301, 333})), scales(memory, dense(dtype("float16"), {301, 11}));
+    random.fill(x);
+    CHECK(run_and_compare_blocks({x, x, scales, {1, 32}}) == "");
+  }
+}
+
+TEST_CASE("an empty source and a subnormal one get the least scales", "[transfer][blocks]") {
+  for (const Memory memory : host_and_device()) {
+    const BlockTransfer empty{.dst{memory, dense(dtype("int4"), {0, 16})},
+                              .src{memory, dense(dtype("float32"), {0, 16})},
+                              .scales = Operand(memory, dense(dtype("float8_e4m3fn"), {0, 1})),
+                              .block{1, 16},
+                              .quantizes = true,
+                              .tensor_scale = Operand(memory, dense(dtype("float32"), {1}), {5}),
+                              .derives_tensor_scale = true};
+    const dlf_options options = empty.options();
+    must(dlf_copy(empty.dst.get(), empty.src.get(), &options, nullptr));
+    CHECK(empty.tensor_scale->values() == Values{0x1p-126L});
+    CHECK(quantized({0x1p-140L}, "int2", "float8_e8m0fnu", memory, DLF_SCALE_UP).first == 0x1p-127L);
+  }
+}
+
 TEST_CASE("blocks and scales that do not fit are refused, with nothing written", "[transfer][blocks]") {
   const BlockTransfer right{{host, dense(dtype("int8"), {4, 70})},
                             {host, dense(dtype("float32"), {4, 70})},

@@ -104,4 +104,31 @@ TEST_CASE("shifting or scaling a tensor in place takes no copy of it", "[transfe
   CHECK(wrong == 0);
 }
 
+TEST_CASE("blocks of awkward sizes, and other factors in place, take no memory in proportion", "[transfer][host]") {
+  if (!in_fresh_process({"DLFERRY_NUM_THREADS=2"}))
+    return;
+  std::array<int64_t, 3> shape{32, 1042, 1024}, blocks{32, 1, 1024}, block{1, -1, 1};
+  std::vector<int8_t> values(shape[0] * shape[1] * shape[2], 1), quantized(values.size());
+  std::vector<float> found(blocks[0] * blocks[2]);
+  double factor = 3;
+  int64_t one = 1;
+  dlf_tensor src = on_host(values.data(), dtype("int8"), shape.data()),
+             dst = on_host(quantized.data(), dtype("int8"), shape.data()),
+             scales = on_host(found.data(), dtype("float32"), blocks.data());
+  src.dl_tensor.ndim = dst.dl_tensor.ndim = scales.dl_tensor.ndim = 3;
+  const dlf_tensor scale = on_host(&factor, dtype("float64"), &one);
+  dlf_options quantizing = default_options, scaling = default_options;
+  quantizing.block_count = 3;
+  quantizing.block = block.data();
+  quantizing.scale_out = &scales;
+  scaling.scale = &scale;
+
+  const int64_t before = peak_resident_bytes();
+  must(dlf_copy(&dst, &src, &quantizing, nullptr));
+  must(dlf_copy(&src, &src, &scaling, nullptr));
+  CHECK(peak_resident_bytes() - before <= 32 * mib);
+  CHECK(std::ranges::count(quantized, 127) == std::ssize(values));
+  CHECK(std::ranges::count(values, 3) == std::ssize(values));
+}
+
 #endif

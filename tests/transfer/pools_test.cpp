@@ -148,11 +148,29 @@ TEST_CASE("each pair of a batch may have its own axes and factors", "[transfer][
     scaled.scale = results[0].get();
     CHECK(outcome(dlf_copy_batch(3, dst.data(), src.data(), &batch, nullptr)) ==
           invalid_argument("pair 2 of the batch has factors"));
+    // The batch's own scale, which only the other pairs use.
+    scaled.scale = ten.get();
+    batch.scale = results[2].get();
+    CHECK(outcome(dlf_copy_batch(3, dst.data(), src.data(), &batch, nullptr)) ==
+          invalid_argument("pair 0 of the batch has factors"));
     scaled.stream = DLF_STREAM_NONE;
     CHECK(outcome(dlf_copy_batch(3, dst.data(), src.data(), &batch, nullptr)) ==
           invalid_argument("belong to the whole batch"));
     CHECK(results[0].values() == Values{2, 4, 6, 8});
   }
+}
+
+TEST_CASE("a source with blocks that overlaps both its own destination and another is refused", "[transfer][pools]") {
+  const Operand all(host, dense(dtype("float32"), {8}), iota(8)), one(host, dense(dtype("float32"), {1}), {1});
+  const auto part = [&](size_t first, int64_t count) {
+    Layout layout = all.layout();
+    layout.shape = {count};
+    layout.origin += 4 * first;
+    return all.view(layout);
+  };
+  CHECK(Layers({{part(0, 2), part(6, 2), one, {-1}}, {part(2, 4), part(0, 4), one, {-1}}}).run() ==
+        invalid_argument("pair 1 of the batch"));
+  CHECK(all.values() == iota(8));
 }
 
 TEST_CASE("pairs that cannot share their indexes or their scales are refused", "[transfer][pools]") {

@@ -105,6 +105,7 @@ void check_jobs(const PluginDevice &device) {
       {{13, 1, 1}, {19, 17, 15}},          // rows
       {{37, 1, 45}, {45, 39, 1}},          // a transpose
       {{5, 1, 0}, {7, 6, 40}, {3, 50, 2}}, // a broadcast
+      {{2, 1, 128}, {2, 2, 64}, {2, 4, 32}, {2, 8, 16}, {2, 16, 8}, {2, 32, 4}, {2, 64, 2}, {2, 128, 1}}, // many axes
   };
   std::vector<Job> jobs;
   for (uint32_t bytes : {1, 2, 4, 8, 16})
@@ -119,6 +120,7 @@ void check_indexed_jobs(const PluginDevice &device) {
   try_everywhere(device, {{4, {{50, 1, 1}, {4, 64, 50}}, 0, 0, to, from},
                           {1, {{1, 1, 1}, {4, 1, -1}}, 1, 2, to, from},
                           {2, {{20, 1, 20}, {20, 20, 1}, {4, 401, 400}}, 2, 0, to, from},
+                          {4, {{5, 1, 1}, {4, -8, 5}}, 512, 0, to, from},
                           {8, {{3, 2, 1}, {1, 8, 8}}, 0, 8, {5}, {2}}});
 }
 

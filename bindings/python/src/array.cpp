@@ -196,6 +196,12 @@ Array to_array(nb::handle x, nb::handle device, nb::handle format, nb::handle le
   const DLDataType dtype = from->dl_tensor.dtype;
   const bool holds_blocks = dtype.code == kDLUInt && dtype.bits == 8 && values == chosen.info.values;
   uint32_t edge = holds_blocks ? chosen.info.block_edge : 1, own_channels = channels == 3 ? 4 : channels;
+  // A texel of these formats is two pixels, and a video array's width is even.
+  if (const std::string_view name = chosen.info.name; color && (name == "YUY2" || name == "UINT8_PACKED_422")) {
+    if (width % 4 != 0)
+      invalid("x is {} pixels wide, but a {} array holds a multiple of 4", width, chosen.info.name);
+    width /= 2;
+  }
   Array array = create(device, {sizeof(dlf_cuda_array_desc), chosen.number, width * edge, height * edge, depth,
                                 chosen.info.channels ? 0 : own_channels, flags_of(layered, cubemap, surface),
                                 count_of(levels, "levels")});

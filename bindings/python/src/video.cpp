@@ -66,7 +66,7 @@ std::optional<dlf_color> take_color(const nb::kwargs &keywords) {
                   .chroma = take_choice("chroma", chroma_filters),
                   .siting = take_choice("siting", sitings)};
   if (const nb::object bits = take_detail("bits"); !bits.is_none())
-    color.bits = integer_of(bits, "bits", 1, 16);
+    color.bits = integer_of(bits, "bits", 8, 16);
   if (matrix.is_none())
     return std::nullopt;
   color.matrix = DLF_COLOR_BT601 + choice_of(matrix, "color", matrices);

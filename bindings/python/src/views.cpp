@@ -273,6 +273,13 @@ void bind_views(nb::class_<Tensor> &tensor) {
              const nb::dict builtins = nb::builtins();
              return builtins["map"](self.attr("__getitem__"), builtins["range"](nb::len(self)));
            })
+      // Otherwise iterating would decide, and never find anything.
+      .def(
+          "__contains__",
+          [](const Tensor &, nb::handle) -> bool {
+            throw nb::type_error("a Tensor cannot be searched; give it to NumPy or PyTorch first");
+          },
+          "value"_a.none())
       .def("__getitem__", get_item, "key"_a.none(), "A view, by NumPy's basic indexing: integers, slices, None and ...")
       .def(
           "__setitem__",

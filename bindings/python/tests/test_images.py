@@ -72,6 +72,14 @@ def test_a_video_array_is_written_and_read_as_rgb(cuda):
     )
 
 
+def test_a_texel_of_yuy2_holds_two_pixels(cuda):
+    frame = dlferry.to_array(np.full((2, 8, 3), 200, np.uint8), format="YUY2", color="bt709")
+    assert frame.width == 4
+    assert (frame.read(np.empty((2, 8, 3), np.uint8), color="bt709") == 200).all()
+    with pytest.raises(InvalidArgumentError, match="a multiple of 4"):
+        dlferry.to_array(RGB, format="YUY2", color="bt709")
+
+
 @pytest.mark.parametrize(("name", "block_bytes"), [("BC1_UNORM", 8), ("BC7_UNORM", 16)])
 def test_texels_are_compressed_where_they_lie_and_decoded(memory, name, block_bytes):
     blocks = dlferry.compress(dlferry.to(GRADIENT, memory), name)

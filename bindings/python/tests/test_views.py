@@ -186,6 +186,7 @@ def test_a_view_follows_the_pending_writes_to_its_own_part(streams, gate, mode):
         (lambda t: t[::0], ValueError, "zero"),
         (lambda t: t[(None,) * 63], InvalidArgumentError, "65 axes"),
         (lambda t: len(t[0, 0]), TypeError, "no length"),
+        (lambda t: 3 in t, TypeError, "cannot be searched"),
         (lambda t: iter(t[0, 0]), TypeError, "no length"),
         (lambda t: t.reshape(5, -1), InvalidArgumentError, "24 elements"),
         (lambda t: t.reshape(-1, -1), InvalidArgumentError, "one extent may be -1"),

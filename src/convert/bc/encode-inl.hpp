@@ -92,6 +92,8 @@ DLF_NOT_INLINED Words encode_channel(const Channel &values, bool is_signed) {
 // difference from the first, so this takes the finest mode that can span the line.
 struct Bc6hPrecision {
   bool is_signed;
+  // The range of the block's texels. A line that left it would overshoot exponentially.
+  Float least[3], most[3];
 
   static DLF_PORTABLE int endpoint_bits(int mode) { return mode == 3 ? 16 : 10 + mode; }
   static DLF_PORTABLE int second_bits(int mode) { return mode == 3 ? 4 : 10 - mode; }
@@ -102,7 +104,7 @@ struct Bc6hPrecision {
     Float ends[2][3], longest{};
     for (int c = 0; c < 3; c++) {
       for (int end = 0; end < 2; end++)
-        ends[end][c] = clamped(line.ends[end][c], is_signed ? -limit : 0, limit);
+        ends[end][c] = clamped(lesser(greater(line.ends[end][c], least[c]), most[c]), is_signed ? -limit : 0, limit);
       longest = greater(longest, greater(ends[1][c] - ends[0][c], ends[0][c] - ends[1][c]));
     }
     Endpoints<3> result{};
@@ -129,14 +131,17 @@ struct Bc6hPrecision {
 
 // The values are float16's bits, as a sign and a magnitude. Errors in those are nearly relative errors of the light.
 DLF_NOT_INLINED void encode_bc6h(Channel *texels, bool is_signed, Block *blocks) {
+  Bc6hPrecision precision{is_signed, {}, {}};
   // The decoder scales by 31/64 or 31/32 and truncates, so this aims at the middle of what gives each value.
   DLF_ROLLED
   for (int i = 0; i < block_texels; i++)
     for (int c = 0; c < 3; c++) {
       const Float half = texels[c][i], middle = half > 0.0F ? half + 0.5F : half < 0.0F ? half - 0.5F : half;
       texels[c][i] = rounded(middle * (is_signed ? 32.0F / 31 : 64.0F / 31));
+      precision.least[c] = i == 0 ? texels[c][i] : lesser(precision.least[c], texels[c][i]);
+      precision.most[c] = i == 0 ? texels[c][i] : greater(precision.most[c], texels[c][i]);
     }
-  const Fit<3> fit = fit_line<3>(texels, all(whole_block), Bc6hPrecision{is_signed}, 16, 3);
+  const Fit<3> fit = fit_line<3>(texels, all(whole_block), precision, 16, 3);
 
   // The anchor's index must be in the lower half.
   const auto reversed = fit.index(0) > 7;

@@ -61,6 +61,14 @@ TEST_CASE("a copy within a device that runs jobs stays there, even if it could b
   const Calls swapped =
       calls_of(mock, {.dst = a, .src = a, .dst_index = index_of({1, 2}), .src_index = index_of({2, 1})});
   CHECK(swapped == Calls{0, 2});
+  // More slices are saved than the source has, and it runs backwards.
+  Layout backwards = strided(dtype("int32"), {2, 20}, {-20, 1});
+  backwards.origin = a.layout().origin + 80;
+  backwards.size = a.layout().size;
+  CHECK(calls_of(mock, {.dst = a,
+                        .src = a.view(backwards),
+                        .dst_index = index_of({0, 1, 2, 3, 4}),
+                        .src_index = index_of({0, 1, 0, 1, 0})}) == Calls{0, 2});
 }
 
 TEST_CASE("a broadcast source crosses to a device once, and is repeated there", "[plugin]") {

@@ -296,6 +296,9 @@ dlf_error *copy(Device *device, void *stream, void *dst, uint64_t dst_offset, vo
 int32_t accepts_job(Device *device, const dlf_plugin_job *job) {
   if (job->flags & ~DLF_PLUGIN_JOB_INDEXED)
     return device->has("ignores_flags");
+  for (void *data : {job->dst, job->src})
+    if (data)
+      device->at(data, 0, 0);
   return !device->has("choosy") ||
          (job->element_bytes != 2 && job->axis_count < 4 && (!job->dst || job->dst != job->src));
 }
