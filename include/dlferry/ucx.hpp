@@ -91,6 +91,7 @@ public:
       event.wait();
     const auto batch = std::move(batch_);
     std::vector<Tensor> tensors;
+    tensors.reserve(dlf_ucx_batch_count(batch.get()));
     for (size_t i = 0; i < dlf_ucx_batch_count(batch.get()); i++)
       tensors.push_back(detail::Transfer::own(dlf_ucx_batch_take(batch.get(), i)));
     return tensors;

@@ -286,9 +286,10 @@ void Request::finish(bool new_destinations) {
     const std::vector<Overlap> overlaps = find_overlaps(*footprints_);
     for (size_t i = 0; i < std::min(count, overlaps.size()); i++)
       if (overlaps[i] != Overlap::nothing)
-        invalid("pair {} of the batch has factors that the batch overwrites, or such a source with blocks or with factors "
-                "that are not float32; copy it in a call of its own",
-                footprints_->pair_of(i));
+        invalid(
+            "pair {} of the batch has factors that the batch overwrites, or such a source with blocks or with factors "
+            "that are not float32; copy it in a call of its own",
+            footprints_->pair_of(i));
   }
   if (plan_.indexes && plan_.jobs.size() == 0 && plan_.transforms.empty()) // no run will check them
     std::exchange(plan_.indexes, std::nullopt)->check();

@@ -34,10 +34,11 @@ std::unique_ptr<Block> take_slot(Device &runner, const Operand &operand, int64_t
 
 // A runner may read an element again after it has written the result for it.
 bool is_overwritten(const Transform &transform, const Operand &operand) {
-  return !operand.written && !operand.place.buffer && std::ranges::any_of(transform.operands, [&](const Operand &other) {
-    return other.present() && other.written && !other.place.buffer && in_one_space(other.place, operand.place) &&
-           position_of(other.place) == position_of(operand.place);
-  });
+  return !operand.written && !operand.place.buffer &&
+         std::ranges::any_of(transform.operands, [&](const Operand &other) {
+           return other.present() && other.written && !other.place.buffer && in_one_space(other.place, operand.place) &&
+                  position_of(other.place) == position_of(operand.place);
+         });
 }
 
 void run_on(Device &runner, const Transform &transform, bool alone) {

@@ -87,41 +87,57 @@ void Batch::set_tensors(Tensors tensors, bool may_overlap) {
     groups_.back().count++;
     addresses_.emplace_back(*tensors[i]);
   }
-  if (options_.direction == Direction::receive && tensors.size() > 1 && may_overlap)
-    require_separate(tensors);
+  if (tensors.size() > 1)
+    require_separate(tensors, options_.direction == Direction::receive && may_overlap);
 }
 
-// libdlferry refuses destinations that overlap when it plans a batch, so this plans one that would fill them.
-void Batch::require_separate(Tensors tensors) const {
-  // Most batches are in the order of their addresses, and need no more than this.
+// Whether each tensor lies above the one before, as those of most batches do.
+bool Batch::ascends() const {
   uintptr_t end = 0;
-  const auto ascends = [&](const Group &group) {
+  return std::ranges::all_of(groups_, [&](const Group &group) {
     const auto [low, high] = group.view.reach();
     return std::ranges::all_of(std::span(addresses_).subspan(group.first, group.count), [&](const Address &address) {
       const auto first = reinterpret_cast<uintptr_t>(address.first());
       return std::exchange(end, first + high) <= first + low;
     });
-  };
-  if (std::ranges::all_of(groups_, ascends))
-    return;
+  });
+}
+
+// libdlferry refuses destinations that overlap when it plans a batch, so this plans one that would fill the tensors, if
+// they are written, and the scales that are derived for them.
+void Batch::require_separate(Tensors tensors, bool are_written) const {
+  std::vector<dlf_tensor> scales;
   int64_t widest_bits = 0;
-  for (const Group &group : groups_)
+  for (const Group &group : groups_) {
     widest_bits = std::max(widest_bits, bits_of(group.view.dtype()));
+    if (const std::optional<View> &own = options_.of(group.first).factors[TensorOptions::scale_out]) {
+      scales.insert(scales.end(), group.count, own->get());
+      widest_bits = std::max(widest_bits, bits_of(own->dtype()));
+    }
+  }
+  if (scales.empty() && (!are_written || ascends()))
+    return;
+
   const Tensor element = allocate_slot(widest_bits / 8 + 1);
   Shape zeros(64);
-  std::vector<dlf_tensor> fills;
-  fills.reserve(groups_.size());
-  std::vector<const dlf_tensor *> sources;
-  for (const Group &group : groups_) {
-    const DLTensor view = group.view.get().dl_tensor;
+  std::deque<dlf_tensor> fills;
+  std::vector<const dlf_tensor *> destinations, sources;
+  const auto fill = [&](Tensors alike) {
+    const DLTensor &view = alike[0]->dl_tensor;
     fills.push_back(
         {.version = element->version,
          .dl_tensor = {element->dl_tensor.data, {kDLCPU, 0}, view.ndim, view.dtype, view.shape, zeros.data()}});
-    sources.insert(sources.end(), group.count, &fills.back());
-  }
-  const dlf_options options{.struct_size = sizeof options, .run_on = options_.run_on.get()};
+    destinations.insert(destinations.end(), alike.begin(), alike.end());
+    sources.insert(sources.end(), alike.size(), &fills.back());
+  };
+  if (are_written)
+    for (const Group &group : groups_)
+      fill(tensors.subspan(group.first, group.count));
+  for (const dlf_tensor *own : pointers_to(scales))
+    fill({&own, 1});
+  const dlf_options options{.struct_size = sizeof options, .run_on = are_written ? options_.run_on.get() : nullptr};
   dlf_plan *plan = nullptr;
-  must(dlf_plan_copy_batch(tensors.size(), tensors.data(), sources.data(), &options, &plan));
+  must(dlf_plan_copy_batch(destinations.size(), destinations.data(), sources.data(), &options, &plan));
   dlf_plan_release(plan);
 }
 

@@ -50,7 +50,8 @@ private:
 
   template <class Body> void naming_tensor(size_t i, const Body &body) const;
   void add_group(const dlf_tensor *tensor);
-  void require_separate(Tensors tensors) const;
+  bool ascends() const;
+  void require_separate(Tensors tensors, bool are_written) const;
   void check_index(const Group &group) const;
   uint8_t usable_lanes(const Operand &operand, size_t first, size_t count, uint8_t lanes) const;
   void add_run(Run run, const Operand &operand);

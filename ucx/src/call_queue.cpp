@@ -90,6 +90,7 @@ void CallQueue::await(Lock &lock, Deadline deadline, const std::function<bool()>
 void CallQueue::fail_waiting_calls(const std::exception_ptr &failure) noexcept {
   const std::exception_ptr later = for_later_calls(failure, noun_);
   entries_.remove_if([&](Entry &entry) {
+    entry.earlier_failure = later;
     if (!entry.call)
       return false;
     entry.call = nullptr;
@@ -104,6 +105,8 @@ void CallQueue::run(Deadline deadline, const std::function<void()> &call) {
   std::exception_ptr failure;
   try {
     await(lock, deadline, [&] { return place == entries_.begin(); });
+    if (place->earlier_failure)
+      std::rethrow_exception(place->earlier_failure);
     lock.unlock();
     call();
   } catch (...) {

@@ -32,6 +32,7 @@ private:
   struct Entry {
     std::function<void()> call; // empty for a blocking one, which only holds its place
     std::promise<void> outcome;
+    std::exception_ptr earlier_failure; // which a blocking one throws
   };
   using Lock = std::unique_lock<std::mutex>;
 

@@ -116,6 +116,15 @@ TEST_CASE("A failure in the background reaches the calls behind it, and the conn
   CHECK(try_out(pair.connected, pair.accepted) == "");
 }
 
+TEST_CASE("A blocking call does not take the place of one in the background that fails") {
+  const Pair pair;
+  const Operand first = scalar(7);
+  Event event;
+  REQUIRE(send_batch(pair.connected, {first}, default_options, Into(event), 500 * millisecond) == success);
+  CHECK(send_batch(pair.connected, {scalar(8)}) == timed_out("an earlier send failed"));
+  CHECK(wait(event) == timed_out("did not receive"));
+}
+
 TEST_CASE("Releasing a connection fails its events, which outlive it") {
   Pair pair;
   const Operand tensor = scalar(7);

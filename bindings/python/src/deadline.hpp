@@ -23,7 +23,9 @@ public:
       invalid("timeout is {}; it must be None or at least 0", *timeout);
   }
 
-  int64_t slice_ns() const { return std::chrono::ceil<std::chrono::nanoseconds>(std::min(left_, interval_)).count(); }
+  int64_t slice_ns() const {
+    return std::chrono::ceil<std::chrono::nanoseconds>(std::clamp(left_, Seconds::zero(), interval_)).count();
+  }
   // After a slice: whether time is left. It raises what a signal handler raises.
   bool goes_on() {
     left_ = allowed_ - (std::chrono::steady_clock::now() - start_);

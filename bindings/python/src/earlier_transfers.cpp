@@ -22,8 +22,8 @@ void follow(Event &earlier, DLDeviceType label, Stream given) {
 // A Tensor knows its last write, which also brings that write's failure here. Every other transfer in flight is found
 // by its addresses, since any library may have a view of that memory.
 void follow_earlier_transfers(const Operands &operands, Streams given, const Streams &chosen, DLDevice device,
-                              bool blocks, bool picks_slices_for_peer) {
-  const auto is_apart = [&](const Event &event) { return picks_slices_for_peer && event.picks_slices_for_peer; };
+                              bool blocks, PeerRole peer) {
+  const auto is_apart = [&](const Event &event) { return peer.is_apart_from(event.peer); };
   const auto was_written = [](const Operand &operand) { return operand.shared && operand.shared->root().written; };
   if (!Event::any_in_flight() && std::ranges::none_of(operands.all, was_written))
     return;

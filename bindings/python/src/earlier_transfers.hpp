@@ -13,6 +13,6 @@ struct Streams {
 
 // `given` are the caller's streams, and `chosen` those that the transfer runs with on `device`.
 void follow_earlier_transfers(const Operands &operands, Streams given, const Streams &chosen, DLDevice device,
-                              bool blocks, bool picks_slices_for_peer);
+                              bool blocks, PeerRole peer);
 
 } // namespace dlf::python

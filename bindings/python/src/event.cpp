@@ -86,8 +86,8 @@ bool Event::wait(std::optional<double> seconds) {
   Deadline deadline(seconds, signal_interval);
   do {
     dlf_error *error = poll(deadline.slice_ns());
-    // A bad index has spoiled nothing, so once it has been reported, the destination may be used again.
-    pending_ = pending_ && dlf_error_code(error) != DLF_ERROR_INVALID_ARGUMENT;
+    // A bad index or a lost peer has harmed no device, so once that has been reported, the memory may be used again.
+    pending_ = pending_ && dlf_error_code(error) != DLF_ERROR_INVALID_ARGUMENT && !(error && peer.queue != 0);
     has_reported_failure_ = error != nullptr;
     check(error);
   } while (running_ && deadline.goes_on());
@@ -101,6 +101,12 @@ void Event::order(Stream stream) {
 }
 
 void Event::precede(std::optional<Stream> stream) {
+  // A send's failure is no concern of whoever uses its tensors next.
+  if (peer.sends) {
+    for (Deadline deadline(std::nullopt, signal_interval); running_ && deadline.goes_on();)
+      dlf_error_release(poll(deadline.slice_ns()));
+    return;
+  }
   // Asking first keeps work that has finished from being ordered into a capture, which would refuse it.
   if (pending_ && !wait(stream ? std::optional(0.0) : std::nullopt))
     order(*stream);

@@ -10,6 +10,19 @@ namespace dlf::python {
 
 using EventRef = std::shared_ptr<Event>;
 
+// What a send or a receive is to other transfers.
+struct PeerRole {
+  uint64_t queue = 0; // numbers one direction of one connection, and is 0 for any other transfer
+  bool sends = false, picks_slices = false;
+
+  // A queue orders its own calls. Those with an index do not follow each other either, since the slices of one pool
+  // that they use are taken to differ, and two peers that both waited for a send to start a receive would wait for
+  // ever.
+  bool is_apart_from(const PeerRole &other) const {
+    return (queue != 0 && queue == other.queue) || (picks_slices && other.picks_slices);
+  }
+};
+
 // The GIL guards it. Once its work has ended it holds no Python object, so any thread may destroy it.
 class Event {
 public:
@@ -50,9 +63,7 @@ public:
   }
   // Whether it is running, and leaves these bytes alone.
   bool writes_elsewhere(ByteRange bytes) { return running_ && !operands_->writes(bytes); }
-  // Set for a send or a receive that has an index. Those do not follow each other, since the slices of one pool that
-  // they use are taken to differ, and two peers that both waited for a send to start a receive would wait for ever.
-  bool picks_slices_for_peer = false;
+  PeerRole peer;
   bool is_background() const { return is_background_; }
   bool has_reported_failure() const { return has_reported_failure_; }
   // The one whose later work follows it.

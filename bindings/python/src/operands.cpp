@@ -103,9 +103,9 @@ TensorPtr Descriptors::replace(TensorPtr tensor, nb::handle array) {
   return TensorPtr(&copy);
 }
 
-bool Operands::meets(std::vector<ByteRange> &merged, bool are_destinations, ByteRange bytes) const {
-  if (merged.empty()) {
-    std::vector<ByteRange> ranges;
+bool Operands::meets(Ranges &known, bool are_destinations, ByteRange bytes) const {
+  if (!known) {
+    std::vector<ByteRange> ranges, merged;
     for (const Operand &operand : all)
       if ((operand.role == Role::destination) == are_destinations)
         ranges.push_back(bytes_of(operand.tensor()->dl_tensor));
@@ -115,7 +115,9 @@ bool Operands::meets(std::vector<ByteRange> &merged, bool are_destinations, Byte
         merged.back() = {merged.back().begin, std::max(merged.back().end, range.end)};
       else
         merged.push_back(range);
+    known = std::move(merged);
   }
+  const std::vector<ByteRange> &merged = *known;
   for (auto next = std::ranges::upper_bound(merged, bytes.begin, {}, &ByteRange::end);
        !bytes.empty() && next != merged.end() && next->begin < bytes.end; ++next)
     if (!interleave(*next, bytes))

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <forward_list>
+#include <optional>
 
 namespace dlf::python {
 
@@ -64,9 +65,10 @@ struct Operands {
   bool reads(ByteRange bytes) { return meets(read_, false, bytes); }
 
 private:
-  bool meets(std::vector<ByteRange> &merged, bool are_destinations, ByteRange bytes) const;
+  using Ranges = std::optional<std::vector<ByteRange>>;
+  bool meets(Ranges &known, bool are_destinations, ByteRange bytes) const;
 
-  std::vector<ByteRange> written_, read_; // sorted and disjoint; made on first use
+  Ranges written_, read_; // sorted and disjoint; made on first use
 };
 
 } // namespace dlf::python

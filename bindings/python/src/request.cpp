@@ -283,7 +283,7 @@ dlf_options &Request::options(int32_t ndim) {
   for (const LibraryStreams::Followed &other : chosen_.others)
     wait_for(other);
   follow_earlier_transfers(repeated_ ? *repeated_ : operands_, given_, chosen_.streams, library_streams_.device(),
-                           mode_ == Mode::blocking, picks_slices_for_peer_);
+                           mode_ == Mode::blocking, peer_);
   return options_;
 }
 
@@ -348,7 +348,7 @@ nb::object Request::finish() {
     auto operands = repeated_ ? std::move(repeated_) : std::make_shared<Operands>(std::move(operands_));
     event = std::make_shared<Event>(done_, stream, library_streams_.device(), mode_ == Mode::background,
                                     std::move(operands), std::move(held_));
-    event->picks_slices_for_peer = picks_slices_for_peer_;
+    event->peer = peer_;
     Event::track(event);
   }
   tell_of_writes();

@@ -58,7 +58,9 @@ public:
   // The same for the source of a copy, where a number stands for a tensor that fills `dst`.
   const dlf_tensor *source_for(const dlf_tensor *dst, nb::handle object, const char *name, ptrdiff_t item = -1);
   // For a send or a receive.
-  void involve_peer() { picks_slices_for_peer_ = dst_index_.is_valid() || src_index_.is_valid(); }
+  void involve_peer(uint64_t queue, bool sends) {
+    peer_ = {queue, sends, dst_index_.is_valid() || src_index_.is_valid()};
+  }
   // In place of those, for a run of a plan.
   void repeat(const Prepared &prepared);
   // Keeps an object alive until the transfer has ended.
@@ -111,7 +113,8 @@ private:
   dlf_options options_{.struct_size = sizeof(dlf_options)};
   Mode mode_;
   Streams given_;
-  bool has_keywords_, picks_slices_for_peer_ = false;
+  bool has_keywords_;
+  PeerRole peer_;
   Conversion conversion_;
   ContextRef run_on_;
   nb::handle dst_index_, src_index_; // until they are taken

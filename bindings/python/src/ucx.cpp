@@ -41,15 +41,27 @@ private:
   std::shared_ptr<Handle> handle_; // guarded by the GIL
 };
 using Listener = Endpoint<dlf_ucx_listener>;
-using Connection = Endpoint<dlf_ucx_connection>;
+
+// One direction of a connection. The GIL guards it.
+struct Queue {
+  static inline uint64_t count = 0;
+
+  uint64_t number = ++count;
+  EventRef last; // of its non-blocking calls
+};
+
+struct Connection : Endpoint<dlf_ucx_connection> {
+  using Endpoint::Endpoint;
+
+  Queue sends, receives;
+};
 
 Connection connection_of(dlf_ucx_connection *connection) {
   return {"connection", connection, ucx().connection_close, ucx().connection_release};
 }
 
 // Repeats `call(timeout_ns)` for as long as only the peer is missing and time is left.
-template <class Call> void meet(Timeout timeout, Seconds interval, const Call &call) {
-  Deadline deadline(timeout, interval);
+template <class Call> void meet(Timeout timeout, Deadline deadline, const Call &call) {
   std::string why;
   do {
     int64_t slice = deadline.slice_ns();
@@ -106,7 +118,8 @@ Listener listen(const nb::str &host, nb::handle port, const nb::str &token, nb::
 Connection accept(const Listener &self, Timeout timeout) {
   auto listener = self.retain();
   dlf_ucx_connection *connection = nullptr;
-  meet(timeout, signal_interval, [&](int64_t slice) { return ucx().accept(listener.get(), slice, &connection); });
+  meet(timeout, {timeout, signal_interval},
+       [&](int64_t slice) { return ucx().accept(listener.get(), slice, &connection); });
   return connection_of(connection);
 }
 
@@ -115,7 +128,7 @@ Connection connect(const nb::str &host, nb::handle port, const nb::str &token, T
   const UcxLibrary &library = ucx();
   const Terms terms(host, port, token, max_bytes, silence);
   dlf_ucx_connection *connection = nullptr;
-  meet(timeout, connect_interval, [&](int64_t slice) {
+  meet(timeout, {timeout, connect_interval}, [&](int64_t slice) {
     return library.connect(terms.host.c_str(), terms.port, terms.token.c_str(), &terms.limits, slice, &connection);
   });
   return connection_of(connection);
@@ -124,11 +137,12 @@ Connection connect(const nb::str &host, nb::handle port, const nb::str &token, T
 // The arguments that every send and receive has.
 class PeerCall {
 public:
-  PeerCall(nb::handle_t<Connection> self, bool non_blocking, Timeout timeout, nb::handle pairs,
+  PeerCall(nb::handle_t<Connection> self, bool sends, bool non_blocking, Timeout timeout, nb::handle pairs,
            const nb::kwargs &keywords)
       : request(keywords, non_blocking ? Mode::background : Mode::blocking),
-        connection_(nb::cast<const Connection &>(self).retain()), timeout_(timeout) {
-    request.involve_peer();
+        connection_(nb::cast<const Connection &>(self).retain()),
+        queue_(sends ? nb::cast<Connection &>(self).sends : nb::cast<Connection &>(self).receives), timeout_(timeout) {
+    request.involve_peer(queue_.number, sends);
     request.read_pairs(pairs);
     request.hold(self);
   }
@@ -158,21 +172,31 @@ public:
   // Makes `call(connection, timeout_ns, done)`, and gives its Event or None.
   template <class Call> nb::object run(const Call &call) {
     const auto attempt = [&](int64_t timeout_ns) { return call(connection_.get(), timeout_ns, request.done()); };
+    Deadline deadline(timeout_, signal_interval);
+    // It must not take the place of an earlier call that has failed unnoticed.
+    if (const EventRef last = queue_.last; last && !last->has_reported_failure())
+      if (!last->wait(request.done() ? 0 : timeout_) && !request.done())
+        fail(DLF_ERROR_TIMEOUT, nb::str("an earlier call used the connection for all of {} s").format(timeout_));
     if (request.done()) {
       // A longer timeout could overflow.
       constexpr Seconds for_ever{1e9};
       const int64_t timeout_ns = Deadline(timeout_, for_ever).slice_ns();
       check(without_gil([&] { return attempt(timeout_ ? timeout_ns : -1); }));
     } else {
-      meet(timeout_, signal_interval, attempt);
+      deadline.goes_on();
+      meet(timeout_, deadline, attempt);
     }
-    return request.finish();
+    nb::object event = request.finish();
+    if (!event.is_none())
+      queue_.last = nb::cast<EventRef>(event);
+    return event;
   }
 
   Request request;
 
 private:
   std::shared_ptr<dlf_ucx_connection> connection_;
+  Queue &queue_;
   Timeout timeout_;
 };
 
@@ -236,21 +260,21 @@ nb::object receive_into(PeerCall &call, nb::handle dsts, bool is_batch) {
 }
 
 // Gives a method its signature, for one tensor or for a batch. `Dtype` is its dtype argument, if it has one.
-template <auto function, class... Dtype> struct Method {
+template <auto function, bool sends, class... Dtype> struct Method {
   static nb::object of_tensor(nb::handle_t<Connection> self, nb::handle first, Dtype... dtype, bool non_blocking,
                               Timeout timeout, const nb::kwargs &keywords) {
-    PeerCall call(self, non_blocking, timeout, nb::none(), keywords);
+    PeerCall call(self, sends, non_blocking, timeout, nb::none(), keywords);
     return function(call, first, false, dtype...);
   }
   static nb::object of_batch(nb::handle_t<Connection> self, nb::handle first, Dtype... dtype, nb::handle pairs,
                              bool non_blocking, Timeout timeout, const nb::kwargs &keywords) {
-    PeerCall call(self, non_blocking, timeout, pairs, keywords);
+    PeerCall call(self, sends, non_blocking, timeout, pairs, keywords);
     return function(call, first, true, dtype...);
   }
 };
-using Send = Method<send, nb::handle>;
-using Receive = Method<receive, nb::handle>;
-using ReceiveInto = Method<receive_into>;
+using Send = Method<send, true, nb::handle>;
+using Receive = Method<receive, false, nb::handle>;
+using ReceiveInto = Method<receive_into, false>;
 
 template <class Class> nb::class_<Class> bind_endpoint(nb::module_ &module, const char *name, const char *doc) {
   return nb::class_<Class>(module, name, nb::is_final(), doc)
@@ -269,7 +293,8 @@ void bind_ucx(nb::module_ &module) {
           "wait", [](Arrival &self, Timeout timeout) { return self.event->wait(timeout); }, "timeout"_a = nb::none(),
           "As that of an Event.")
       .def("result", &Arrival::result, "timeout"_a = nb::none(),
-           "Waits, and gives what the blocking call would have. After a TimedOutError here, the receive goes on.");
+           "Waits, and gives what the blocking call would have. After this `timeout` the receive goes on. To tell that "
+           "from its failure, use wait().");
 
   const auto dtype = "dtype"_a = nb::none(), pairs = "pairs"_a = nb::none(), timeout = "timeout"_a = nb::none();
   const auto non_blocking = "non_blocking"_a = false;

@@ -133,6 +133,38 @@ def test_a_failure_reaches_every_pending_event(pair):
             event.wait()
 
 
+@pytest.mark.parametrize("sends", [False, True])
+def test_a_call_does_not_take_the_place_of_one_that_has_failed(pair, other, sends):
+    call = pair[0].send if sends else pair[0].receive_into
+    call(X.copy(), non_blocking=True, timeout=0.05)
+    with pytest.raises(TimeoutError, match="the peer did not"):
+        call(X.copy())
+    assert_usable(pair, other)
+
+
+def test_a_pool_outlives_the_failure_of_its_transfers(pair):
+    pool = dlferry.to(X, "cpu", copy=True)
+    received = [pair[0].receive_into(pool, non_blocking=True, timeout=0.2) for _ in range(2)]
+    for event in received:
+        with pytest.raises(TimeoutError):
+            event.wait()
+    np.testing.assert_array_equal(np.from_dlpack(pool), X)
+
+    sent = pair[0].send(pool, non_blocking=True, timeout=0.05)
+    pool[...] = 0
+    assert not np.from_dlpack(pool).any()
+    with pytest.raises(TimeoutError):
+        sent.wait()
+
+
+def test_scales_that_overlap_are_refused_before_the_peer_is_asked(pair):
+    options = {"block": (1, 1, None), "pairs": [{"scale_out": np.zeros((2, 3, 1), np.float32)}] * 2, "timeout": 0}
+    with pytest.raises(dlferry.InvalidArgumentError, match="overlap"):
+        pair[0].send_batch([X, X], dtype="int8", **options)
+    with pytest.raises(dlferry.InvalidArgumentError, match="overlap"):
+        pair[0].receive_batch_into(list(np.zeros((2, *X.shape), np.int8)), **options)
+
+
 def test_a_process_may_exit_with_calls_under_way(listener):
     program = f"""if True:
         import numpy

@@ -1,6 +1,7 @@
 #include "backends/host/simd.hpp"
 #include "convert/bc/encode.hpp"
 
+#include <catch2/catch_get_random_seed.hpp>
 #include <catch2/catch_test_macros.hpp>
 
 #include <random>
@@ -9,7 +10,7 @@ using namespace dlf;
 
 TEST_CASE("every instruction set encodes the blocks that a GPU's thread does") {
   constexpr int count = 67, width = count * bc::block_edge;
-  std::mt19937 random(1);
+  std::mt19937 random(Catch::getSeed());
   for (uint32_t number = 0x91; number <= 0x9e; number++) {
     const auto format = bc::BlockFormat::of(number);
     const bool halves = format.codec == bc::Codec::bc6h;

@@ -296,11 +296,15 @@ dlf_error *copy(Device *device, void *stream, void *dst, uint64_t dst_offset, vo
 int32_t accepts_job(Device *device, const dlf_plugin_job *job) {
   if (job->flags & ~DLF_PLUGIN_JOB_INDEXED)
     return device->has("ignores_flags");
-  for (void *data : {job->dst, job->src})
-    if (data)
-      device->at(data, 0, 0);
   return !device->has("choosy") ||
          (job->element_bytes != 2 && job->axis_count < 4 && (!job->dst || job->dst != job->src));
+}
+
+int32_t check_and_accept(Device *device, const dlf_plugin_job *job) {
+  const std::scoped_lock lock(mutex);
+  for (void *data : {job->dst, job->src})
+    state.misuses += data && !device->has("pointers") && !device->find(data, 0, 1).second;
+  return accepts_job(device, job);
 }
 
 // The offset of each element in the destination, and in the source.
@@ -434,7 +438,7 @@ void add_slots(const Form &form, dlf_plugin &table) {
   table.wait = with("events", wait);
   table.order = with("events", order);
   table.release_event = with("events", release_event);
-  table.accepts_job = with("jobs", accepts_job);
+  table.accepts_job = with("jobs", check_and_accept);
   table.run_job = with("jobs", run_job);
 }
 

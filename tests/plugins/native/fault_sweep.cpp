@@ -93,7 +93,9 @@ Call::Call(const char *name) : name_(name), is_plugins_(depth++ == 0 && std::thi
 Call::~Call() { depth--; }
 
 bool Call::fails() const {
-  if (!is_plugins_ || (!failing && (calls_until_failure == 0 || --calls_until_failure > 0)))
+  if (!is_plugins_ || (!failing && calls_until_failure == 0))
+    return false;
+  if (!failing && --calls_until_failure > 0)
     return false;
   failing = failure_lasts;
   failed.insert(name_);
