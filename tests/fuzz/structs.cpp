@@ -126,9 +126,10 @@ void check_box(Input &input, dlf_cuda_array *array, const dlf_cuda_array_desc &d
   const Layout layout = dense(format.dtype, shape);
   const Operand written(input.pick({Memory::pageable, Memory::device}), layout), read(Memory::pageable, layout);
   dlf_error *const error = dlf_cuda_array_write(array, origin.data(), written.get(), nullptr, nullptr);
-  faults.invalid_if(desc.levels > 0);
+  faults.invalid_if(desc.levels > 1);
   // Writing a whole mipmapped array generates its levels, in most formats.
-  desc.levels > 0 && is_whole ? accepted_by_library(error) : accepted(outcome(error), faults);
+  desc.levels > 1 && is_whole ? accepted_by_library(error) : accepted(outcome(error), faults);
+  faults.invalid_if(desc.levels > 0);
   if (accepted(outcome(dlf_cuda_array_read(read.get(), array, origin.data(), nullptr, nullptr)), faults))
     require(read.codes() == written.codes());
 }
