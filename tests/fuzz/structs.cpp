@@ -127,6 +127,7 @@ void check_box(Input &input, dlf_cuda_array *array, const dlf_cuda_array_desc &d
   const Operand written(input.pick({Memory::pageable, Memory::device}), layout), read(Memory::pageable, layout);
   dlf_error *const error = dlf_cuda_array_write(array, origin.data(), written.get(), nullptr, nullptr);
   faults.invalid_if(desc.levels > 1);
+  faults.unsupported_if(desc.levels > 1);
   // Writing a whole mipmapped array generates its levels, in most formats.
   desc.levels > 1 && is_whole ? accepted_by_library(error) : accepted(outcome(error), faults);
   faults.invalid_if(desc.levels > 0);
