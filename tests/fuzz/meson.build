@@ -12,6 +12,7 @@ foreach name, needs : {'names': [], 'plugins': internals_dep, 'structs': [], 'te
                       dependencies: [support_dep, needs])
   test('fuzz ' + name, target, args: '20000', suite: 'fuzz', timeout: 600,
        env: get_variable('on_standin', {}) + {'DLFERRY_ANY_TABLE_PLUGIN': any_table.full_path(),
-                                              'DLFERRY_PLUGIN_PATH': '', 'STANDIN_MEMORY_MIB': '256'},
+                                              'DLFERRY_PLUGIN_PATH': '', 'STANDIN_MEMORY_MIB': '256',
+                                              'MALLOC_PERTURB_': '0'}, # filling whole arrays would take most of the time
        depends: [any_table, get_variable('standin', [])])
 endforeach
