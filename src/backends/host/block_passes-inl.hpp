@@ -115,7 +115,7 @@ struct SaturatingEncoder {
   explicit SaturatingEncoder(const Converter &rule)
       : shift(7 - rule.to.mantissa_bits), least_normal(float32_exponent(1 - rule.to.bias)),
         last_place(float32_exponent(23 - rule.to.mantissa_bits)),
-        offset(static_cast<int16_t>((least_normal + last_place - float32_exponent(0)) >> 16)),
+        offset(static_cast<int16_t>((least_normal - float32_exponent(0) + last_place) >> 16)),
         largest(static_cast<uint8_t>(rules::largest_code(rule.to))),
         sign(static_cast<uint8_t>(1 << (rule.to.bits - 1))),
         unsigned_code(rule.to.specials == Specials::unsigned_zero ? 0 : 255) {}
