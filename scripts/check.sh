@@ -15,12 +15,12 @@ test_briefly() { DLFERRY_TEST_PERCENT=10 meson test --no-rebuild --print-errorlo
 
 build_host_only() { build build-host-only -Dcuda=disabled -Dpython=disabled -Dtools=disabled; }
 
-# sanitize FOLDER SANITIZERS OPTION... It runs on the stand-in, which needs no particular architecture: a real driver and the
-# sanitizers fight over the address space.
+# sanitize FOLDER SANITIZERS CXXFLAGS OPTION... It runs on the stand-in, which needs no particular architecture: a real driver
+# and the sanitizers fight over the address space.
 sanitize() {
-  build "$1" -Db_sanitize="$2" -Doptimization=1 -Dcpp_args=-g1 -Dc_args=-g1 --werror -Dgpu_architectures=90 \
+  build "$1" -Db_sanitize="$2" -Doptimization=1 -Dcpp_args="$3" -Dc_args=-g1 --werror -Dgpu_architectures=90 \
     -Dpython=disabled -Dtools=disabled
-  test_briefly "$1" --no-suite machine --timeout-multiplier 3 "${@:3}"
+  test_briefly "$1" --no-suite machine --timeout-multiplier 3 "${@:4}"
 }
 
 check_format() { scripts/format.sh --check; }
@@ -65,13 +65,13 @@ check_host-only() {
 # A test asks for more memory than there is, and must see that fail.
 check_asan() {
   ASAN_OPTIONS=allocator_may_return_null=1 UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 \
-    sanitize build-asan address,undefined
+    sanitize build-asan address,undefined -g1
 }
 
-# Tests that start no thread can have no race.
+# Tests that start no thread can have no race, and one instruction set shows those of all.
 check_tsan() {
   TSAN_OPTIONS=allocator_may_return_null=1:halt_on_error=1:die_after_fork=0 \
-    sanitize build-tsan thread --no-suite={one-thread,kernels}
+    sanitize build-tsan thread '-g1 -DHWY_COMPILE_ONLY_STATIC' --no-suite={one-thread,kernels}
 }
 
 # `./dev soak dist` adds aarch64, the bundle, and UCX from Rust, Go and Julia.
