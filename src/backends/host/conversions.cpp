@@ -1,5 +1,5 @@
 // Picks the passes of each conversion. Highway compiles this file once for each target.
-#include "backends/host/block_passes.hpp"
+#define DLF_WITH_AVX512
 #include "backends/host/highway.hpp"
 #include "backends/host/pass_chain.hpp"
 
@@ -26,8 +26,6 @@ namespace hn = hwy::HWY_NAMESPACE;
 #include "backends/host/encoders-inl.hpp"
 
 #include "backends/host/fused_passes-inl.hpp"
-
-#include "backends/host/block_passes-inl.hpp"
 
 constexpr int float32_precision = std::numeric_limits<float>::digits;
 constexpr int float64_precision = std::numeric_limits<double>::digits;
@@ -233,13 +231,6 @@ PassChain make_pass_chain(const Conversion &conversion, bool scaled) {
   Builder builder(chain, table);
   scaled ? builder.convert_with_factors() : builder.convert();
   return chain;
-}
-
-BlockPasses make_block_passes(const Conversion &conversion) {
-  const Type from = conversion.from.type;
-  return from == Type::bfloat16  ? block_passes_from<hwy::bfloat16_t>(conversion.to)
-         : from == Type::float16 ? block_passes_from<hwy::float16_t>(conversion.to)
-                                 : block_passes_from<float>(conversion.to);
 }
 
 } // namespace dlf::host::HWY_NAMESPACE

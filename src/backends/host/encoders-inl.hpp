@@ -1,30 +1,55 @@
 // Encoders turn float32 into the common narrower types. Each takes as many vectors as fill one vector of its result, so
 // that narrowing costs a few packing instructions, and every store is a whole vector. Included once for each target,
-// inside its namespace, by conversions.cpp.
+// inside its namespace.
 //
 // An encoder is made from the conversion's rule. It is called with a function that gives vector 0, 1, and so on.
 
 using Floats = Lanes<float>;
 constexpr int64_t float_lanes = hn::MaxLanes(Floats());
 
-// Two int32 vectors as int16, in the order that `to_bytes` needs. AVX2 packs within each half of a vector, and it is
+template <class From> HWY_INLINE auto load_as_float32(const std::byte *in, int64_t i) {
+  const Floats d;
+  if constexpr (std::is_same_v<From, float>) {
+    return load(d, in, i);
+  } else if constexpr (std::is_same_v<From, double>) {
+    const hn::Half<Floats> half;
+    return hn::Combine(d, hn::DemoteTo(half, load(Lanes<double>(), in, i + float_lanes / 2)),
+                       hn::DemoteTo(half, load(Lanes<double>(), in, i)));
+  } else if constexpr (std::is_integral_v<From>) {
+    return hn::ConvertTo(d, cast<int32_t>(load(Lanes<From, float>(), in, i)));
+  } else {
+    return hn::PromoteTo(d, load(Lanes<From, float>(), in, i));
+  }
+}
+
+constexpr bool packs_by_blocks = HWY_ARCH_X86 && float_lanes > 4;
+
+// Two int32 vectors as int16, in the order that `to_bytes` needs. x86 packs within each block of a vector, and it is
 // quicker to put the order right once, at the end. Values saturate.
 template <class V> HWY_INLINE auto to_halfway(V first, V second) {
-  if constexpr (HWY_TARGET == HWY_AVX2)
+  if constexpr (packs_by_blocks)
     return hn::ReorderDemote2To(Lanes<int16_t>(), first, second);
   else
     return hn::OrderedDemote2To(Lanes<int16_t>(), first, second);
 }
 
 template <class Code, class V> HWY_INLINE auto to_bytes(V first, V second) {
-#if HWY_TARGET == HWY_AVX2
-  const Lanes<int32_t> d;
-  constexpr std::array order{0, 4, 1, 5, 2, 6, 3, 7};
-  const auto mixed = hn::BitCast(d, hn::ReorderDemote2To(Lanes<Code>(), first, second));
-  return hn::BitCast(Lanes<Code>(), hn::TableLookupLanes(mixed, hn::SetTableIndices(d, order.data())));
-#else
-  return hn::OrderedDemote2To(Lanes<Code>(), first, second);
-#endif
+  const Lanes<Code> d;
+  if constexpr (packs_by_blocks) {
+    // Word k of each block comes from vector k.
+    constexpr int blocks = float_lanes / 4;
+    static constexpr auto order = [] {
+      std::array<int32_t, float_lanes> words{};
+      for (int i = 0; i < float_lanes; i++)
+        words[i] = i % blocks * 4 + i / blocks;
+      return words;
+    }();
+    const Lanes<int32_t> words;
+    const auto mixed = hn::BitCast(words, hn::ReorderDemote2To(d, first, second));
+    return hn::BitCast(d, hn::TableLookupLanes(mixed, hn::SetTableIndices(words, order.data())));
+  } else {
+    return hn::OrderedDemote2To(d, first, second);
+  }
 }
 
 // Packs the int32 vectors that `get` gives into one vector of Code. Values saturate.
@@ -67,10 +92,15 @@ struct Bfloat16Encoder {
       first = hn::IfThenElse(hn::IsNaN(first), float_of(hn::Set(d, float32_nan)), first);
       second = hn::IfThenElse(hn::IsNaN(second), float_of(hn::Set(d, float32_nan)), second);
     }
-    return packed<Result>([&](int k) HWY_ATTR {
-      const auto bits = bits_of(k == 0 ? first : second), odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(d, 1));
-      return hn::ShiftRight<16>(hn::Add(hn::Add(bits, hn::Set(d, 0x7fff)), odd));
-    });
+    const auto rounded = [&](auto bits) HWY_ATTR {
+      return hn::Add(hn::Add(bits, hn::Set(d, 0x7fff)), hn::And(hn::ShiftRight<16>(bits), hn::Set(d, 1)));
+    };
+    const auto low = rounded(bits_of(first)), high = rounded(bits_of(second));
+    const Lanes<Result> halves;
+    if constexpr (HWY_TARGET == HWY_AVX3_DL) // one permute
+      return hn::ConcatOdd(halves, hn::BitCast(halves, high), hn::BitCast(halves, low));
+    else
+      return hn::OrderedDemote2To(halves, hn::ShiftRight<16>(low), hn::ShiftRight<16>(high));
   }
 };
 

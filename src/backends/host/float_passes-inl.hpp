@@ -1,5 +1,4 @@
-// The passes into, within and out of float32 and float64. Included once for each target, inside its namespace, by
-// conversions.cpp.
+// The passes into, within and out of float32 and float64. Included once for each target, inside its namespace.
 
 template <class V> HWY_INLINE auto bits_of(V value) { return hn::BitCast(hn::RebindToSigned<hn::DFromV<V>>(), value); }
 template <class V> HWY_INLINE auto float_of(V bits) { return hn::BitCast(hn::RebindToFloat<hn::DFromV<V>>(), bits); }

@@ -2,11 +2,11 @@
 // Included once for each target, inside its namespace, by conversions.cpp.
 
 // Calls `step(i, put)` to convert the `Step` elements from i on. That gives `put` each vector of its result, and the
-// number of the vector's first element. With `non_temporal`, whole cache lines get such stores.
+// number of the vector's first element. `count` is at least `Step`. With `non_temporal`, whole cache lines get such stores.
 template <class To, int64_t Step, class Convert>
 HWY_INLINE void write_run(std::byte *out, int64_t count, const PassArguments &arguments, Convert step) {
   constexpr int64_t line = cache_line / sizeof(To);
-  static_assert(Step <= min_fused_run && line % Step == 0);
+  static_assert(line % Step == 0);
   const auto put = [out](auto vector, int64_t i) HWY_ATTR { store(vector, out + i * sizeof(To), 0); };
   const auto write = [&](int64_t first, int64_t end) HWY_ATTR {
     for (int64_t i = first; i < end; i += Step)
@@ -22,7 +22,7 @@ HWY_INLINE void write_run(std::byte *out, int64_t count, const PassArguments &ar
     if (non_temporal && (count - done) % line != 0)
       __builtin_prefetch(out + (count - 1) * sizeof(To), 1);
     const auto put_as_asked = [=](auto vector, int64_t i) HWY_ATTR {
-      const Lanes<uint8_t> bytes;
+      const hn::Repartition<uint8_t, hn::DFromV<decltype(vector)>> bytes;
       if (non_temporal)
         hn::Stream(hn::BitCast(bytes, vector), bytes, reinterpret_cast<uint8_t *>(out + i * sizeof(To)));
       else
@@ -45,28 +45,21 @@ HWY_INLINE void write_run(std::byte *out, int64_t count, const PassArguments &ar
 
 // ---- Through float32, with factors ----
 
-template <class From> HWY_INLINE auto load_as_float32(const std::byte *in, int64_t i) {
-  const Floats d;
-  if constexpr (std::is_same_v<From, float>) {
-    return load(d, in, i);
-  } else if constexpr (std::is_same_v<From, double>) {
-    const hn::Half<Floats> half;
-    return hn::Combine(d, hn::DemoteTo(half, load(Lanes<double>(), in, i + float_lanes / 2)),
-                       hn::DemoteTo(half, load(Lanes<double>(), in, i)));
-  } else if constexpr (std::is_integral_v<From>) {
-    return hn::ConvertTo(d, cast<int32_t>(load(Lanes<From, float>(), in, i)));
-  } else {
-    return hn::PromoteTo(d, load(Lanes<From, float>(), in, i));
-  }
-}
-
 template <class From, class Encoder>
 HWY_FLATTEN void convert_fused(std::byte *out, const std::byte *in, int64_t count, const PassArguments &arguments) {
   using To = Encoder::Result;
   const Floats d;
   const Encoder encoder(arguments.rule);
   const auto write = [&](auto value_at) HWY_ATTR {
-    write_run<To, hn::MaxLanes(Lanes<To>())>(out, count, arguments, [=](int64_t i, auto put) HWY_ATTR {
+    constexpr int64_t step = hn::MaxLanes(Lanes<To>());
+    if constexpr (step > min_fused_run)
+      if (count < step) {
+        // The two halves of one vector overlap.
+        const auto both = encoder([=](int k) HWY_ATTR { return value_at(k * float_lanes + (k < 2 ? 0 : count - step)); });
+        store(hn::LowerHalf(both), out, 0);
+        return store(hn::UpperHalf(hn::Half<Lanes<To>>(), both), out, count - step / 2);
+      }
+    write_run<To, step>(out, count, arguments, [=](int64_t i, auto put) HWY_ATTR {
       put(encoder([=](int k) HWY_ATTR { return value_at(i + k * float_lanes); }), i);
     });
   };
@@ -130,7 +123,7 @@ constexpr int range_start(int bits, int range) { return bits == 8 ? std::array{0
 
 // What a float8's codes become if they are normal. `codes` are extended by their sign.
 template <class V> HWY_INLINE V as_if_normal(V codes, int shift, int rebias) {
-  const Lanes<int16_t> d;
+  const hn::DFromV<V> d;
   const auto sign_and_magnitude = hn::Set(d, static_cast<int16_t>(0x8000 | 0x7f << shift));
   return hn::Add(hn::And(hn::ShiftLeftSame(codes, shift), sign_and_magnitude),
                  hn::Set(d, static_cast<int16_t>(rebias)));
@@ -165,8 +158,8 @@ inline void fill_table(CodeTable &table, const PassChain &general) {
 // `Bits` is 8, 6, or 4 for that many or fewer.
 template <int Bits>
 HWY_FLATTEN void look_up(std::byte *out, const std::byte *in, int64_t count, const PassArguments &arguments) {
-  const Lanes<uint8_t> d;
-  const Lanes<int16_t> wide;
+  const hn::CappedTag<uint8_t, min_fused_run> d;
+  const hn::Repartition<int16_t, decltype(d)> wide;
   constexpr int64_t lanes = hn::MaxLanes(d);
   const CodeTable table = *arguments.table;
   write_run<int16_t, lanes>(out, count, arguments, [=](int64_t i, auto put) HWY_ATTR {
@@ -183,7 +176,7 @@ HWY_FLATTEN void look_up(std::byte *out, const std::byte *in, int64_t count, con
     const auto finish = [&](auto looked_up, int64_t at) HWY_ATTR {
       auto result = hn::BitCast(wide, looked_up);
       if constexpr (Bits == 8) {
-        const auto codes = hn::PromoteTo(wide, load(Lanes<int8_t, int16_t>(), in, at));
+        const auto codes = hn::PromoteTo(wide, load(hn::Rebind<int8_t, decltype(wide)>(), in, at));
         result = hn::Xor(result, as_if_normal(codes, table.shift, table.rebias));
       }
       put(result, at);

@@ -1,5 +1,5 @@
 // The loop that every pass shares, and the passes between integers. Included once for each target, inside its
-// namespace, by conversions.cpp.
+// namespace.
 
 // As many lanes of T as a vector holds of the widest type that the pass works in.
 template <class T, class... Others>
@@ -25,8 +25,8 @@ HWY_INLINE void each_vector(D d, int64_t count, const PassArguments &arguments, 
   HWY_UNROLL(2)
   for (int64_t i = 0; i < count - lanes; i += lanes, prefetch += stride) {
     __builtin_prefetch(reinterpret_cast<const void *>(prefetch), 0, 2);
-    if (hn::MaxLanes(d) > 16 && stride > cache_line)
-      __builtin_prefetch(reinterpret_cast<const void *>(prefetch + cache_line), 0, 2);
+    for (int64_t offset = cache_line; hn::MaxLanes(d) > 16 && offset < stride; offset += cache_line)
+      __builtin_prefetch(reinterpret_cast<const void *>(prefetch + offset), 0, 2);
     step(i);
   }
   step(count - lanes);

@@ -1,4 +1,5 @@
 // The kernels that move bytes. Highway compiles this file once for each target.
+#define DLF_WITH_AVX512
 #include "backends/host/layouts.hpp"
 
 #include "backends/host/highway.hpp"
@@ -20,7 +21,7 @@ namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-// Wider vectors would need longer runs on both sides, and memory is the limit already.
+// Shuffling wider vectors would need longer runs on both sides, and memory is the limit already.
 using OneBlock = hn::Full128<uint8_t>;
 using Widest = hn::CappedTag<uint8_t, 2 * block_bytes>;
 constexpr int64_t widest_bytes = hn::MaxLanes(Widest());
@@ -54,8 +55,9 @@ template <int64_t Bytes> HWY_INLINE void move(std::byte *to, const std::byte *fr
   if constexpr (Bytes <= block_bytes) {
     std::memcpy(to, from, Bytes);
   } else {
-    for (int64_t i = 0; i < Bytes; i += widest_bytes)
-      store(load(Widest(), from + i), to + i);
+    const hn::CappedTag<uint8_t, Bytes> d;
+    for (size_t i = 0; i < Bytes; i += hn::Lanes(d))
+      store(load(d, from + i), to + i);
   }
 }
 
@@ -162,8 +164,9 @@ void shuffle_blocks(std::byte *to, const std::byte *from, const Shuffle &shuffle
 }
 
 HWY_INLINE void store_line_non_temporal(std::byte *to, const std::byte *from) {
-  for (int64_t i = 0; i < cache_line; i += widest_bytes)
-    hn::Stream(load(Widest(), from + i), Widest(), reinterpret_cast<uint8_t *>(to + i));
+  const hn::CappedTag<uint8_t, cache_line> d;
+  for (size_t i = 0; i < cache_line; i += hn::Lanes(d))
+    hn::Stream(load(d, from + i), d, reinterpret_cast<uint8_t *>(to + i));
 }
 
 // A run's first and last cache line may be partial, and those take ordinary stores. One that misses the cache holds up

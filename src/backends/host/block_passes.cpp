@@ -1,4 +1,29 @@
-// The kernels of block_passes.hpp. Included once for each target, inside its namespace, by conversions.cpp.
+// Highway compiles this file once for each target.
+#include "backends/host/block_passes.hpp"
+#include "backends/host/highway.hpp"
+#include "backends/host/pass_chain.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <limits>
+#include <type_traits>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/host/block_passes.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace dlf::host::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+#include "backends/host/integer_passes-inl.hpp"
+
+#include "backends/host/float_passes-inl.hpp"
+
+#include "backends/host/encoders-inl.hpp"
 
 // A block this short is a vector or two, so its loops cost as much as its work unless the compiler knows its length.
 constexpr int64_t mx_block = 32;
@@ -259,3 +284,15 @@ template <class From> BlockPasses block_passes_from([[maybe_unused]] Element to)
 #endif
   return passes;
 }
+
+} // namespace
+
+BlockPasses make_block_passes(const Conversion &conversion) {
+  const Type from = conversion.from.type;
+  return from == Type::bfloat16  ? block_passes_from<hwy::bfloat16_t>(conversion.to)
+         : from == Type::float16 ? block_passes_from<hwy::float16_t>(conversion.to)
+                                 : block_passes_from<float>(conversion.to);
+}
+
+} // namespace dlf::host::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
