@@ -24,6 +24,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 // Shuffling wider vectors would need longer runs on both sides, and memory is the limit already.
 using OneBlock = hn::Full128<uint8_t>;
 using Widest = hn::CappedTag<uint8_t, 2 * block_bytes>;
+using Line = hn::CappedTag<uint8_t, cache_line>;
 constexpr int64_t widest_bytes = hn::MaxLanes(Widest());
 
 template <class D> HWY_INLINE hn::Vec<D> load(D d, const std::byte *from) {
@@ -164,7 +165,7 @@ void shuffle_blocks(std::byte *to, const std::byte *from, const Shuffle &shuffle
 }
 
 HWY_INLINE void store_line_non_temporal(std::byte *to, const std::byte *from) {
-  const hn::CappedTag<uint8_t, cache_line> d;
+  const Line d;
   for (size_t i = 0; i < cache_line; i += hn::Lanes(d))
     hn::Stream(load(d, from + i), d, reinterpret_cast<uint8_t *>(to + i));
 }

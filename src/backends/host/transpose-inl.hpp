@@ -8,29 +8,52 @@
 //     c0 c1 c2 c3      b0 d0 b1 d1      a2 b2 c2 d2
 //     d0 d1 d2 d3      b2 d2 b3 d3      a3 b3 c3 d3
 //
-// `column_at(i)` is where vector i is read, and `row_at(i)` where it is written.
-template <class T, class D, class ColumnAt, class RowAt>
-HWY_INLINE void transpose_squares(D d, ColumnAt column_at, RowAt row_at) {
-  constexpr size_t side = block_bytes / sizeof(T), second = hn::MaxLanes(d) / sizeof(T) - side;
-  const hn::Repartition<T, D> cells;
-  std::array<hn::Vec<decltype(cells)>, side> square, next;
-  HWY_UNROLL(16)
-  for (size_t i = 0; i < side; i++)
-    square[i] = hn::BitCast(cells, load_blocks(d, column_at(i), column_at(second + i)));
+template <class V, size_t Side> HWY_INLINE void transpose_in_blocks(std::array<V, Side> &square) {
+  const hn::DFromV<V> cells;
+  std::array<V, Side> next;
   HWY_UNROLL(4)
-  for (size_t bit = 1; bit < side; bit *= 2) {
+  for (size_t bit = 1; bit < Side; bit *= 2) {
     HWY_UNROLL(8)
-    for (size_t i = 0; i < side / 2; i++) {
-      next[2 * i] = hn::InterleaveLower(cells, square[i], square[i + side / 2]);
-      next[2 * i + 1] = hn::InterleaveUpper(cells, square[i], square[i + side / 2]);
+    for (size_t i = 0; i < Side / 2; i++) {
+      next[2 * i] = hn::InterleaveLower(cells, square[i], square[i + Side / 2]);
+      next[2 * i + 1] = hn::InterleaveUpper(cells, square[i], square[i + Side / 2]);
     }
     HWY_UNROLL(16)
-    for (size_t i = 0; i < side; i++)
+    for (size_t i = 0; i < Side; i++)
       square[i] = next[i];
   }
-  HWY_UNROLL(16)
-  for (size_t i = 0; i < side; i++)
-    store(hn::BitCast(d, square[i]), row_at(i));
+}
+
+// The bytes that `transpose_squares` reads of each column.
+template <class D> constexpr size_t column_bytes = std::max<size_t>(block_bytes, hn::MaxLanes(D()) / 2);
+
+// Writes a vector of each row. `column_at(i)` is where column i is read, and `row_at(i)` where row i is written.
+template <class T, class D, class ColumnAt, class RowAt>
+HWY_INLINE void transpose_squares(D d, ColumnAt column_at, RowAt row_at) {
+  constexpr size_t side = block_bytes / sizeof(T), second = (hn::MaxLanes(d) - column_bytes<D>) / sizeof(T);
+  const hn::Repartition<T, D> cells;
+  const auto squares_from = [&](size_t first) HWY_ATTR {
+    std::array<hn::Vec<decltype(cells)>, side> square;
+    HWY_UNROLL(16)
+    for (size_t i = 0; i < side; i++)
+      square[i] = hn::BitCast(cells, load_blocks(d, column_at(first + i), column_at(first + second + i)));
+    transpose_in_blocks(square);
+    return square;
+  };
+  const auto left = squares_from(0);
+  if constexpr (column_bytes<D> == block_bytes) {
+    HWY_UNROLL(16)
+    for (size_t i = 0; i < side; i++)
+      store(hn::BitCast(d, left[i]), row_at(i));
+  } else {
+    // The even blocks hold the upper rows, and the odd blocks the lower.
+    const auto right = squares_from(side);
+    HWY_UNROLL(16)
+    for (size_t i = 0; i < side; i++) {
+      store(hn::BitCast(d, hn::InterleaveEvenBlocks(cells, left[i], right[i])), row_at(i));
+      store(hn::BitCast(d, hn::InterleaveOddBlocks(cells, left[i], right[i])), row_at(side + i));
+    }
+  }
 }
 
 HWY_INLINE auto listed(const std::byte *from, const Offset *columns) {
@@ -70,8 +93,8 @@ inline void transpose_cells(std::byte *to, const std::byte *from, const Transpos
 }
 
 template <class T, class D>
-HWY_NOINLINE void transpose_matrix_with(std::byte *to, const std::byte *from, const MatrixTranspose &transpose) {
-  constexpr int64_t height = block_bytes / sizeof(T), width = hn::MaxLanes(D()) / sizeof(T), bytes = sizeof(T);
+HWY_NOINLINE HWY_FLATTEN void transpose_matrix_with(std::byte *to, const std::byte *from, const MatrixTranspose &transpose) {
+  constexpr int64_t height = column_bytes<D> / sizeof(T), width = hn::MaxLanes(D()) / sizeof(T), bytes = sizeof(T);
   const Loop rows = transpose.rows, columns = transpose.columns;
   for (int64_t j = 0; j < columns.extent; j += width) {
     const int64_t column = std::min(j, columns.extent - width);
@@ -87,7 +110,11 @@ HWY_NOINLINE void transpose_matrix_with(std::byte *to, const std::byte *from, co
 
 inline void transpose_matrix(std::byte *to, const std::byte *from, const MatrixTranspose &transpose) {
   with_squares(transpose.cell_bytes, transpose.columns.extent,
-               [&]<class T, class D>(T, D) HWY_ATTR { transpose_matrix_with<T, D>(to, from, transpose); });
+               [&]<class T, class D>(T, D) HWY_ATTR {
+    if constexpr (hn::MaxLanes(Line()) > widest_bytes && sizeof(T) > 1)
+      if (transpose.columns.extent * sizeof(T) >= cache_line && transpose.rows.extent * sizeof(T) >= column_bytes<Line>)
+        return transpose_matrix_with<T, Line>(to, from, transpose);
+    transpose_matrix_with<T, D>(to, from, transpose); });
 }
 
 // Writes a transposed band from its buffer to the destination, a few cache lines at a time. Whole lines get
