@@ -40,7 +40,9 @@ struct ScriptedPeer {
     transport = uses_ucx ? std::move(session.ucx) : ucx::make_socket_transport(*inboxes);
   }
 
-  void write(const Bytes &bytes) const { ::send(channel->socket().descriptor(), bytes.data(), bytes.size(), MSG_NOSIGNAL); }
+  void write(const Bytes &bytes) const {
+    ::send(channel->socket().descriptor(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
+  }
   void write(const ucx::Message &message) const { write(ucx::encode(message)); }
   void stop_writing() const { shutdown(channel->socket().descriptor(), SHUT_WR); }
   ucx::Message read() const {

@@ -2,7 +2,8 @@
 // Included once for each target, inside its namespace, by conversions.cpp.
 
 // Calls `step(i, put)` to convert the `Step` elements from i on. That gives `put` each vector of its result, and the
-// number of the vector's first element. `count` is at least `Step`. With `non_temporal`, whole cache lines get such stores.
+// number of the vector's first element. `count` is at least `Step`. With `non_temporal`, whole cache lines get such
+// stores.
 template <class To, int64_t Step, class Convert>
 HWY_INLINE void write_run(std::byte *out, int64_t count, const PassArguments &arguments, Convert step) {
   constexpr int64_t line = cache_line / sizeof(To);
@@ -55,7 +56,8 @@ HWY_FLATTEN void convert_fused(std::byte *out, const std::byte *in, int64_t coun
     if constexpr (step > min_fused_run)
       if (count < step) {
         // The two halves of one vector overlap.
-        const auto both = encoder([=](int k) HWY_ATTR { return value_at(k * float_lanes + (k < 2 ? 0 : count - step)); });
+        const auto both =
+            encoder([=](int k) HWY_ATTR { return value_at(k * float_lanes + (k < 2 ? 0 : count - step)); });
         store(hn::LowerHalf(both), out, 0);
         return store(hn::UpperHalf(hn::Half<Lanes<To>>(), both), out, count - step / 2);
       }

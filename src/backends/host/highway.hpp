@@ -10,8 +10,9 @@
 #else
 #define DLF_UNWANTED_TARGETS HWY_AVX3_DL
 #endif
-#define HWY_DISABLED_TARGETS \
-  (DLF_UNWANTED_TARGETS | HWY_SSSE3 | HWY_SSE4 | HWY_AVX3 | HWY_AVX3_ZEN4 | HWY_AVX3_SPR | HWY_AVX10_2 | HWY_NEON | HWY_NEON_BF16 | HWY_ALL_SVE | HWY_RVV)
+#define HWY_DISABLED_TARGETS                                                                                           \
+  (DLF_UNWANTED_TARGETS | HWY_SSSE3 | HWY_SSE4 | HWY_AVX3 | HWY_AVX3_ZEN4 | HWY_AVX3_SPR | HWY_AVX10_2 | HWY_NEON |    \
+   HWY_NEON_BF16 | HWY_ALL_SVE | HWY_RVV)
 // Every file must have the lower targets, whatever -march says.
 #ifdef __x86_64__
 #define HWY_BASELINE_TARGETS HWY_SSE2

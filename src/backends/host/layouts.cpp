@@ -21,9 +21,10 @@ namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-// Shuffling wider vectors would need longer runs on both sides, and memory is the limit already.
 using OneBlock = hn::Full128<uint8_t>;
+// For most shuffles. Wider vectors would need longer runs on both sides, and memory is the limit already.
 using Widest = hn::CappedTag<uint8_t, 2 * block_bytes>;
+// A cache line, or as much of one as a vector holds.
 using Line = hn::CappedTag<uint8_t, cache_line>;
 constexpr int64_t widest_bytes = hn::MaxLanes(Widest());
 
@@ -35,7 +36,7 @@ template <class V> HWY_INLINE void store(V vector, std::byte *to) {
   hn::StoreU(vector, hn::DFromV<V>(), reinterpret_cast<uint8_t *>(to));
 }
 
-// Fills a vector from two addresses. A vector of one block ignores the second.
+// Fills the halves of a vector from two addresses. A vector of one block ignores the second.
 template <class D> HWY_INLINE hn::Vec<D> load_blocks(D d, const std::byte *first, const std::byte *second) {
   if constexpr (hn::MaxLanes(d) == block_bytes)
     return load(d, first);

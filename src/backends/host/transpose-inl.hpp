@@ -7,7 +7,6 @@
 //     b0 b1 b2 b3  ->  a2 c2 a3 c3  ->  a1 b1 c1 d1
 //     c0 c1 c2 c3      b0 d0 b1 d1      a2 b2 c2 d2
 //     d0 d1 d2 d3      b2 d2 b3 d3      a3 b3 c3 d3
-//
 template <class V, size_t Side> HWY_INLINE void transpose_in_blocks(std::array<V, Side> &square) {
   const hn::DFromV<V> cells;
   std::array<V, Side> next;
@@ -93,7 +92,8 @@ inline void transpose_cells(std::byte *to, const std::byte *from, const Transpos
 }
 
 template <class T, class D>
-HWY_NOINLINE HWY_FLATTEN void transpose_matrix_with(std::byte *to, const std::byte *from, const MatrixTranspose &transpose) {
+HWY_NOINLINE HWY_FLATTEN void transpose_matrix_with(std::byte *to, const std::byte *from,
+                                                    const MatrixTranspose &transpose) {
   constexpr int64_t height = column_bytes<D> / sizeof(T), width = hn::MaxLanes(D()) / sizeof(T), bytes = sizeof(T);
   const Loop rows = transpose.rows, columns = transpose.columns;
   for (int64_t j = 0; j < columns.extent; j += width) {
@@ -109,12 +109,13 @@ HWY_NOINLINE HWY_FLATTEN void transpose_matrix_with(std::byte *to, const std::by
 }
 
 inline void transpose_matrix(std::byte *to, const std::byte *from, const MatrixTranspose &transpose) {
-  with_squares(transpose.cell_bytes, transpose.columns.extent,
-               [&]<class T, class D>(T, D) HWY_ATTR {
-    if constexpr (hn::MaxLanes(Line()) > widest_bytes && sizeof(T) > 1)
+  with_squares(transpose.cell_bytes, transpose.columns.extent, [&]<class T, class D>(T, D) HWY_ATTR {
+    // Within the cache, it pays to write a line with one store.
+    if constexpr (hn::MaxLanes(Line()) > widest_bytes)
       if (transpose.columns.extent * sizeof(T) >= cache_line && transpose.rows.extent * sizeof(T) >= column_bytes<Line>)
         return transpose_matrix_with<T, Line>(to, from, transpose);
-    transpose_matrix_with<T, D>(to, from, transpose); });
+    transpose_matrix_with<T, D>(to, from, transpose);
+  });
 }
 
 // Writes a transposed band from its buffer to the destination, a few cache lines at a time. Whole lines get

@@ -151,6 +151,21 @@ TEST_CASE("factors apply in float32, between any two types") {
   }
 }
 
+TEST_CASE("runs of every short length convert whole, with and without factors") {
+  Random random = seeded(3);
+  std::normal_distribution<float> normal(0, 30);
+  for (const Type to : {Type::int8, Type::float8_e4m3fn, Type::bfloat16, Type::int16}) {
+    std::vector<Bits> inputs;
+    std::vector<float> factors;
+    while (std::ssize(inputs) <= 2 * min_run) {
+      inputs.push_back({rules::bits_of(normal(random))});
+      factors.insert(factors.end(), {normal(random) / 30, normal(random) / 30});
+      require_rules({element_of(Type::float32), element_of(to)}, inputs);
+      require_rules({element_of(Type::float32), element_of(to)}, inputs, factors);
+    }
+  }
+}
+
 TEST_CASE("a scale and a bias round once, even where float64 would round twice") {
   // Each product lies half way between two floats, and a bias far below float64's last place decides.
   std::vector<Bits> inputs;

@@ -43,7 +43,7 @@ TEST_CASE("transposes are exact at every edge of a vector") {
   Random random = seeded(2);
   for (const Type type : one_type_of_each_size)
     for (const int64_t rows : {2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 256, 801})
-      for (const int64_t columns : {2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 512})
+      for (const int64_t columns : {2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 512})
         require_exact({between_types(type, type), {{columns, 1, rows}, {rows, columns, 1}}}, random);
 }
 
