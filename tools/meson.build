@@ -37,9 +37,9 @@ if catch2.found()
     test('check-plugin ' + name, dlferry_command, args: ['check-plugin', name == 'rocm' ? rocm_on_standin : plugin],
          suite: 'plugins', timeout: 600, env: with_all_devices, depends: all_devices)
   endforeach
-  test('check-plugin on the released header', dlferry_command, suite: 'plugins', timeout: 120,
-       args: ['check-plugin', shared_library('released-example', '../examples/plugin/example.c', name_prefix: '',
-                                             include_directories: '../abi/released')])
+  test('check-plugin on the header of 0.1.0', dlferry_command, suite: 'plugins', timeout: 120,
+       args: ['check-plugin', shared_library('oldest-example', '../examples/plugin/example.c', name_prefix: '',
+                                             include_directories: '../abi/oldest')])
   test('info with every plugin', dlferry_command, args: ['info'], suite: 'plugins', timeout: 120, env: plugin_test_env,
        depends: all_devices)
 endif

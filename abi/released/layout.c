@@ -2,6 +2,7 @@
  * neither a changed macro nor a struct that no function reaches. It is checked by compiling it. */
 #include <dlferry/cuda.h>
 #include <dlferry/plugin.h>
+#include <dlferry/video.h>
 #include <dlferry/vulkan.h>
 
 #define VALUE(name, value) _Static_assert((long long)(name) == (value), #name " has changed")
@@ -156,3 +157,55 @@ FIELD(dlf_cuda_texture_desc, address_modes, 12, 12);
 
 VALUE(DLF_ERROR_TIMEOUT, 8);
 VALUE(DLF_ERROR_DISCONNECTED, 9);
+VALUE(DLF_STREAM_ANY, -2);
+VALUE(DLF_BACKGROUND, 8);
+VALUE(DLF_SCALE_UP, 16);
+AT_LEAST(dlf_options, 136);
+FIELD(dlf_options, dst_index, 64, 8);
+FIELD(dlf_options, src_index, 72, 8);
+FIELD(dlf_options, axis, 80, 4);
+FIELD(dlf_options, block_count, 84, 4);
+FIELD(dlf_options, block, 88, 8);
+FIELD(dlf_options, scale_out, 96, 8);
+FIELD(dlf_options, tensor_scale, 104, 8);
+FIELD(dlf_options, tensor_scale_out, 112, 8);
+FIELD(dlf_options, pairs, 120, 8);
+FIELD(dlf_options, color, 128, 8);
+VALUE(DLF_COLOR_BT601, 1);
+VALUE(DLF_COLOR_BT709, 2);
+VALUE(DLF_COLOR_BT2020, 3);
+VALUE(DLF_RANGE_LIMITED, 0);
+VALUE(DLF_RANGE_FULL, 1);
+VALUE(DLF_CHROMA_BILINEAR, 0);
+VALUE(DLF_CHROMA_NEAREST, 1);
+VALUE(DLF_SITING_LEFT, 0);
+VALUE(DLF_SITING_CENTER, 1);
+VALUE(DLF_SITING_TOP_LEFT, 2);
+AT_LEAST(dlf_color, 24);
+FIELD(dlf_color, struct_size, 0, 4);
+FIELD(dlf_color, matrix, 4, 4);
+FIELD(dlf_color, range, 8, 4);
+FIELD(dlf_color, chroma, 12, 4);
+FIELD(dlf_color, siting, 16, 4);
+FIELD(dlf_color, bits, 20, 4);
+VALUE(DLF_PLUGIN_CALLING_THREAD, 8);
+VALUE(DLF_PLUGIN_JOB_INDEXED, 1);
+FIELD(dlf_plugin, accepts_job, 184, 8);
+FIELD(dlf_plugin, run_job, 192, 8);
+AT_LEAST(dlf_plugin_axis, 24);
+FIELD(dlf_plugin_axis, extent, 0, 8);
+FIELD(dlf_plugin_axis, dst_stride, 8, 8);
+FIELD(dlf_plugin_axis, src_stride, 16, 8);
+AT_LEAST(dlf_plugin_job, 72);
+FIELD(dlf_plugin_job, struct_size, 0, 4);
+FIELD(dlf_plugin_job, flags, 4, 4);
+FIELD(dlf_plugin_job, element_bytes, 8, 4);
+FIELD(dlf_plugin_job, axis_count, 12, 4);
+FIELD(dlf_plugin_job, axes, 16, 8);
+FIELD(dlf_plugin_job, dst, 24, 8);
+FIELD(dlf_plugin_job, dst_offset, 32, 8);
+FIELD(dlf_plugin_job, src, 40, 8);
+FIELD(dlf_plugin_job, src_offset, 48, 8);
+FIELD(dlf_plugin_job, dst_index, 56, 8);
+FIELD(dlf_plugin_job, src_index, 64, 8);
+FIELD(dlf_vulkan_device, is_storage_buffer, 64, 8);

@@ -25,6 +25,19 @@ DLF_API dlf_error *dlf_cuda_partition(int32_t ordinal, int32_t mechanism, size_t
 /* The SMs granted, and the mechanism that limits them. Either pointer may be NULL. */
 DLF_API dlf_error *dlf_cuda_context_get_sms(dlf_context *context, uint32_t *sm_count, int32_t *mechanism);
 
+/* ---- Streams, since 0.2 ---- */
+
+typedef struct dlf_cuda_stream dlf_cuda_stream;
+
+/* A non-blocking stream of any CUDA context or partition, which it keeps alive. Transfers on two can overlap. */
+DLF_API dlf_error *dlf_cuda_stream_create(dlf_context *context, dlf_cuda_stream **stream);
+/* The CUstream, for dlf_options and the caller's own kernels; NULL for NULL. */
+DLF_API void *dlf_cuda_stream_get_native(dlf_cuda_stream *stream);
+/* Waits for the work that is queued on it. */
+DLF_API dlf_error *dlf_cuda_stream_wait(dlf_cuda_stream *stream);
+/* Work that is queued still runs. It waits only if that destroys the context. */
+DLF_API void dlf_cuda_stream_release(dlf_cuda_stream *stream);
+
 /* ---- Array formats: none of these needs a device, or CUDA ---- */
 
 typedef struct dlf_cuda_format_info {
@@ -79,12 +92,17 @@ DLF_API dlf_error *dlf_cuda_array_get_desc(dlf_cuda_array *array, dlf_cuda_array
  * left out. It may have any strides, lie in any memory and have any type that converts.
  *
  * - UNORM and SNORM: an integer tensor holds the stored codes, and a float tensor is scaled.
- * - Three channels fit an array of four: writing sets alpha to 1, and reading drops it.
- * - BC1 to BC7: uint8 [depth, block rows, block columns, 8 or 16] holds blocks, with `origin` on the block grid.
- *   Reading into a float tensor gives the decoded texels.
- * - Packed formats move their stored words. Planar and mipmapped arrays go part by part.
+ * - Three channels fit an array of four. Reading drops alpha, and writing stores what a texture reads as 1, which for
+ *   integers of 8 and 16 bits is the largest code.
+ * - BC1 to BC7: uint8 [depth, block rows, block columns, 8 or 16] holds blocks, with `origin` on the block grid. Any
+ *   other tensor holds texels, which are encoded and decoded as in texture.h.
+ * - Video formats: with `options.color`, the tensor is RGB as in video.h. Without it, packed formats move their stored
+ *   words, and planar ones go part by part.
+ * - Writing a whole mipmapped array fills level 0 from the tensor, and each other level with a box filter (since 0.2).
+ *   Reading one goes part by part.
  *
- * Both are staged: they wait for their streams, cannot be captured, and have finished on return, even with `done`. */
+ * Both are staged: they wait for their streams, cannot be captured, and have finished on return, even with `done`,
+ * unless they run in the background. */
 DLF_API dlf_error *dlf_cuda_array_write(dlf_cuda_array *dst, const uint64_t *origin, const dlf_tensor *src,
                                         const dlf_options *options, dlf_event **done);
 DLF_API dlf_error *dlf_cuda_array_read(const dlf_tensor *dst, dlf_cuda_array *src, const uint64_t *origin,
@@ -105,7 +123,8 @@ typedef struct dlf_cuda_texture_desc {
 DLF_API dlf_error *dlf_cuda_array_get_texture(dlf_cuda_array *array, const dlf_cuda_texture_desc *desc,
                                               uint64_t *texture);
 DLF_API dlf_error *dlf_cuda_array_get_surface(dlf_cuda_array *array, uint64_t *surface);
-/* The caller's own work on the array and its objects must have finished. It may wait for the context's kernels. */
+/* Waits for the work that is queued in the array's context, unless the array is adopted and has no texture or surface.
+ */
 DLF_API void dlf_cuda_array_release(dlf_cuda_array *array);
 
 #ifdef __cplusplus

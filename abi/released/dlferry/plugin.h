@@ -1,6 +1,7 @@
 /* Plugins add kinds of device. A plugin is a shared library that exports dlf_plugin_v1. It needs only this header, and
- * does not link to dlferry. It moves plain bytes; the library supplies strides, conversion, batches and the routes to
- * every other memory. A plugin that is built against this header loads in every later release, and is never unloaded.
+ * does not link to dlferry. It need only move plain bytes; the library supplies strides, conversion, batches and the
+ * routes to every other memory. A plugin that is built against this header loads in every later release, and is never
+ * unloaded.
  *
  * The last part of this file is for applications, which load and list plugins. */
 #pragma once
@@ -35,17 +36,53 @@ typedef struct dlf_plugin_device_info {
   void *stream;            /* the default stream, if there are streams */
 } dlf_plugin_device_info;
 
-/* Flags only promise more, so a library that does not know one ignores it. */
+/* A library that does not know a flag ignores it. */
 #define DLF_PLUGIN_THREAD_SAFE 1u /* slots may run on one device at once; otherwise the library takes turns */
 /* `data` is an address, which may lie inside an allocation; otherwise it is a handle */
 #define DLF_PLUGIN_POINTERS 2u
 #define DLF_PLUGIN_HOST_MEMORY 4u /* and the CPU can use that address, so the library moves the bytes itself */
+/* Since 0.2. Slots run only on the thread that has called dlferry, and a transfer that would take another is refused.
+ * Release 0.1 ignores this, so a plugin that another thread would harm should check its thread too. */
+#define DLF_PLUGIN_CALLING_THREAD 8u
+
+/* Since 0.2. One loop of a job. Strides count bytes. */
+typedef struct dlf_plugin_axis {
+  int64_t extent, dst_stride, src_stride;
+} dlf_plugin_axis;
+
+#define DLF_PLUGIN_JOB_INDEXED 1u /* the last axis counts slices, which `dst_index` and `src_index` pick */
+
+/* Since 0.2. A strided copy within one device. For each position i along every axis, the element at the byte
+ *
+ *   src_offset + i[0] * axes[0].src_stride + i[1] * axes[1].src_stride + ...
+ *
+ * of `src` goes to the corresponding byte of `dst`. No such byte is negative, none is written twice, and none is both
+ * read and written, although `dst` may equal `src`. */
+typedef struct dlf_plugin_job {
+  uint32_t struct_size;
+  /* Decline a job that has a flag which you do not know: that is how later releases add to a job, as with a conversion.
+   */
+  uint32_t flags;
+  uint32_t element_bytes; /* 1, 2, 4, 8 or 16 */
+  uint32_t axis_count;    /* at least 1 */
+  /* Extents are positive. Destination strides are positive and ascend, but for that of an indexed axis. Source strides
+   * may be zero or negative. */
+  const dlf_plugin_axis *axes;
+  void *dst;
+  uint64_t dst_offset;
+  void *src;
+  uint64_t src_offset;
+  /* With DLF_PLUGIN_JOB_INDEXED, each is on the host, and its entry i replaces position i of the last axis on its side.
+   * There are at most 65,536 entries, and all are in range. */
+  const int64_t *dst_index, *src_index;
+} dlf_plugin_job;
 
 /* One kind of device. Later releases add to the end, and a slot that a table lacks counts as NULL.
  *
- * A slot may be called on any thread, the library's own workers included, but never in a forked child. It returns NULL,
- * or an error, having then leaked nothing and left no work in flight. It must not throw, nor call dlferry. Of a
- * table's `count_devices`, `open`, `adopt` and `close`, one runs at a time, but a device may be open more than once.
+ * A slot may be called on any thread, the library's own workers included unless DLF_PLUGIN_CALLING_THREAD is set, but
+ * never in a forked child. It returns NULL, or an error, having then leaked nothing and left no work in flight. It must
+ * not throw, nor call dlferry. Of a table's `count_devices`, `open`, `adopt` and `close`, one runs at a time, but a
+ * device may be open more than once.
  *
  * `data` is a tensor's `data`, and an offset counts bytes from it. Offsets and sizes have any alignment, and no size is
  * zero. A slot changes no byte but those that it is given, since other threads may be writing their neighbours. */
@@ -115,6 +152,17 @@ typedef struct dlf_plugin {
   dlf_error *(*order)(dlf_plugin_device *device, dlf_plugin_event *event, void *stream);
   /* Never waits, and cancels nothing. */
   void (*release_event)(dlf_plugin_device *device, dlf_plugin_event *event);
+
+  /* Since 0.2. Both or neither. They keep strided copies on the device, and let it pack and unpack what crosses to the
+   * host. A job and all that it points to last only until the slot returns. */
+  /* Says, quickly, whether `run_job` can take the job. One that is declined is cut into simpler ones. The answer must
+   * always be the same, and hold for any offsets and entries, and for any part of an indexed job. The indexes are NULL
+   * here, and so is a `dst` or `src` that stands for memory which has yet to come from `allocate`. Decline two
+   * different handles that may share memory: the library then copies through a buffer of its own. */
+  int32_t (*accepts_job)(dlf_plugin_device *device, const dlf_plugin_job *job);
+  /* It is queued, or has finished, as `copy` is. If `stream` is DLF_STREAM_NONE it is like `write` instead: it has
+   * finished on return, and need not wait for any stream. */
+  dlf_error *(*run_job)(dlf_plugin_device *device, void *stream, const dlf_plugin_job *job);
 } dlf_plugin;
 
 /* The plugin defines this, and nothing else need be exported. It is called once, returns a table that lives for ever,

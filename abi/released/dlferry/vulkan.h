@@ -20,6 +20,11 @@ typedef struct dlf_vulkan_device {
   void (*lock_queue)(void *user);
   void (*unlock_queue)(void *user);
   void *user;
+  /* Since 0.2, and optional. Vulkan does not tell a buffer's usage, so strided copies run as shaders on the
+   * application's VkBuffer only if this says that it has STORAGE_BUFFER usage, and a size that is a multiple of 4. It
+   * is called on any thread, and must not call dlferry. An opened context shows one that answers for its own buffers.
+   */
+  int32_t (*is_storage_buffer)(void *user, void *buffer);
 } dlf_vulkan_device;
 
 #ifdef __cplusplus
