@@ -1,4 +1,5 @@
 // Highway compiles this file once for each target.
+#define DLF_WITH_AVX512
 #include "backends/host/block_passes.hpp"
 #include "backends/host/highway.hpp"
 #include "backends/host/pass_chain.hpp"
@@ -56,10 +57,9 @@ template <int Count, class Get> HWY_INLINE auto largest_of_each(int64_t first, c
     return larger_of_pairs(largest_of_each<Count / 2>(first, get), largest_of_each<Count / 2>(first + Count / 2, get));
 }
 
-template <class From> HWY_INLINE void measure_row(float *magnitudes, const BlockRow &row) {
+template <class From, class Words> HWY_INLINE void measure_row(Words words, float *magnitudes, const BlockRow &row) {
   using Bits = hwy::MakeSigned<From>;
-  const Lanes<Bits> d;
-  const Lanes<int32_t> words;
+  const hn::Repartition<Bits, Words> d;
   constexpr int64_t lanes = hn::MaxLanes(d), group = hn::MaxLanes(words);
   constexpr Bits no_sign = std::numeric_limits<Bits>::max();
   const auto [values, count, block, next] = row;
@@ -112,10 +112,17 @@ template <class From> HWY_INLINE void measure_row(float *magnitudes, const Block
 }
 
 template <class From> HWY_FLATTEN void measure_blocks(float *magnitudes, const BlockRow &row) {
-  if (row.block == mx_block)
-    measure_row<From>(magnitudes, {row.values, row.count, mx_block, row.next});
-  else
-    measure_row<From>(magnitudes, row);
+  const auto with = [&](auto words) HWY_ATTR {
+    if (row.block == mx_block)
+      measure_row<From>(words, magnitudes, {row.values, row.count, mx_block, row.next});
+    else
+      measure_row<From>(words, magnitudes, row);
+  };
+  // The widest vectors need blocks that fill one, and a block for each lane.
+  if constexpr (float_lanes > 8)
+    if (row.block * sizeof(From) < cache_line || row.count < float_lanes * row.block)
+      return with(hn::Half<Lanes<int32_t>>());
+  with(Lanes<int32_t>());
 }
 
 // The compiler vectorises these loops.
@@ -132,6 +139,22 @@ inline bool derive_scales(float *scales, float *multipliers, int64_t count, cons
 }
 
 // ---- Dividing ----
+
+// Calls `step(i, length)` for each vector of a row's codes. `length` is a constant: a whole vector's lanes, or half of
+// them at the end of a row.
+template <class Step> HWY_INLINE void each_step(int64_t count, Step step) {
+  constexpr int64_t lanes = hn::MaxLanes(Lanes<uint8_t>());
+  int64_t i = 0;
+  for (; i + lanes <= count; i += lanes)
+    step(i, std::integral_constant<int64_t, lanes>());
+  if constexpr (lanes > BlockPasses::divided_row)
+    if (i < count)
+      step(i, std::integral_constant<int64_t, lanes / 2>());
+}
+
+template <int64_t Count, class V> HWY_INLINE void store_first(V vector, std::byte *out, int64_t index) {
+  store(hn::ResizeBitCast(hn::CappedTag<uint8_t, Count>(), vector), out, index);
+}
 
 // SmallFloatEncoder in half the instructions, for values that saturate and are never NaN. Adding a power of two whose
 // last place is the result's rounds a value. The sum then has the significand in its low 16 bits and the exponent in
@@ -180,17 +203,17 @@ template <class From, class Encoder, bool IsMx>
 HWY_INLINE void divide_row(std::byte *out, const BlockRow &row, const float *multipliers, const Converter &to) {
   const Lanes<uint8_t> bytes;
   const Lanes<uint16_t> pairs;
-  constexpr int64_t step = hn::MaxLanes(bytes), unit = BlockPasses::divided_block;
+  constexpr int64_t unit = BlockPasses::divided_block;
   const Encoder encoder(to);
   const bool packs = to.to.bits == 4;
   const auto [values, count, block, next] = row;
   int64_t left = block;
-  for (int64_t i = 0; i < count; i += step) {
+  each_step(count, [&]<int64_t step>(int64_t i, std::integral_constant<int64_t, step>) HWY_ATTR {
     for (size_t line = 0; line < step * sizeof(From); line += cache_line)
       prefetch_for_later(next + (count * sizeof(From) + 3 * (i * sizeof(From) + line)) / 4);
     std::array<hn::Vec<Floats>, step / unit> factors;
-    for (auto &factor : factors) {
-      factor = hn::Set(Floats(), multipliers[IsMx ? static_cast<uint64_t>(i) / mx_block : 0]);
+    for (size_t k = 0; k < factors.size(); k++) {
+      factors[k] = hn::Set(Floats(), multipliers[IsMx ? static_cast<uint64_t>(i) / mx_block + k * unit / mx_block : 0]);
       if (IsMx)
         continue;
       left -= unit;
@@ -198,16 +221,16 @@ HWY_INLINE void divide_row(std::byte *out, const BlockRow &row, const float *mul
       left = left == 0 ? block : left;
     }
     const auto codes = hn::BitCast(bytes, encoder([&](int k) HWY_ATTR {
-                                     return hn::Mul(load_as_float32<From>(values, i + k * float_lanes),
-                                                    factors[k * float_lanes / unit]);
+                                     const int64_t first = k * float_lanes % step;
+                                     return hn::Mul(load_as_float32<From>(values, i + first), factors[first / unit]);
                                    }));
     if (packs) {
       const auto nibbles = hn::And(hn::BitCast(pairs, codes), hn::Set(pairs, 0x0f0f));
-      store(cast<uint8_t>(hn::Or(nibbles, hn::ShiftRight<4>(nibbles))), out, i / 2);
+      store_first<step / 2>(cast<uint8_t>(hn::Or(nibbles, hn::ShiftRight<4>(nibbles))), out, i / 2);
     } else {
-      store(codes, out, i);
+      store_first<step>(codes, out, i);
     }
-  }
+  });
 }
 
 template <class From, class Encoder>
@@ -224,7 +247,6 @@ HWY_FLATTEN inline void divide_bfloat16_to_float4(std::byte *out, const BlockRow
                                                   const Converter &to) {
   const Lanes<int16_t> halves;
   const Lanes<int8_t> bytes;
-  constexpr int64_t step = hn::MaxLanes(bytes);
   const auto [values, count, block, next] = row;
   // A quarter of the scale must be a normal number.
   uint32_t mantissas = 0, largest = 0;
@@ -238,37 +260,48 @@ HWY_FLATTEN inline void divide_bfloat16_to_float4(std::byte *out, const BlockRow
   // Quarter 0 starts at 0.5. Ties go to the even code: up at 0.75, 1.75 and 3.5, and down at 0.25, 1.25, 2.5 and 5.
   const auto steps_at = hn::Dup128VecFromValues(bytes, 0, 0, 1, 1, 1, 1, 1, 2, 2, 2, 2, 3, 3, 3, 3, 3);
   const auto steps_past = hn::Dup128VecFromValues(bytes, 0, 0, 0, 0, 0, 1, 1, 1, 1, 2, 2, 2, 2, 3, 3, 3);
-  // AVX2 packs each half of a vector by itself, which is put right once, at the end.
+  // x86 packs each block of a vector by itself, which is put right once, at the end.
   const auto narrowed = [=](auto low, auto high) HWY_ATTR {
-    if constexpr (HWY_TARGET == HWY_AVX2)
+    if constexpr (packs_by_blocks)
       return hn::ReorderDemote2To(bytes, low, high);
     else
       return hn::OrderedDemote2To(bytes, low, high);
   };
   const auto *upper_halves = reinterpret_cast<const std::byte *>(multipliers) + 2;
-  for (int64_t i = 0; i < count; i += step) {
-    prefetch_for_later(next + static_cast<uintptr_t>(count + 3 * i) / 2);
+  const auto half_of_scale = [=](uint64_t number) HWY_ATTR {
     int16_t multiplier = 0;
-    std::memcpy(&multiplier, upper_halves + static_cast<uint64_t>(i) / mx_block * sizeof(float), sizeof multiplier);
-    const auto half_of_scale = hn::Sub(hn::Set(halves, (2 * 127 - 1) << 7), hn::Set(halves, multiplier));
-    const auto low = load(halves, values, i), high = load(halves, values, i + step / 2);
-    const auto quarters_from = [&](auto start) HWY_ATTR {
-      const auto of = [&](auto bits) HWY_ATTR {
-        return hn::ShiftRight<5>(hn::Sub(hn::And(bits, hn::Set(halves, 0x7fff)), start));
+    std::memcpy(&multiplier, upper_halves + number * sizeof(float), sizeof multiplier);
+    return hn::Sub(hn::Set(halves, (2 * 127 - 1) << 7), hn::Set(halves, multiplier));
+  };
+  each_step(count, [&]<int64_t step>(int64_t i, std::integral_constant<int64_t, step>) HWY_ATTR {
+    for (int64_t line = 0; line < step; line += mx_block)
+      prefetch_for_later(next + static_cast<uintptr_t>(count + 3 * (i + line)) / 2);
+    constexpr int64_t second = hn::MaxLanes(halves) % step;
+    const uint64_t number = static_cast<uint64_t>(i) / mx_block;
+    const auto low = load(halves, values, i), high = load(halves, values, i + second);
+    const auto quarters = [&](int16_t start) HWY_ATTR {
+      const auto of = [&](auto bits, auto half) HWY_ATTR {
+        return hn::ShiftRight<5>(
+            hn::Sub(hn::And(bits, hn::Set(halves, 0x7fff)), hn::Add(half, hn::Set(halves, start))));
       };
-      return hn::Min(narrowed(of(low), of(high)), hn::Set(bytes, 15));
+      return hn::Min(narrowed(of(low, half_of_scale(number)), of(high, half_of_scale(number + second / mx_block))),
+                     hn::Set(bytes, 15));
     };
-    const auto at = quarters_from(half_of_scale), past = quarters_from(hn::Add(half_of_scale, hn::Set(halves, 1)));
+    const auto at = quarters(0), past = quarters(1);
     const auto steps = hn::Add(hn::TableLookupBytesOr0(steps_at, at), hn::TableLookupBytesOr0(steps_past, past));
     const auto magnitude = hn::Sub(steps, hn::VecFromMask(bytes, hn::Gt(past, hn::Set(bytes, -5))));
     auto codes = hn::Or(magnitude, hn::IfThenElseZero(hn::IsNegative(narrowed(low, high)), hn::Set(bytes, 8)));
 #if HWY_TARGET == HWY_AVX2
     codes = hn::BitCast(bytes, hn::Per4LaneBlockShuffle<3, 1, 2, 0>(hn::BitCast(Lanes<uint64_t>(), codes)));
+#elif HWY_TARGET == HWY_AVX3_DL
+    const Lanes<uint64_t> eights;
+    static constexpr std::array<uint64_t, 8> order{0, 2, 4, 6, 1, 3, 5, 7};
+    codes = hn::BitCast(bytes, hn::TableLookupLanes(hn::BitCast(eights, codes), hn::SetTableIndices(eights, order.data())));
 #endif
     const auto pairs = hn::SatWidenMulPairwiseAdd(halves, hn::BitCast(Lanes<uint8_t>(), codes),
                                                   hn::BitCast(bytes, hn::Set(halves, 16 << 8 | 1)));
-    store(hn::DemoteTo(hn::Rebind<uint8_t, decltype(halves)>(), pairs), out, i / 2);
-  }
+    store_first<step / 2>(hn::DemoteTo(hn::Rebind<uint8_t, decltype(halves)>(), pairs), out, i / 2);
+  });
 }
 
 template <class From> BlockPasses block_passes_from([[maybe_unused]] Element to) {

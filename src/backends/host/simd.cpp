@@ -48,12 +48,13 @@ struct Supported {
                        &N_AVX2::video_kernels};
 #endif
 #if HWY_TARGETS & HWY_AVX3_DL
-    if (has_avx512()) {
-      Simd &widest = sets[count++] = sets[1];
-      widest.name = "AVX-512";
-      widest.layouts = &N_AVX3_DL::layout_kernels;
-      widest.make_pass_chain = N_AVX3_DL::make_pass_chain;
-    }
+    if (has_avx512())
+      sets[count++] = {"AVX-512",
+                       &N_AVX3_DL::layout_kernels,
+                       N_AVX3_DL::make_pass_chain,
+                       N_AVX3_DL::make_block_passes,
+                       N_AVX2::encode_blocks,
+                       &N_AVX3_DL::video_kernels};
 #endif
   }
 };

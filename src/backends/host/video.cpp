@@ -105,7 +105,7 @@ public:
   void run(Output output) {
     const auto channels = static_cast<int>(rgb.channels.extent);
     in_pairs_ = output == Output::bytes && channels == 3 && rule.across.nearest && rule.across.shift == 1 &&
-                width % (2 * video_step) == 0 && run_at(Video::luma, x, 0, 0).stride == 1;
+                width % 2 == 0 && width >= 2 * kernels.lanes && run_at(Video::luma, x, 0, 0).stride == 1;
     if (output == Output::bytes)
       return for_each_row([&](const YuvRow &from, int64_t y, int64_t frame) {
         kernels.to_rgb_bytes(address_at(rgb, x, y, frame), channels, from, width, rule);
@@ -148,7 +148,7 @@ private:
           from.red[i] = row(2 + kept);
         }
         const SampleRun luma = run_at(Video::luma, x, y, frame);
-        if (luma.stride == 1 && width % video_step == 0)
+        if (luma.stride == 1 && (in_pairs_ || width % kernels.lanes == 0))
           from.luma_bytes = luma.first;
         else
           from.luma = read(row(luma_row), Video::luma, luma, width);

@@ -1,4 +1,5 @@
 // Highway compiles this file once for each target.
+#define DLF_WITH_AVX512
 #include "backends/host/video_rows.hpp"
 #include "backends/host/highway.hpp"
 #include "backends/host/pass_chain.hpp"
@@ -188,13 +189,54 @@ PlanarKernel planar_kernel(Type type) {
 HWY_INLINE auto packed_bytes(FloatVector a, FloatVector b, FloatVector c, FloatVector d) {
   const auto code = [](FloatVector value) HWY_ATTR { return hn::NearestIntInRange(integers, value); };
   const auto first = to_halfway(code(a), code(b)), second = to_halfway(code(c), code(d));
-  if constexpr (HWY_TARGET == HWY_AVX2)
+  if constexpr (packs_by_blocks)
     return hn::ReorderDemote2To(Lanes<uint8_t>(), first, second);
   else
     return hn::OrderedDemote2To(Lanes<uint8_t>(), first, second);
 }
 
 using Block = std::array<uint8_t, 16>;
+
+// Stores each block of a vector `stride` bytes after the one before. With `Halves`, only its first 8 bytes.
+template <bool Halves = false, int Number = 0, class V>
+HWY_INLINE void store_blocks(V vector, std::byte *out, int64_t stride) {
+  if constexpr (Halves)
+    store(hn::LowerHalf(hn::ExtractBlock<Number>(vector)), out, Number * stride);
+  else
+    store(hn::ExtractBlock<Number>(vector), out, Number * stride);
+  if constexpr (4 * (Number + 1) < float_lanes)
+    store_blocks<Halves, Number + 1>(vector, out, stride);
+}
+
+// Interleaves the pixels of two `packed_bytes`: of their even and odd red and green, and of their even and odd blue.
+template <class V> HWY_INLINE void store_pairs(V red_green, V blue, std::byte *out) {
+  const Lanes<uint8_t> bytes;
+#if HWY_TARGET == HWY_AVX3_DL
+  static constexpr auto order = [] {
+    std::array<uint8_t, 128> picks{};
+    for (int pixel = 0; pixel < 32; pixel++)
+      for (int channel = 0; channel < 3; channel++)
+        picks[3 * pixel + channel] = pixel / 8 * 16 + pixel % 2 * 4 + pixel / 2 % 4 + std::array{0, 8, 64}[channel];
+    return picks;
+  }();
+  store(hn::TwoTablesLookupLanes(red_green, blue, hn::SetTableIndices(bytes, order.data())), out, 0);
+  store(hn::LowerHalf(hn::TwoTablesLookupLanes(red_green, blue, hn::SetTableIndices(bytes, &order[64]))), out, 64);
+#else
+  // A block has eight pixels. 128 picks zero.
+  alignas(16) static constexpr std::array<Block, 4> picks{{
+      {0, 8, 128, 4, 12, 128, 1, 9, 128, 5, 13, 128, 2, 10, 128, 6},
+      {128, 128, 0, 128, 128, 4, 128, 128, 1, 128, 128, 5, 128, 128, 2, 128},
+      {14, 128, 3, 11, 128, 7, 15, 128},
+      {128, 6, 128, 128, 3, 128, 128, 7},
+  }};
+  const auto pick = [&](size_t first) HWY_ATTR {
+    return hn::Or(hn::TableLookupBytesOr0(red_green, hn::LoadDup128(bytes, picks[first].data())),
+                  hn::TableLookupBytesOr0(blue, hn::LoadDup128(bytes, picks[first + 1].data())));
+  };
+  store_blocks(pick(0), out, 24);
+  store_blocks<true>(pick(2), out + 16, 24);
+#endif
+}
 
 // Each lane has an even pixel and an odd one, which share the work on their chroma.
 HWY_INLINE void pairs_to_rgb_bytes(std::byte *out, const YuvRow &given, int64_t count, const Video &rule) {
@@ -203,20 +245,9 @@ HWY_INLINE void pairs_to_rgb_bytes(std::byte *out, const YuvRow &given, int64_t 
   const auto red_cr = hn::Set(floats, rule.matrix[0].third), blue_cb = hn::Set(floats, rule.matrix[2].second);
   const auto green_cb = hn::Set(floats, rule.matrix[1].second), green_cr = hn::Set(floats, rule.matrix[1].third);
   const Lanes<int16_t> halves;
-  const Lanes<uint8_t> bytes;
   const auto black = hn::Set(halves, static_cast<int16_t>(rule.black));
-  // Eight pixels are picked from their even and odd red and green, and their even and odd blue. 128 picks zero.
-  alignas(16) static constexpr std::array<Block, 4> picks{{
-      {0, 8, 128, 4, 12, 128, 1, 9, 128, 5, 13, 128, 2, 10, 128, 6},
-      {128, 128, 0, 128, 128, 4, 128, 128, 1, 128, 128, 5, 128, 128, 2, 128},
-      {14, 128, 3, 11, 128, 7, 15, 128},
-      {128, 6, 128, 128, 3, 128, 128, 7},
-  }};
-  const auto pick = [&](auto red_green, auto blue, size_t first) HWY_ATTR {
-    return hn::Or(hn::TableLookupBytesOr0(red_green, hn::LoadDup128(bytes, picks[first].data())),
-                  hn::TableLookupBytesOr0(blue, hn::LoadDup128(bytes, picks[first + 1].data())));
-  };
-  for (int64_t i = 0; i < count; i += 2 * float_lanes, out += 6 * float_lanes) {
+  for (int64_t next = 0; next < count; next += 2 * float_lanes) {
+    const int64_t i = std::min(next, count - 2 * float_lanes);
     const auto lights = hn::Sub(hn::PromoteTo(halves, load(Lanes<uint8_t, int16_t>(), row.luma_bytes, i)), black);
     const auto even = hn::ConvertTo(floats, hn::PromoteEvenTo(integers, lights));
     const auto odd = hn::ConvertTo(floats, hn::PromoteOddTo(integers, lights));
@@ -226,14 +257,7 @@ HWY_INLINE void pairs_to_rgb_bytes(std::byte *out, const YuvRow &given, int64_t 
     const auto red_green = packed_bytes(multiply_add(even, gain, red), multiply_add(odd, gain, red),
                                         multiply_add(even, gain, green), multiply_add(odd, gain, green));
     const auto even_blue = multiply_add(even, gain, blue), odd_blue = multiply_add(odd, gain, blue);
-    const auto blues = packed_bytes(even_blue, odd_blue, even_blue, odd_blue);
-    const auto first = pick(red_green, blues, 0), rest = pick(red_green, blues, 2);
-    store(hn::ExtractBlock<0>(first), out, 0);
-    store(hn::LowerHalf(hn::ExtractBlock<0>(rest)), out, 16);
-    if (float_lanes == 8) {
-      store(hn::ExtractBlock<float_lanes / 8>(first), out, 24);
-      store(hn::LowerHalf(hn::ExtractBlock<float_lanes / 8>(rest)), out, 40);
-    }
+    store_pairs(red_green, packed_bytes(even_blue, odd_blue, even_blue, odd_blue), out + 3 * i);
   }
 }
 
@@ -248,9 +272,7 @@ HWY_FLATTEN void to_rgb_bytes(std::byte *out, int channels, const YuvRow &row, i
     const auto put = [=](std::byte *to, int64_t i) HWY_ATTR {
       const auto [red, green, blue] = colors_at(i);
       const auto pixels = hn::TableLookupBytes(packed_bytes(red, green, blue, hn::Set(floats, Video::white)), order);
-      store(hn::ExtractBlock<0>(pixels), to, 0);
-      if (float_lanes == 8)
-        store(hn::ExtractBlock<float_lanes / 8>(pixels), to, int64_t{4} * channels);
+      store_blocks(pixels, to, int64_t{4} * channels);
     };
     int64_t i = 0;
     HWY_UNROLL(2)
@@ -329,8 +351,8 @@ void write_samples(SampleRun run, const uint32_t *codes, int64_t count) {
 } // namespace
 
 extern const VideoKernels video_kernels;
-const VideoKernels video_kernels{read_samples, upsample, planar_kernel, to_rgb_bytes, clamp,
-                                 filter,       halve,    to_codes,      write_samples};
+const VideoKernels video_kernels{float_lanes, read_samples, upsample, planar_kernel, to_rgb_bytes,
+                                 clamp,       filter,       halve,    to_codes,      write_samples};
 
 } // namespace dlf::host::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -8,7 +8,7 @@
 namespace dlf::host {
 
 // The most elements that a kernel takes at once. Floats and codes are working memory, in which it rounds counts up.
-inline constexpr int64_t video_step = 8;
+inline constexpr int64_t video_step = 16;
 
 // A row of one component, in a tensor. It may have any alignment.
 struct SampleRun {
@@ -19,14 +19,14 @@ struct SampleRun {
 
 // What the pixels of one row are made of, less the codes of black and grey.
 struct YuvRow {
-  // One of these is NULL. The second is a tensor's own dense uint8 codes, if the pixels are a multiple of `video_step`.
+  // One of these is NULL. The second is a tensor's own dense uint8 codes, if the pixels fill whole vectors.
   const float *luma;
   const std::byte *luma_bytes;
   // Rows of chroma, already with one value for each pixel. The pixels lie `weight` of the way to the second.
   std::array<const float *, 2> blue, red;
   float weight;
   // Instead, each value serves two pixels. Only `to_rgb_bytes` takes that, for 3 channels, with `luma_bytes`, no
-  // weight, and pixels that are a multiple of twice `video_step`.
+  // weight, and an even number of pixels that fill at least two vectors.
   bool in_pairs;
 };
 
@@ -40,6 +40,7 @@ struct PlanarRow {
 using PlanarKernel = void (*)(const PlanarRow &out, const YuvRow &row, int64_t count, const Video &rule);
 
 struct VideoKernels {
+  int64_t lanes; // the pixels of a vector
   // out = a component's samples - zero
   void (*read_samples)(float *out, SampleRun run, int64_t count, int first_bit, uint32_t mask, float zero);
   // Gives each pixel its chroma. `in` also has the sample before its first, and the one after its last.
