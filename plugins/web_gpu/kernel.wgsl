@@ -48,11 +48,13 @@ fn copy_piece(piece: u32) {
 fn copy_rows(group: u32, thread: u32) {
   // One row needs no loops, each of which the runtime guards with a counter.
   if (job.axis_count == 1u) {
-    let first = group * items_per_thread * threads + thread;
+    // Each turn has its own quarter of the row, so that it reads on from where the group before it stopped.
+    let quarter = ((job.items - 1u) / (items_per_thread * threads) + 1u) * threads;
+    let first = group * threads + thread;
     copy_piece(first);
-    copy_piece(first + threads);
-    copy_piece(first + 2u * threads);
-    copy_piece(first + 3u * threads);
+    copy_piece(first + quarter);
+    copy_piece(first + 2u * quarter);
+    copy_piece(first + 3u * quarter);
     return;
   }
   for (var turn = 0u; turn < items_per_thread; turn++) {
