@@ -3,6 +3,7 @@
 #include "backends/device.hpp"
 #include "core/error.hpp"
 
+#include <atomic>
 #include <cstring>
 #include <limits>
 #include <numeric>
@@ -50,12 +51,12 @@ private:
 };
 
 // For a dense index. It has no branch, so the compiler vectorises it: an entry out of range sets the sign bit.
-template <class Entry> bool all_in_range(const Index &index, int64_t count) {
+template <class Entry> bool all_in_range(const Index &index, int64_t first, int64_t last) {
   using Bits = std::make_unsigned_t<Entry>;
   const auto highest = static_cast<Bits>(std::min<int64_t>(index.limit - 1, std::numeric_limits<Entry>::max()));
   const std::byte *const entries = index.place.pointer();
   Bits signs = 0;
-  for (int64_t i = 0; i < count; i++) {
+  for (int64_t i = first; i < last; i++) {
     Bits entry = 0;
     std::memcpy(&entry, entries + i * sizeof entry, sizeof entry);
     signs |= entry | (highest - entry);
@@ -63,8 +64,24 @@ template <class Entry> bool all_in_range(const Index &index, int64_t count) {
   return static_cast<Entry>(signs) >= 0;
 }
 
+// Checking an entry takes half as long as gathering a small slice, so a long index is shared among threads too.
+bool all_in_range(const Index &index, int64_t count) {
+  const auto check = index.wide ? all_in_range<int64_t> : all_in_range<int32_t>;
+  constexpr int64_t piece = 32 << 10;
+  if (count < 2 * piece)
+    return check(index, 0, count);
+  std::atomic<int64_t> next = 0;
+  std::atomic<bool> all = true;
+  host_device().share(static_cast<int>(std::min<int64_t>(count / piece, host_device().threads())), [&] {
+    for (int64_t first = next.fetch_add(piece); first < count; first = next.fetch_add(piece))
+      if (!check(index, first, std::min(first + piece, count)))
+        all = false;
+  });
+  return all;
+}
+
 void check_range(const Index &index, int64_t count, std::string_view side) {
-  if (index.stride == 1 && (index.wide ? all_in_range<int64_t>(index, count) : all_in_range<int32_t>(index, count)))
+  if (index.stride == 1 && all_in_range(index, count))
     return;
   for (int64_t i = 0; i < (index.stride ? count : std::min<int64_t>(count, 1)); i++)
     if (const int64_t entry = entry_of(index, i); entry < 0 || entry >= index.limit)

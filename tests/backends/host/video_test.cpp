@@ -55,7 +55,7 @@ TEST_CASE("every instruction set converts video to the same bytes") {
   if (sets.size() == 1)
     SKIP("this processor has one instruction set");
   for (const host::Simd &simd : sets.first(sets.size() - 1))
-    for (uint32_t round = 0; round < 2000; round++) {
+    for (uint32_t round = 0; round < 4000; round++) {
       const uint32_t seed = Catch::getSeed() + round;
       CAPTURE(simd.name, seed);
       REQUIRE((convert(simd, seed) == convert(sets.back(), seed)));
