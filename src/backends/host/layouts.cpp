@@ -127,6 +127,44 @@ void fill_rows(std::byte *to, const std::byte *from, const Fill &fill) {
   }
 }
 
+// Picking one channel makes blocks that follow each other, from sources that lie close together. Byte permutes then
+// write four at once, from up to four lines. Returns how many repeats it wrote.
+HWY_INLINE int64_t permute_lines([[maybe_unused]] std::byte *to, [[maybe_unused]] const std::byte *from,
+                                 [[maybe_unused]] Loop repeat,
+                                 [[maybe_unused]] std::span<const Shuffle::Window> windows) {
+#if HWY_TARGET == HWY_AVX3_DL
+  const Line d;
+  // Windows ascend.
+  const int64_t lowest = windows.front().from, reach = windows.back().from + block_bytes - lowest;
+  const int64_t lines = (3 * repeat.from + reach + cache_line - 1) / cache_line;
+  if (repeat.to != block_bytes || repeat.from <= 0 || lines > 4 || repeat.extent < 16)
+    return 0;
+  auto index = hn::Zero(d);
+  for (const Shuffle::Window &window : windows) {
+    const auto picks = hn::LoadDup128(d, window.picks.data());
+    index = hn::IfThenElse(hn::Eq(picks, hn::Set(d, Shuffle::not_picked)), index,
+                           hn::Add(picks, hn::Set(d, static_cast<uint8_t>(window.from - lowest))));
+  }
+  index = hn::Add(index, hn::Mul(hn::ShiftRight<4>(hn::Iota(d, 0)), hn::Set(d, static_cast<uint8_t>(repeat.from))));
+  const auto is_far = hn::Gt(index, hn::Set(d, 127));
+  const auto within = hn::IndicesFromVec(d, hn::And(index, hn::Set(d, 127)));
+  const int64_t last_line = (lines - 1) * cache_line, end = (repeat.extent - 1) * repeat.from + reach;
+  int64_t done = 0;
+  for (; done + 4 <= repeat.extent && done * repeat.from + lines * cache_line <= end; done += 4) {
+    const std::byte *const source = from + lowest + done * repeat.from;
+    const auto pair_at = [&](int64_t first) HWY_ATTR {
+      return hn::TwoTablesLookupLanes(load(d, source + first),
+                                      load(d, source + std::min(first + cache_line, last_line)), within);
+    };
+    store(lines > 2 ? hn::IfThenElse(is_far, pair_at(2 * cache_line), pair_at(0)) : pair_at(0),
+          to + done * block_bytes);
+  }
+  return done;
+#else
+  return 0;
+#endif
+}
+
 // Writes one block of the pattern in every repeat. A `Fixed` count of windows keeps them in registers; 0 takes any
 // count.
 template <int64_t Fixed>
@@ -146,8 +184,9 @@ void shuffle_block(std::byte *to, const std::byte *from, const Shuffle &shuffle,
   };
   constexpr int64_t together = widest_bytes / block_bytes;
   const Loop repeat = shuffle.repeat;
-  Offset at{0, 0};
-  for (int64_t left = repeat.extent; left >= together; left -= together) {
+  const int64_t done = permute_lines(to, from, repeat, {first, first + count});
+  Offset at{done * repeat.to, done * repeat.from};
+  for (int64_t left = repeat.extent - done; left >= together; left -= together) {
     pick(at, {at.to + repeat.to, at.from + repeat.from});
     at = {at.to + together * repeat.to, at.from + together * repeat.from};
   }

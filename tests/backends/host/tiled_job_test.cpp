@@ -64,6 +64,14 @@ TEST_CASE("rows of every length are exact when they are reordered") {
         random);
 }
 
+TEST_CASE("picking one channel is exact, for any number of channels and pixels") {
+  Random random = seeded(8);
+  for (const Type type : {Type::uint8, Type::float16, Type::float32})
+    for (int64_t channels = 2; channels <= 5; channels++)
+      for (int64_t pixels = 256; pixels < 400; pixels += 3)
+        require_exact({between_types(type, type), {{pixels, 1, channels}}}, random);
+}
+
 TEST_CASE("images are exact when they are transposed, converted and normalised at once") {
   Random random = seeded(6);
   for (const Type from : {Type::uint8, Type::float16, Type::bfloat16, Type::float32})
