@@ -24,7 +24,7 @@ template <class V, size_t Side> HWY_INLINE void transpose_in_blocks(std::array<V
 }
 
 // The bytes that `transpose_squares` reads of each column.
-template <class D> constexpr size_t column_bytes = std::max<size_t>(block_bytes, hn::MaxLanes(D()) / 2);
+template <class D> constexpr size_t column_bytes = hn::MaxLanes(D()) == cache_line ? 2 * block_bytes : block_bytes;
 
 // Writes a vector of each row. `column_at(i)` is where column i is read, and `row_at(i)` where row i is written.
 template <class T, class D, class ColumnAt, class RowAt>

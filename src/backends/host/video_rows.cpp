@@ -51,6 +51,15 @@ HWY_INLINE FloatVector clamped(FloatVector value, float highest) {
   return hn::IfThenElseZero(hn::Gt(value, hn::Zero(floats)), hn::Min(value, hn::Set(floats, highest)));
 }
 
+// For values that an int32 holds. Only x86 gains from knowing that.
+HWY_INLINE auto nearest_integer(FloatVector value) {
+#if HWY_ARCH_X86
+  return hn::NearestIntInRange(integers, value);
+#else
+  return hn::NearestInt(value);
+#endif
+}
+
 // ---- To RGB ----
 
 template <class Value> HWY_INLINE uint32_t value_at(SampleRun run, int64_t i) {
@@ -187,8 +196,8 @@ PlanarKernel planar_kernel(Type type) {
 
 // Each 16 bytes of the result hold four values of each argument. Packing saturates, and so clamps.
 HWY_INLINE auto packed_bytes(FloatVector a, FloatVector b, FloatVector c, FloatVector d) {
-  const auto code = [](FloatVector value) HWY_ATTR { return hn::NearestIntInRange(integers, value); };
-  const auto first = to_halfway(code(a), code(b)), second = to_halfway(code(c), code(d));
+  const auto first = to_halfway(nearest_integer(a), nearest_integer(b));
+  const auto second = to_halfway(nearest_integer(c), nearest_integer(d));
   if constexpr (packs_by_blocks)
     return hn::ReorderDemote2To(Lanes<uint8_t>(), first, second);
   else
@@ -325,7 +334,7 @@ void to_codes(uint32_t *out, const std::array<float *, 3> &rgb, int64_t count, c
     auto value = multiply_add(hn::LoadU(floats, blue + i), hn::Set(floats, of_blue), hn::Set(floats, zero));
     value = multiply_add(hn::LoadU(floats, green + i), hn::Set(floats, of_green), value);
     value = multiply_add(hn::LoadU(floats, red + i), hn::Set(floats, of_red), value);
-    const auto code = cast<uint32_t>(hn::NearestIntInRange(integers, clamped(value, top)));
+    const auto code = cast<uint32_t>(nearest_integer(clamped(value, top)));
     hn::StoreU(hn::ShiftLeftSame(code, first_bit), Lanes<uint32_t>(), out + i);
   }
 }
