@@ -39,20 +39,23 @@ DLF_PORTABLE float to_linear(int code) {
 struct Encoder {
   static constexpr uint32_t darkest = 0x39000000, brightest = 0x3f7fffff; // 2^-13, which is code 0, and just below 1
 
-  Table next = Table::from(0.5); // the light at which each code gives way to the next
-  uint8_t first_codes[((brightest - darkest) >> 16) + 1] = {};
+  Table next; // the light at which each code gives way to the next
+  uint8_t first_codes[((brightest - darkest) >> 16) + 1];
 
-  constexpr Encoder() {
-    for (uint32_t range = 0, code = 0; range < sizeof first_codes; range++) {
-      code += std::bit_cast<float>(darkest + (range << 16)) >= next.at[code];
-      first_codes[range] = static_cast<uint8_t>(code);
+  // CUDA 12.8 allows a static on the device no constructor.
+  static constexpr Encoder make() {
+    Encoder encoder{Table::from(0.5), {}};
+    for (uint32_t range = 0, code = 0; range < sizeof encoder.first_codes; range++) {
+      code += std::bit_cast<float>(darkest + (range << 16)) >= encoder.next.at[code];
+      encoder.first_codes[range] = static_cast<uint8_t>(code);
     }
+    return encoder;
   }
 };
 
 // NaN gives 0.
 DLF_PORTABLE int to_code(float linear) {
-  static constexpr Encoder encoder;
+  static constexpr Encoder encoder = Encoder::make();
   const uint32_t given = linear > 0 ? rules::bits_of(linear) : 0;
   const uint32_t bits = given < Encoder::darkest     ? Encoder::darkest
                         : given > Encoder::brightest ? Encoder::brightest
