@@ -13,7 +13,7 @@ ucx_internals = static_library(
   'src/connection.cpp', 'src/cuda_lanes.cpp', 'src/error.cpp', 'src/handshake.cpp', 'src/inboxes.cpp',
   'src/key_exchange.cpp', 'src/listener.cpp', 'src/operand.cpp', 'src/options.cpp', 'src/pipeline.cpp',
   'src/process.cpp', 'src/shared_slots.cpp', 'src/socket.cpp', 'src/socket_transport.cpp', 'src/spans.cpp',
-  'src/ucx_config.cpp', 'src/ucx_transport.cpp', 'src/view.cpp', 'src/wire.cpp',
+  'src/spliced_slots.cpp', 'src/ucx_config.cpp', 'src/ucx_transport.cpp', 'src/view.cpp', 'src/wire.cpp',
   include_directories: public_headers,
   dependencies: [ucx.partial_dependency(includes: true, compile_args: true),
                  sodium.partial_dependency(includes: true, compile_args: true)],

@@ -13,7 +13,7 @@ namespace {
 constexpr int64_t min_span_bytes = 2048;
 
 // A batch of this size outgrows the last-level cache of most processors.
-constexpr int64_t min_non_temporal_bytes = int64_t{32} << 20;
+constexpr int64_t min_large_bytes = int64_t{32} << 20;
 
 std::vector<const dlf_tensor *> pointers_to(const std::vector<dlf_tensor> &tensors) {
   std::vector<const dlf_tensor *> pointers(tensors.size());
@@ -217,9 +217,11 @@ bool Batch::is_all_dense() const {
   return std::ranges::all_of(destinations_, is_dense);
 }
 
+bool Batch::is_large() const { return bytes_ >= min_large_bytes; }
+
 void Batch::add_run(Run run, const Operand &operand) {
   const int64_t bytes = is_empty(run.shape) ? 0 : Region{{}, run.shape}.bytes(run.dtype);
-  bytes_ = std::min(bytes_ + std::min(bytes, min_non_temporal_bytes) * run.cut.count, min_non_temporal_bytes);
+  bytes_ = std::min(bytes_ + std::min(bytes, min_large_bytes) * run.cut.count, min_large_bytes);
   runs_.push_back(std::move(run));
   operands_.push_back(&operand);
 }
@@ -298,12 +300,10 @@ std::optional<Buffer> Batch::in_place(const Chunk &chunk, bool takes_many_spans)
   return buffer;
 }
 
-void Batch::copy(const Chunk &chunk, void *slot) const {
-  if (const std::optional<Buffer> own = in_place(chunk, true)) {
-    const bool is_large = bytes_ >= min_non_temporal_bytes;
-    return options_.direction == Direction::send ? gather(own->spans, slot, is_large)
-                                                 : scatter(slot, own->spans, is_large);
-  }
+void Batch::copy(const Chunk &chunk, void *slot, bool non_temporal) const {
+  if (const std::optional<Buffer> own = in_place(chunk, true))
+    return options_.direction == Direction::send ? gather(own->spans, slot, non_temporal)
+                                                 : scatter(slot, own->spans, non_temporal);
   // One call to libdlferry takes all the neighbours that have the same part of the index, and equally many slices.
   const auto entries_of = [&](const Pieces &pieces) {
     const Operand &operand = *operands_[pieces.run];

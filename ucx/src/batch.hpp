@@ -34,12 +34,14 @@ public:
 
   // Whether each tensor is one range of host memory, and needs no conversion.
   bool is_all_dense() const;
+  // Whether it outgrows the caches. This is known once both sides have agreed.
+  bool is_large() const;
   std::span<const Run> runs() const { return runs_; }
   Chunks chunks() const { return Chunks(runs_); }
   // The chunk's own memory, if a transport can use it as it is.
   std::optional<Buffer> in_place(const Chunk &chunk, bool takes_many_spans) const;
   // Packs a sender's chunk into host memory, where it lies as on the wire, or unpacks a receiver's from there.
-  void copy(const Chunk &chunk, void *slot) const;
+  void copy(const Chunk &chunk, void *slot, bool non_temporal) const;
 
 private:
   struct Group {

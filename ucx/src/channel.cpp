@@ -89,10 +89,12 @@ void Channel::read_body(Spans body) {
 }
 
 // Returns false if the peer has gone.
-bool Channel::send_all(std::span<iovec> spans) const {
+bool Channel::send_all(std::span<iovec> spans, SplicedSlots *spliced) const {
   while (!spans.empty()) {
     const msghdr header = header_for(spans);
-    if (const ssize_t count = sendmsg(socket_.descriptor(), &header, MSG_NOSIGNAL); count >= 0) {
+    const ssize_t count = spliced ? spliced->send_some(socket_.descriptor(), spans[0])
+                                  : sendmsg(socket_.descriptor(), &header, MSG_NOSIGNAL);
+    if (count >= 0) {
       drop_front(spans, count);
       continue;
     }
@@ -108,12 +110,15 @@ bool Channel::send_all(std::span<iovec> spans) const {
   return true;
 }
 
-bool Channel::send_in_turn(std::span<iovec> spans, bool is_long) {
+bool Channel::send_in_turn(std::span<iovec> spans, bool is_long, SplicedSlots *spliced) {
   std::unique_lock waiting(next_writer_);
   const std::lock_guard turn(writer_);
   waiting.unlock();
   // Once a message has been cut short, nothing may follow it.
-  if ((is_long ? writing_.exchange(true) : writing_.load()) || !send_all(spans))
+  if (is_long ? writing_.exchange(true) : writing_.load())
+    return false;
+  const size_t copied = spans.size() - (spliced != nullptr);
+  if (!send_all(spans.first(copied)) || !send_all(spans.subspan(copied), spliced))
     return false;
   if (is_long)
     writing_ = false;
@@ -128,7 +133,7 @@ void Channel::write(const Message &message) {
   send_in_turn({&span, 1}, bytes.size() > longest_short_message);
 }
 
-void Channel::write_chunk(uint32_t serial, const Spans &body) {
+void Channel::write_chunk(uint32_t serial, const Spans &body, SplicedSlots *spliced) {
   size_t size = 0;
   for (const iovec &span : body) {
     size += span.iov_len;
@@ -139,7 +144,7 @@ void Channel::write_chunk(uint32_t serial, const Spans &body) {
   auto header = encode_header(Kind::chunk, serial, size);
   Spans spans{{header.data(), header.size()}};
   spans.insert(spans.end(), body.begin(), body.end());
-  if (!send_in_turn(spans, true))
+  if (!send_in_turn(spans, true, spliced))
     fail_gone();
 }
 

@@ -5,6 +5,7 @@
 #include "error.hpp"
 #include "socket.hpp"
 #include "spans.hpp"
+#include "spliced_slots.hpp"
 #include "wire.hpp"
 
 #include <atomic>
@@ -30,8 +31,8 @@ public:
   void read_body(Spans body);
   // A peer that has gone is no error here, because its last messages are still to be read.
   void write(const Message &message);
-  // Throws if the peer has gone.
-  void write_chunk(uint32_t serial, const Spans &body);
+  // Throws if the peer has gone. With `spliced`, the body is one span of those slots.
+  void write_chunk(uint32_t serial, const Spans &body, SplicedSlots *spliced = nullptr);
 
   // Whether the socket has one of `events` or has ended, before the deadline.
   bool await(short events, Deadline deadline) const;
@@ -45,8 +46,8 @@ public:
 
 private:
   size_t receive_some(std::span<iovec> spans) const;
-  bool send_all(std::span<iovec> spans) const;
-  bool send_in_turn(std::span<iovec> spans, bool is_long);
+  bool send_all(std::span<iovec> spans, SplicedSlots *spliced = nullptr) const;
+  bool send_in_turn(std::span<iovec> spans, bool is_long, SplicedSlots *spliced = nullptr);
   void await_progress(short events) const;
 
   Socket socket_;

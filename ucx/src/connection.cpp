@@ -45,6 +45,17 @@ std::shared_ptr<Transport> fall_back_to_socket(Inboxes &inboxes) {
   return make_socket_transport(inboxes);
 }
 
+// Keeps a flag set while it lives.
+class Raised {
+public:
+  explicit Raised(std::atomic<bool> &flag) : flag_(flag) { flag_ = true; }
+  Raised(const Raised &) = delete;
+  ~Raised() { flag_ = false; }
+
+private:
+  std::atomic<bool> &flag_;
+};
+
 const char *noun_for(const std::vector<Description> &sent) { return count_of(sent) == 1 ? "tensor" : "batch"; }
 
 } // namespace
@@ -206,28 +217,42 @@ void Connection::offer(Deadline deadline) {
   }
 }
 
+// Makes the slots that it offers, the first time. Splicing has been measured only on the loopback address.
+Message Connection::description_of(const Batch &batch, const Transport &carrier) {
+  Side &side = sides_.send;
+  if (!side.shared_slots && carrier.shares_memory())
+    side.shared_slots = SharedSlots::create();
+  if (!side.spliced_slots && carrier.is_socket() && channel_->socket().is_unpaced_loopback())
+    side.spliced_slots = SplicedSlots::create();
+  return {.kind = Kind::describe,
+          .serial = serial_,
+          .descriptions = batch.describe(carrier.cuda_lanes()),
+          .slots = side.shared_slots ? side.shared_slots->name() : SlotsName{},
+          .number = (batch.is_all_dense() ? describe_all_dense : 0) | (side.spliced_slots ? describe_may_splice : 0)};
+}
+
 void Connection::send(Batch &batch, Deadline deadline) {
   offer(deadline);
+  const Raised sending(is_sending_);
   const std::shared_ptr<Transport> carrier = transport();
-  std::unique_ptr<SharedSlots> &slots = sides_.send.shared_slots;
-  if (!slots && carrier->shares_memory())
-    slots = SharedSlots::create();
-  const Message description{.kind = Kind::describe,
-                            .serial = serial_,
-                            .descriptions = batch.describe(carrier->cuda_lanes()),
-                            .slots = slots ? slots->name() : SlotsName{},
-                            .number = batch.is_all_dense() ? describe_all_dense : 0};
+  const Message description = description_of(batch, *carrier);
   channel_->write(description);
   const Message reply = inboxes_->read(Direction::send);
   if (reply.kind == Kind::refuse)
     throw Recoverable(DLF_ERROR_INVALID_ARGUMENT,
                       text("the peer refused the ", noun_for(description.descriptions), ": ", printable(reply.bytes)));
   batch.follow(require_kind(reply, Kind::accept).cuts, description.descriptions);
-  if (!(reply.number & accept_shared_slots))
-    return sides_.send.pipeline.send(*carrier, *channel_, serial_, batch);
-  if (!slots || !fits_shared_slots(batch))
-    fail_protocol("a request for shared slots, which the batch cannot use");
-  send_through(*slots, *inboxes_, serial_, batch);
+  const auto send_in = [&](const auto &slots, const char *kind) {
+    if (!slots || !fits_slots(batch))
+      fail_protocol(text("a request for ", kind, " slots, which the batch cannot use"));
+    send_through(*slots, sides_.send.stores, *inboxes_, serial_, batch);
+  };
+  if (reply.number & accept_shared_slots)
+    send_in(sides_.send.shared_slots, "shared");
+  else if (reply.number & accept_spliced_slots)
+    send_in(sides_.send.spliced_slots, "spliced");
+  else
+    sides_.send.pipeline.send(*carrier, *channel_, serial_, batch);
 }
 
 // ---- Receiving ----
@@ -289,7 +314,7 @@ bool Connection::takes_shared_slots(const Message &sent, const Batch &batch) {
                              std::ranges::equal(runs, sent.descriptions, [](const Run &run, const Description &own) {
                                return run.cut.order == own.order && (run.cut.count == 1 || run.has_lone_pieces());
                              });
-  if (!sent.slots.key || goes_in_place || !fits_shared_slots(batch))
+  if (!sent.slots.key || goes_in_place || !fits_slots(batch))
     return false;
   std::unique_ptr<SharedSlots> &slots = sides_.receive.shared_slots;
   if (!slots || slots->name() != sent.slots)
@@ -297,9 +322,19 @@ bool Connection::takes_shared_slots(const Message &sent, const Batch &batch) {
   return slots != nullptr;
 }
 
+// Only one direction at a time may be spliced. Otherwise both receivers could wait to write "emptied" into a full
+// socket, which only the other would drain.
+bool Connection::takes_spliced_slots(const Message &sent, const Batch &batch, const Transport &carrier) const {
+  return (sent.number & describe_may_splice) && carrier.is_socket() && !is_sending_ && batch.is_large() &&
+         fits_slots(batch);
+}
+
 void Connection::receive(const Call &call, Deadline deadline) {
   const Message sent = await_description(deadline);
   const std::shared_ptr<Transport> carrier = transport();
+  // Before the first chunk of any size, since a window that has grown cannot shrink without losing segments.
+  if (sent.number & describe_may_splice)
+    channel_->socket().narrow_window();
   Message answer{Kind::accept, sent.serial};
   try {
     call.prepare(sent.descriptions);
@@ -314,11 +349,13 @@ void Connection::receive(const Call &call, Deadline deadline) {
   }
   if (carrier->shares_memory() && takes_shared_slots(sent, *call.batch))
     answer.number = accept_shared_slots;
+  else if (takes_spliced_slots(sent, *call.batch, *carrier))
+    answer.number = accept_spliced_slots;
   channel_->write(answer);
-  if (answer.number)
+  if (answer.number == accept_shared_slots)
     receive_through(*sides_.receive.shared_slots, *inboxes_, sent.serial, *call.batch);
   else
-    sides_.receive.pipeline.receive(*carrier, *channel_, sent.serial, *call.batch);
+    sides_.receive.pipeline.receive(*carrier, *channel_, sent.serial, *call.batch, answer.number != 0);
   if (call.finish)
     call.finish();
 }

@@ -55,6 +55,8 @@ private:
   struct Side {
     Pipeline pipeline;
     std::unique_ptr<SharedSlots> shared_slots; // the sender's
+    std::unique_ptr<SplicedSlots> spliced_slots;
+    StoreChooser stores;
     // How long a call waits for the reply to an offer or a query, even past its deadline.
     int64_t reply_wait_ns = min_reply_wait_ns;
 
@@ -71,12 +73,14 @@ private:
 
   std::optional<Message> poll_for_reply();
   void offer(Deadline deadline);
+  Message description_of(const Batch &batch, const Transport &carrier);
   void send(Batch &batch, Deadline deadline);
 
   std::optional<Message> poll_for_offer();
   uint32_t await_offer(Deadline deadline);
   Message await_description(Deadline deadline);
   bool takes_shared_slots(const Message &sent, const Batch &batch);
+  bool takes_spliced_slots(const Message &sent, const Batch &batch, const Transport &carrier) const;
   void receive(const Call &call, Deadline deadline);
 
   OpenState state_{"connection"};
@@ -86,6 +90,7 @@ private:
   PerDirection<Side> sides_; // their slots outlive the transport
   uint32_t serial_ = 0;      // of our last offer
   std::optional<Incoming> incoming_;
+  std::atomic<bool> is_sending_ = false; // from before "describe" until after "done"
 
   std::mutex mutex_; // for the next three
   std::shared_ptr<Transport> transport_;

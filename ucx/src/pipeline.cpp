@@ -3,6 +3,31 @@
 #include <algorithm>
 
 namespace dlf::ucx {
+namespace {
+
+// `hand_over` gives the receiver a slot that has been filled.
+template <class Slots>
+void send_in_slots(const Slots &slots, StoreChooser &stores, Inboxes &inboxes, uint32_t serial, const Batch &batch,
+                   const std::function<void(iovec)> &hand_over) {
+  int64_t filled = 0, emptied = 0;
+  const auto await_emptied = [&](int64_t count) {
+    for (; emptied < count; emptied++)
+      require_kind(inboxes.read(Direction::send), Kind::emptied);
+  };
+  for (Chunks chunks = batch.chunks(); const std::optional<Chunk> chunk = chunks.next(); filled++) {
+    const auto start = Clock::now();
+    await_emptied(filled + 1 - SharedSlots::count);
+    batch.copy(*chunk, slots.slot(filled), batch.is_large() && stores.non_temporal());
+    hand_over({slots.slot(filled), static_cast<size_t>(chunk->bytes)});
+    if (batch.is_large())
+      stores.note_chunk(std::chrono::duration<double>(Clock::now() - start).count(), chunk->bytes);
+  }
+  inboxes.channel().write({Kind::sent, serial});
+  await_emptied(filled);
+  require_kind(inboxes.read(Direction::send), Kind::done);
+}
+
+} // namespace
 
 Buffer Pipeline::slot(const Transport &transport, int64_t chunk, int64_t bytes) {
   Tensor &slot = slots_[chunk % std::min(max_slots, transport.queue_depth())];
@@ -21,11 +46,11 @@ void Pipeline::send(Transport &transport, Channel &channel, uint32_t serial, con
       transport.finish(Direction::send, finished);
   };
   for (Chunks chunks = batch.chunks(); const std::optional<Chunk> chunk = chunks.next(); started++) {
-    std::optional<Buffer> buffer = batch.in_place(*chunk, transport.takes_many_spans());
+    std::optional<Buffer> buffer = batch.in_place(*chunk, transport.is_socket());
     finish_before(started + 1 - (buffer ? depth : std::min(max_slots, depth)));
     if (!buffer) {
       buffer = slot(transport, started, chunk->bytes);
-      batch.copy(*chunk, buffer->spans[0].iov_base);
+      batch.copy(*chunk, buffer->spans[0].iov_base, batch.is_large());
     }
     transport.start_send(serial, started, *buffer);
   }
@@ -34,7 +59,7 @@ void Pipeline::send(Transport &transport, Channel &channel, uint32_t serial, con
   require_kind(transport.read_message(Direction::send), Kind::done);
 }
 
-void Pipeline::receive(Transport &transport, Channel &channel, uint32_t serial, const Batch &batch) {
+void Pipeline::receive(Transport &transport, Channel &channel, uint32_t serial, const Batch &batch, bool is_spliced) {
   struct Started {
     Chunk chunk;
     void *slot; // NULL if it arrives in place
@@ -45,7 +70,7 @@ void Pipeline::receive(Transport &transport, Channel &channel, uint32_t serial, 
   for (int64_t finished = 0; next || !in_flight.empty(); finished++) {
     for (; next && std::ssize(in_flight) < transport.queue_depth(); next = chunks.next()) {
       const int64_t number = finished + std::ssize(in_flight);
-      const std::optional<Buffer> own = batch.in_place(*next, transport.takes_many_spans());
+      const std::optional<Buffer> own = batch.in_place(*next, transport.is_socket());
       if (!own && std::ssize(in_flight) >= max_slots)
         break;
       const Buffer &buffer = own ? *own : slot(transport, number, next->bytes);
@@ -53,41 +78,38 @@ void Pipeline::receive(Transport &transport, Channel &channel, uint32_t serial, 
       transport.start_receive(serial, number, buffer);
     }
     transport.finish(Direction::receive, finished);
+    if (is_spliced)
+      channel.write({Kind::emptied, serial});
     if (const Started &oldest = in_flight.front(); oldest.slot)
-      batch.copy(oldest.chunk, oldest.slot);
+      batch.copy(oldest.chunk, oldest.slot, batch.is_large());
     in_flight.pop_front();
   }
   require_kind(transport.read_message(Direction::receive), Kind::sent);
   channel.write({Kind::done, serial});
 }
 
-bool fits_shared_slots(const Batch &batch) {
+bool fits_slots(const Batch &batch) {
   return std::ranges::all_of(batch.runs(), [](const Run &run) {
     return !run.cut.on_cuda_lane && (is_empty(run.shape) || run.region(0).bytes(run.dtype) <= SharedSlots::bytes_each);
   });
 }
 
-void send_through(const SharedSlots &slots, Inboxes &inboxes, uint32_t serial, const Batch &batch) {
-  int64_t filled = 0, emptied = 0;
-  const auto await_emptied = [&](int64_t count) {
-    for (; emptied < count; emptied++)
-      require_kind(inboxes.read(Direction::send), Kind::emptied);
-  };
-  for (Chunks chunks = batch.chunks(); const std::optional<Chunk> chunk = chunks.next(); filled++) {
-    await_emptied(filled + 1 - SharedSlots::count);
-    batch.copy(*chunk, slots.slot(filled));
-    inboxes.channel().write({Kind::filled, serial});
-  }
-  inboxes.channel().write({Kind::sent, serial});
-  await_emptied(filled);
-  require_kind(inboxes.read(Direction::send), Kind::done);
+void send_through(const SharedSlots &slots, StoreChooser &stores, Inboxes &inboxes, uint32_t serial,
+                  const Batch &batch) {
+  send_in_slots(slots, stores, inboxes, serial, batch, [&](iovec) { inboxes.channel().write({Kind::filled, serial}); });
+}
+
+void send_through(SplicedSlots &slots, StoreChooser &stores, Inboxes &inboxes, uint32_t serial, const Batch &batch) {
+  const SigpipeDiscarded discarded;
+  send_in_slots(slots, stores, inboxes, serial, batch,
+                [&](iovec slot) { inboxes.channel().write_chunk(serial, {slot}, &slots); });
 }
 
 void receive_through(const SharedSlots &slots, Inboxes &inboxes, uint32_t serial, const Batch &batch) {
   int64_t emptied = 0;
   for (Chunks chunks = batch.chunks(); const std::optional<Chunk> chunk = chunks.next(); emptied++) {
     require_kind(inboxes.read(Direction::receive), Kind::filled);
-    batch.copy(*chunk, slots.slot(emptied));
+    batch.copy(*chunk, slots.slot(emptied), batch.is_large());
     inboxes.channel().write({Kind::emptied, serial});
   }
   require_kind(inboxes.read(Direction::receive), Kind::sent);

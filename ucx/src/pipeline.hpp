@@ -3,6 +3,7 @@
 #pragma once
 #include "batch.hpp"
 #include "shared_slots.hpp"
+#include "store_chooser.hpp"
 
 namespace dlf::ucx {
 
@@ -11,7 +12,8 @@ public:
   // Both include the closing exchange of "sent" and "done". If either throws, chunks may still be in flight, so the
   // transport must be cancelled before the tensors go back to the caller or the pipeline is destroyed.
   void send(Transport &transport, Channel &channel, uint32_t serial, const Batch &batch);
-  void receive(Transport &transport, Channel &channel, uint32_t serial, const Batch &batch);
+  // `is_spliced` says that the sender waits to hear of each chunk that has arrived.
+  void receive(Transport &transport, Channel &channel, uint32_t serial, const Batch &batch, bool is_spliced);
 
 private:
   static constexpr int64_t max_slots = 4;
@@ -22,9 +24,12 @@ private:
 };
 
 // The same through slots that both sides map. The socket says when each has been filled, and when emptied.
-void send_through(const SharedSlots &slots, Inboxes &inboxes, uint32_t serial, const Batch &batch);
+void send_through(const SharedSlots &slots, StoreChooser &stores, Inboxes &inboxes, uint32_t serial,
+                  const Batch &batch);
 void receive_through(const SharedSlots &slots, Inboxes &inboxes, uint32_t serial, const Batch &batch);
-// Whether each of the batch's chunks may go that way.
-bool fits_shared_slots(const Batch &batch);
+// Through the socket, from slots that it takes by reference. A Pipeline receives them.
+void send_through(SplicedSlots &slots, StoreChooser &stores, Inboxes &inboxes, uint32_t serial, const Batch &batch);
+// Whether each of the batch's chunks may go through either kind of slot.
+bool fits_slots(const Batch &batch);
 
 } // namespace dlf::ucx

@@ -33,11 +33,25 @@ bool enable(int descriptor, int level, int option) {
   return setsockopt(descriptor, level, option, &on, sizeof on) == 0;
 }
 
+bool is_loopback(const sockaddr &address) {
+  if (address.sa_family == AF_INET)
+    return ntohl(reinterpret_cast<const sockaddr_in &>(address).sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+  const in6_addr *v6 = &reinterpret_cast<const sockaddr_in6 &>(address).sin6_addr;
+  return IN6_IS_ADDR_LOOPBACK(v6) || (IN6_IS_ADDR_V4MAPPED(v6) && v6->s6_addr[12] == IN_LOOPBACKNET);
+}
+
+// A congestion control that every kernel has, and that does not pace segments by a timer, as BBR does.
+constexpr std::string_view unpaced = "reno";
+
 // The peer waits for each small message, so Nagle's algorithm is off. Keepalive ends a wait for a machine that has
-// vanished. An accepted socket inherits both options.
-bool tune(int descriptor) {
-  return descriptor >= 0 && enable(descriptor, IPPROTO_TCP, TCP_NODELAY) &&
-         enable(descriptor, SOL_SOCKET, SO_KEEPALIVE);
+// vanished. The loopback device knows no congestion, and pacing cannot be turned off once connected. An accepted socket
+// inherits all three options.
+bool tune(int descriptor, const sockaddr &address) {
+  if (descriptor < 0)
+    return false;
+  if (is_loopback(address))
+    setsockopt(descriptor, IPPROTO_TCP, TCP_CONGESTION, unpaced.data(), unpaced.size());
+  return enable(descriptor, IPPROTO_TCP, TCP_NODELAY) && enable(descriptor, SOL_SOCKET, SO_KEEPALIVE);
 }
 
 union Address {
@@ -81,7 +95,7 @@ Socket Socket::listen(const Endpoint &endpoint) {
   int failure = 0;
   for (const addrinfo *address = addresses.get(); address; address = address->ai_next) {
     Socket made(socket(address->ai_family, SOCK_STREAM | socket_flags, 0));
-    if (tune(made.descriptor_) && enable(made.descriptor_, SOL_SOCKET, SO_REUSEADDR) &&
+    if (tune(made.descriptor_, *address->ai_addr) && enable(made.descriptor_, SOL_SOCKET, SO_REUSEADDR) &&
         bind(made.descriptor_, address->ai_addr, address->ai_addrlen) == 0 &&
         ::listen(made.descriptor_, SOMAXCONN) == 0)
       return made;
@@ -95,7 +109,7 @@ Socket Socket::connect(const Endpoint &endpoint, Deadline deadline) {
   int failure = 0;
   for (const addrinfo *address = addresses.get(); address; address = address->ai_next) {
     Socket made(socket(address->ai_family, SOCK_STREAM | socket_flags, 0));
-    if (!tune(made.descriptor_) ||
+    if (!tune(made.descriptor_, *address->ai_addr) ||
         (::connect(made.descriptor_, address->ai_addr, address->ai_addrlen) != 0 && errno != EINPROGRESS)) {
       failure = errno;
       continue;
@@ -150,12 +164,18 @@ uint16_t Socket::port() const {
   return ntohs(address.any.sa_family == AF_INET ? address.v4.sin_port : address.v6.sin6_port);
 }
 
-bool Socket::is_loopback() const {
-  const Address address = local_address(descriptor_);
-  if (address.any.sa_family == AF_INET)
-    return ntohl(address.v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
-  const in6_addr *v6 = &address.v6.sin6_addr;
-  return IN6_IS_ADDR_LOOPBACK(v6) || (IN6_IS_ADDR_V4MAPPED(v6) && v6->s6_addr[12] == IN_LOOPBACKNET);
+bool Socket::is_loopback() const { return ucx::is_loopback(local_address(descriptor_).any); }
+
+bool Socket::is_unpaced_loopback() const {
+  std::array<char, 16> name{};
+  socklen_t size = name.size() - 1;
+  return is_loopback() && getsockopt(descriptor_, IPPROTO_TCP, TCP_CONGESTION, name.data(), &size) == 0 &&
+         name.data() == unpaced;
+}
+
+void Socket::narrow_window() const noexcept {
+  constexpr int window_bytes = 128 << 10;
+  setsockopt(descriptor_, SOL_SOCKET, SO_RCVBUF, &window_bytes, sizeof window_bytes);
 }
 
 void Socket::shut_down() const noexcept { shutdown(descriptor_, SHUT_RDWR); }

@@ -41,6 +41,12 @@ public:
   // Both describe the local address.
   uint16_t port() const;
   bool is_loopback() const;
+  // Whether it is, and sends segments as soon as it may. One that a listener on every address has accepted may not.
+  bool is_unpaced_loopback() const;
+  // On the loopback device, the thread that transmits a segment also delivers it, which leaves the sender with most of
+  // the work. With a small window, segments leave when the receiver makes room, and so on the receiver's thread. That
+  // slows a sender that paces them.
+  void narrow_window() const noexcept;
   // The peer sees the end, and every wait on this socket returns.
   void shut_down() const noexcept;
 

@@ -12,7 +12,7 @@ public:
 
   void cancel() noexcept override {}
   int64_t queue_depth() const override { return 1; }
-  bool takes_many_spans() const override { return true; }
+  bool is_socket() const override { return true; }
   bool shares_memory() const override { return false; }
   uint8_t cuda_lanes() const override { return 0; }
 

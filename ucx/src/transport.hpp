@@ -24,8 +24,8 @@ public:
   virtual void cancel() noexcept = 0;
 
   virtual int64_t queue_depth() const = 0;
-  // Whether a buffer may have more than one span. If so, chunks are also written strictly in order.
-  virtual bool takes_many_spans() const = 0;
+  // Whether it is the connection's socket. Only that takes a buffer of many spans, and writes chunks strictly in order.
+  virtual bool is_socket() const = 0;
   // Whether it reaches the peer through shared memory.
   virtual bool shares_memory() const = 0;
   // Those of wire.hpp that reach the peer. Without one, a buffer must be in host memory.

@@ -21,7 +21,7 @@ public:
 
   void cancel() noexcept override;
   int64_t queue_depth() const override { return max_requests; }
-  bool takes_many_spans() const override { return false; }
+  bool is_socket() const override { return false; }
   bool shares_memory() const override { return shares_memory_; }
   uint8_t cuda_lanes() const override { return cuda_lanes_; }
   void start_send(uint32_t serial, int64_t chunk, const Buffer &buffer) override;

@@ -46,9 +46,8 @@ enum class Kind : uint16_t {
   // Either.
   refuse,
   bye,
-  // In place of a chunk, where it lies in a shared slot.
-  filled,
-  emptied,
+  filled,  // in place of a chunk, where it lies in a shared slot
+  emptied, // the sender may reuse its oldest slot
 };
 
 // The bits of Message::number in a response and an admit. A peer ignores bits that it does not know, so a later release
@@ -85,8 +84,10 @@ struct SlotsName {
 };
 
 // Bits of Message::number.
-constexpr uint64_t describe_all_dense = 1; // each tensor is one range of host memory that needs no conversion
+constexpr uint64_t describe_all_dense = 1;  // each tensor is one range of host memory that needs no conversion
+constexpr uint64_t describe_may_splice = 2; // the sender has SplicedSlots
 constexpr uint64_t accept_shared_slots = 1;
+constexpr uint64_t accept_spliced_slots = 2; // the receiver answers each chunk with "emptied"
 
 // A field is used only by the kinds that its comment names.
 struct Message {

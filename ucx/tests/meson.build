@@ -4,7 +4,7 @@ ucx_peer = executable('peer', 'peer.c', c_args: '-D_DEFAULT_SOURCE', dependencie
 # The peer has the shared library. These tests link its parts, to script a peer and to make allocations fail.
 ucx_tests = executable(
   'ucx', 'allocation_test.cpp', 'background_test.cpp', 'batch_test.cpp', 'connection_test.cpp', 'protocol_test.cpp',
-  'safety_test.cpp', 'transfer_test.cpp', 'wire_test.cpp', nvcc.found() ? ['streams_test.cpp', '../../tests/backends/cuda/application.cpp'] : [],
+  'safety_test.cpp', 'slots_test.cpp', 'transfer_test.cpp', 'wire_test.cpp', nvcc.found() ? ['streams_test.cpp', '../../tests/backends/cuda/application.cpp'] : [],
   cpp_args: '-DRECORDED_MESSAGES="@0@"'.format(meson.current_source_dir() / 'recorded.tsv'),
   include_directories: ucx_private_headers, link_whole: ucx_internals, link_with: ucx_rig,
   dependencies: [support_dep, ucx, sodium, dependency('dl')],

@@ -7,6 +7,8 @@
 #include <catch2/generators/catch_generators.hpp>
 
 #include <algorithm>
+#include <csignal>
+#include <cstring>
 #include <list>
 #include <sys/socket.h>
 
@@ -331,6 +333,10 @@ TEST_CASE("A peer that has been admitted is still checked") {
     check(
         true, [](ScriptedPeer &peer) { peer.accept_with({{1, {100}, {0}}}, ucx::accept_shared_slots); },
         disconnected("shared slots"));
+  else
+    check(
+        true, [](ScriptedPeer &peer) { peer.accept_with({{1, {100}, {0}}}, ucx::accept_spliced_slots); },
+        disconnected("spliced slots"));
   const auto flooding = [](ScriptedPeer &peer) {
     for (int i = 0; i < 1100; i++)
       peer.write({Kind::done});
@@ -371,6 +377,76 @@ TEST_CASE("A receiver maps only slots that its sender has made, and only where U
   CHECK(!takes({process, descriptor, key}, 1));
   CHECK(!takes({process, descriptor, key + 2}, 2));
   CHECK(!takes({process, 0, key}, 2));
+}
+
+TEST_CASE("A receiver lets a large batch be spliced, unless it is sending, and reports each chunk") {
+  const Setting only("UCX_TLS", over_socket);
+  const Listener listener = listen();
+  constexpr int64_t large = 32 << 20;
+  const auto takes = [&](int64_t size, uint64_t bits, bool is_sending) {
+    Connection connection;
+    const ScriptedPeer peer(listener, connection);
+    const Operand dst(Memory::pageable, dense(dtype("uint8"), {size}));
+    Event sent;
+    if (is_sending) {
+      REQUIRE(send_batch(connection, {}, default_options, Into(sent)) == success);
+      peer.write({Kind::ready, peer.read().serial});
+      ucx::require_kind(peer.read(), Kind::describe);
+    }
+    const Meanwhile receiving([&] { return receive(connection, dst); });
+    ucx::Message description = vector_of(1, size);
+    description.number = bits;
+    peer.offer(1);
+    peer.write(description);
+    const bool is_taken = peer.read().number == ucx::accept_spliced_slots;
+    if (is_taken) {
+      Bytes chunk(ucx::target_chunk_bytes);
+      peer.start_send(1, chunk, ucx::target_chunk_bytes);
+      CHECK(peer.read().kind == Kind::emptied);
+    }
+    dlf_ucx_connection_close(connection.get());
+    return is_taken;
+  };
+  CHECK(takes(large, ucx::describe_may_splice, false));
+  CHECK(!takes(large, ucx::describe_may_splice, true));
+  CHECK(!takes(large, 0, false));
+  CHECK(!takes(large - 1, ucx::describe_may_splice, false));
+}
+
+TEST_CASE("A splicing sender reuses no slot that is unread, and shows nothing of its tensor after a failure") {
+  const Setting only("UCX_TLS", over_socket);
+  const Listener listener = listen({.struct_size = sizeof patient, .silence_ns = 500 * millisecond});
+  constexpr int64_t piece = 256 << 10, size = 16 * piece;
+  const Operand src(Memory::pageable, dense(dtype("uint8"), {size}));
+  auto *const data = static_cast<uint8_t *>(src->data) + src->byte_offset;
+  const Bytes original(data, data + size);
+  Connection connection;
+  const ScriptedPeer peer(listener, connection);
+  Meanwhile sending([&] { return send(connection, src); });
+  peer.accept_with({{1, {piece}, {0}}}, ucx::accept_spliced_slots);
+  CHECK(sending.result() == disconnected("silent"));
+  std::memset(data, 0, size);
+  Bytes received(piece);
+  ucx::require_kind(peer.inboxes->read(Direction::receive), Kind::chunk);
+  peer.channel->read_body({{received.data(), received.size()}});
+  CHECK(std::equal(received.begin(), received.end(), original.begin()));
+}
+
+TEST_CASE("Splicing into a socket that has been shut down raises no signal") {
+  const Setting only("UCX_TLS", over_socket);
+  const Listener listener = listen();
+  constexpr int64_t size = 32 << 20;
+  const Operand src(Memory::pageable, dense(dtype("uint8"), {size}));
+  Connection connection;
+  const ScriptedPeer peer(listener, connection);
+  Meanwhile sending([&] { return send(connection, src); });
+  peer.accept_with({{1, {ucx::target_chunk_bytes}, {0}}}, ucx::accept_spliced_slots);
+  // The socket fills up in the middle of a chunk.
+  std::this_thread::sleep_for(std::chrono::milliseconds(200));
+  const auto before = std::signal(SIGPIPE, SIG_DFL);
+  dlf_ucx_connection_close(connection.get());
+  CHECK(sending.result() == disconnected("has been closed"));
+  std::signal(SIGPIPE, before);
 }
 
 TEST_CASE("Closing ends a receive in the middle of a tensor") {

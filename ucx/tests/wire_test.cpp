@@ -62,13 +62,13 @@ void in_small_pieces(Generator &random, const dlf_tensor *dst, const dlf_options
       if (const std::optional<ucx::Buffer> from = sender->in_place(chunk, false))
         std::memcpy(slot.data(), from->spans[0].iov_base, slot.size());
       else
-        sender->copy(chunk, slot.data());
+        sender->copy(chunk, slot.data(), false);
       if (const int64_t used = piece.region.bits(described[0].dtype) % 8; used && slot.back() >> used)
         FAIL("spare bits are set");
       if (const std::optional<ucx::Buffer> to = receiver->in_place(chunk, true))
         std::memcpy(to->spans[0].iov_base, slot.data(), slot.size());
       else
-        receiver->copy(chunk, slot.data());
+        receiver->copy(chunk, slot.data(), false);
     }
 }
 

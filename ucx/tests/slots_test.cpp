@@ -1,0 +1,90 @@
+// How chunks get into slots and out of them, and batches that are large enough to be spliced.
+#include "rig.hpp"
+#include "spans.hpp"
+#include "store_chooser.hpp"
+
+#include <catch2/catch_test_macros.hpp>
+#include <catch2/generators/catch_generators.hpp>
+
+#include <cstring>
+#include <list>
+
+using namespace suite;
+namespace ucx = dlf::ucx;
+
+namespace {
+
+constexpr int64_t rows = 10'000, row_bytes = 4096;
+
+Operand large() { return {Memory::pageable, dense(dtype("uint8"), {rows, row_bytes})}; }
+
+const char *row_of(const Operand &tensor, int64_t row) {
+  return static_cast<const char *>(tensor->data) + tensor->byte_offset + row * row_bytes;
+}
+
+} // namespace
+
+TEST_CASE("Ranges of any size and alignment are gathered and scattered, with either kind of store") {
+  const bool non_temporal = GENERATE(false, true);
+  const size_t offset = GENERATE(0, 1, 48);
+  const std::vector<size_t> sizes{4096, 4096, 4096, 4096, 4096, 1,    63,  64,  64,   64,   64,   100, 100,
+                                  100,  100,  8256, 8256, 8256, 8256, 128, 128, 4096, 4096, 4096, 9001};
+  constexpr size_t pitch = 9100;
+  Bytes source(sizes.size() * pitch), result(source.size()), expected(source.size()), joined(offset);
+  for (size_t i = 0; i < source.size(); i++)
+    source[i] = 1 + i % 251;
+  ucx::Spans from, to;
+  for (size_t i = 0; i < sizes.size(); i++) {
+    const size_t at = i * 7 % sizes.size() * pitch + i;
+    from.push_back({&source[at], sizes[i]});
+    to.push_back({&result[at], sizes[i]});
+    joined.insert(joined.end(), &source[at], &source[at + sizes[i]]);
+    std::memcpy(&expected[at], &source[at], sizes[i]);
+  }
+  joined.resize(joined.size() + 64);
+  Bytes slot(joined.size());
+  ucx::gather(from, &slot[offset], non_temporal);
+  ucx::scatter(&slot[offset], to, non_temporal);
+  CHECK((slot == joined && result == expected));
+}
+
+TEST_CASE("A sender settles on the faster kind of store, and follows a change") {
+  constexpr int64_t period = ucx::StoreChooser::chunks_per_turn * ucx::StoreChooser::turns_per_trial;
+  ucx::StoreChooser stores;
+  for (const bool faster : {true, false, true}) {
+    int64_t slow_chunks = 0;
+    for (int64_t chunk = 0; chunk < 3 * period; chunk++) {
+      const bool is_slow = stores.non_temporal() != faster, is_interrupted = chunk % 7 == 0;
+      slow_chunks += is_slow && chunk >= 2 * period;
+      stores.note_chunk(is_interrupted ? 100 : is_slow ? 1.2 : 1, 1000);
+    }
+    CHECK(slow_chunks == ucx::StoreChooser::chunks_per_turn);
+  }
+}
+
+TEST_CASE("Large scattered batches cross one way, and both ways at once") {
+  const Setting only("UCX_TLS", GENERATE(over_shared_memory, over_socket));
+  const int ways = GENERATE(1, 2);
+  const Pair pair;
+  Values entries(rows);
+  for (int64_t row = 0; row < rows; row++)
+    entries[row] = row * 37 % rows;
+  const Operand index(Memory::pageable, dense(dtype("int32"), {rows}), entries), src = large();
+  dlf_options picking = default_options;
+  picking.src_index = index.get();
+  const Operands dst{large(), large()};
+  std::list<Event> events;
+  for (int round = 0; round < 4; round++)
+    for (int way = 0; way < ways; way++) {
+      REQUIRE(send_batch(way ? pair.accepted : pair.connected, {src}, picking, Into(events.emplace_back())) == success);
+      REQUIRE(receive_batch(way ? pair.connected : pair.accepted, {dst[way]}, default_options,
+                            Into(events.emplace_back())) == success);
+    }
+  for (const Event &event : events)
+    CHECK(wait(event) == success);
+  int64_t wrong_rows = 0;
+  for (int way = 0; way < ways; way++)
+    for (int64_t row = 0; row < rows; row++)
+      wrong_rows += std::memcmp(row_of(dst[way], row), row_of(src, row * 37 % rows), row_bytes) != 0;
+  CHECK(wrong_rows == 0);
+}
