@@ -89,15 +89,17 @@ void Channel::read_body(Spans body) {
 }
 
 // Returns false if the peer has gone.
-bool Channel::send_all(std::span<iovec> spans, SplicedSlots *spliced) const {
+bool Channel::send_all(std::span<iovec> spans, Splicer *splicer) const {
   while (!spans.empty()) {
     const msghdr header = header_for(spans);
-    const ssize_t count = spliced ? spliced->send_some(socket_.descriptor(), spans[0])
+    const ssize_t count = splicer ? splicer->send_some(socket_.descriptor(), spans[0])
                                   : sendmsg(socket_.descriptor(), &header, MSG_NOSIGNAL);
     if (count >= 0) {
       drop_front(spans, count);
       continue;
     }
+    if (errno == EINTR) // splice gives it even when it need not wait
+      continue;
     if (errno == EPIPE || errno == ECONNRESET)
       return false;
     if (errno != EAGAIN)
@@ -110,15 +112,15 @@ bool Channel::send_all(std::span<iovec> spans, SplicedSlots *spliced) const {
   return true;
 }
 
-bool Channel::send_in_turn(std::span<iovec> spans, bool is_long, SplicedSlots *spliced) {
+bool Channel::send_in_turn(std::span<iovec> spans, bool is_long, Splicer *splicer) {
   std::unique_lock waiting(next_writer_);
   const std::lock_guard turn(writer_);
   waiting.unlock();
   // Once a message has been cut short, nothing may follow it.
   if (is_long ? writing_.exchange(true) : writing_.load())
     return false;
-  const size_t copied = spans.size() - (spliced != nullptr);
-  if (!send_all(spans.first(copied)) || !send_all(spans.subspan(copied), spliced))
+  const size_t copied = spans.size() - (splicer != nullptr);
+  if (!send_all(spans.first(copied)) || !send_all(spans.subspan(copied), splicer))
     return false;
   if (is_long)
     writing_ = false;
@@ -133,7 +135,7 @@ void Channel::write(const Message &message) {
   send_in_turn({&span, 1}, bytes.size() > longest_short_message);
 }
 
-void Channel::write_chunk(uint32_t serial, const Spans &body, SplicedSlots *spliced) {
+void Channel::write_chunk(uint32_t serial, const Spans &body, Splicer *splicer) {
   size_t size = 0;
   for (const iovec &span : body) {
     size += span.iov_len;
@@ -144,7 +146,7 @@ void Channel::write_chunk(uint32_t serial, const Spans &body, SplicedSlots *spli
   auto header = encode_header(Kind::chunk, serial, size);
   Spans spans{{header.data(), header.size()}};
   spans.insert(spans.end(), body.begin(), body.end());
-  if (!send_in_turn(spans, true, spliced))
+  if (!send_in_turn(spans, true, splicer))
     fail_gone();
 }
 

@@ -31,8 +31,8 @@ public:
   void read_body(Spans body);
   // A peer that has gone is no error here, because its last messages are still to be read.
   void write(const Message &message);
-  // Throws if the peer has gone. With `spliced`, the body is one span of those slots.
-  void write_chunk(uint32_t serial, const Spans &body, SplicedSlots *spliced = nullptr);
+  // Throws if the peer has gone. With a `splicer`, the body is one span of SplicedSlots.
+  void write_chunk(uint32_t serial, const Spans &body, Splicer *splicer = nullptr);
 
   // Whether the socket has one of `events` or has ended, before the deadline.
   bool await(short events, Deadline deadline) const;
@@ -46,8 +46,8 @@ public:
 
 private:
   size_t receive_some(std::span<iovec> spans) const;
-  bool send_all(std::span<iovec> spans, SplicedSlots *spliced = nullptr) const;
-  bool send_in_turn(std::span<iovec> spans, bool is_long, SplicedSlots *spliced = nullptr);
+  bool send_all(std::span<iovec> spans, Splicer *splicer = nullptr) const;
+  bool send_in_turn(std::span<iovec> spans, bool is_long, Splicer *splicer = nullptr);
   void await_progress(short events) const;
 
   Socket socket_;

@@ -217,42 +217,40 @@ void Connection::offer(Deadline deadline) {
   }
 }
 
-// Makes the slots that it offers, the first time. Splicing has been measured only on the loopback address.
-Message Connection::description_of(const Batch &batch, const Transport &carrier) {
-  Side &side = sides_.send;
-  if (!side.shared_slots && carrier.shares_memory())
-    side.shared_slots = SharedSlots::create();
-  if (!side.spliced_slots && carrier.is_socket() && channel_->socket().is_unpaced_loopback())
-    side.spliced_slots = SplicedSlots::create();
-  return {.kind = Kind::describe,
-          .serial = serial_,
-          .descriptions = batch.describe(carrier.cuda_lanes()),
-          .slots = side.shared_slots ? side.shared_slots->name() : SlotsName{},
-          .number = (batch.is_all_dense() ? describe_all_dense : 0) | (side.spliced_slots ? describe_may_splice : 0)};
-}
-
 void Connection::send(Batch &batch, Deadline deadline) {
   offer(deadline);
   const Raised sending(is_sending_);
   const std::shared_ptr<Transport> carrier = transport();
-  const Message description = description_of(batch, *carrier);
+  Side &side = sides_.send;
+  if (!side.shared_slots && carrier->shares_memory())
+    side.shared_slots = SharedSlots::create();
+  // Splicing has been measured only on the loopback address.
+  const bool may_splice = carrier->is_socket() && channel_->socket().is_unpaced_loopback();
+  const Message description{.kind = Kind::describe,
+                            .serial = serial_,
+                            .descriptions = batch.describe(carrier->cuda_lanes()),
+                            .slots = side.shared_slots ? side.shared_slots->name() : SlotsName{},
+                            .number = (batch.is_all_dense() ? describe_all_dense : 0) |
+                                      (may_splice ? describe_may_splice : 0)};
   channel_->write(description);
   const Message reply = inboxes_->read(Direction::send);
   if (reply.kind == Kind::refuse)
     throw Recoverable(DLF_ERROR_INVALID_ARGUMENT,
                       text("the peer refused the ", noun_for(description.descriptions), ": ", printable(reply.bytes)));
   batch.follow(require_kind(reply, Kind::accept).cuts, description.descriptions);
+  if (may_splice && (reply.number & accept_spliced_slots) && !side.spliced_slots)
+    side.spliced_slots = std::make_unique<SplicedSlots>();
   const auto send_in = [&](const auto &slots, const char *kind) {
     if (!slots || !fits_slots(batch))
       fail_protocol(text("a request for ", kind, " slots, which the batch cannot use"));
-    send_through(*slots, sides_.send.stores, *inboxes_, serial_, batch);
+    send_through(*slots, side.stores, *inboxes_, serial_, batch);
   };
   if (reply.number & accept_shared_slots)
-    send_in(sides_.send.shared_slots, "shared");
+    send_in(side.shared_slots, "shared");
   else if (reply.number & accept_spliced_slots)
-    send_in(sides_.send.spliced_slots, "spliced");
+    send_in(side.spliced_slots, "spliced");
   else
-    sides_.send.pipeline.send(*carrier, *channel_, serial_, batch);
+    side.pipeline.send(*carrier, *channel_, serial_, batch);
 }
 
 // ---- Receiving ----
@@ -322,18 +320,14 @@ bool Connection::takes_shared_slots(const Message &sent, const Batch &batch) {
   return slots != nullptr;
 }
 
-// Only one direction at a time may be spliced. Otherwise both receivers could wait to write "emptied" into a full
-// socket, which only the other would drain.
-bool Connection::takes_spliced_slots(const Message &sent, const Batch &batch, const Transport &carrier) const {
-  return (sent.number & describe_may_splice) && carrier.is_socket() && !is_sending_ && batch.is_large() &&
-         fits_slots(batch);
-}
-
 void Connection::receive(const Call &call, Deadline deadline) {
   const Message sent = await_description(deadline);
   const std::shared_ptr<Transport> carrier = transport();
+  // A proxy may have joined the sender's loopback address to a real network.
+  const bool may_splice =
+      (sent.number & describe_may_splice) && carrier->is_socket() && channel_->socket().is_loopback();
   // Before the first chunk of any size, since a window that has grown cannot shrink without losing segments.
-  if (sent.number & describe_may_splice)
+  if (may_splice)
     channel_->socket().narrow_window();
   Message answer{Kind::accept, sent.serial};
   try {
@@ -349,7 +343,9 @@ void Connection::receive(const Call &call, Deadline deadline) {
   }
   if (carrier->shares_memory() && takes_shared_slots(sent, *call.batch))
     answer.number = accept_shared_slots;
-  else if (takes_spliced_slots(sent, *call.batch, *carrier))
+  // Only one direction at a time may be spliced. Otherwise both receivers could wait to write "emptied" into a full
+  // socket, which only the other would drain.
+  if (may_splice && !is_sending_ && call.batch->is_large() && fits_slots(*call.batch))
     answer.number = accept_spliced_slots;
   channel_->write(answer);
   if (answer.number == accept_shared_slots)

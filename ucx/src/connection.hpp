@@ -73,14 +73,12 @@ private:
 
   std::optional<Message> poll_for_reply();
   void offer(Deadline deadline);
-  Message description_of(const Batch &batch, const Transport &carrier);
   void send(Batch &batch, Deadline deadline);
 
   std::optional<Message> poll_for_offer();
   uint32_t await_offer(Deadline deadline);
   Message await_description(Deadline deadline);
   bool takes_shared_slots(const Message &sent, const Batch &batch);
-  bool takes_spliced_slots(const Message &sent, const Batch &batch, const Transport &carrier) const;
   void receive(const Call &call, Deadline deadline);
 
   OpenState state_{"connection"};

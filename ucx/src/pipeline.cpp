@@ -99,10 +99,12 @@ void send_through(const SharedSlots &slots, StoreChooser &stores, Inboxes &inbox
   send_in_slots(slots, stores, inboxes, serial, batch, [&](iovec) { inboxes.channel().write({Kind::filled, serial}); });
 }
 
-void send_through(SplicedSlots &slots, StoreChooser &stores, Inboxes &inboxes, uint32_t serial, const Batch &batch) {
-  const SigpipeDiscarded discarded;
-  send_in_slots(slots, stores, inboxes, serial, batch,
-                [&](iovec slot) { inboxes.channel().write_chunk(serial, {slot}, &slots); });
+void send_through(const SplicedSlots &slots, StoreChooser &stores, Inboxes &inboxes, uint32_t serial,
+                  const Batch &batch) {
+  Splicer splicer;
+  send_in_slots(slots, stores, inboxes, serial, batch, [&](iovec slot) {
+    inboxes.channel().write_chunk(serial, {slot}, splicer.is_usable() ? &splicer : nullptr);
+  });
 }
 
 void receive_through(const SharedSlots &slots, Inboxes &inboxes, uint32_t serial, const Batch &batch) {

@@ -28,7 +28,8 @@ void send_through(const SharedSlots &slots, StoreChooser &stores, Inboxes &inbox
                   const Batch &batch);
 void receive_through(const SharedSlots &slots, Inboxes &inboxes, uint32_t serial, const Batch &batch);
 // Through the socket, from slots that it takes by reference. A Pipeline receives them.
-void send_through(SplicedSlots &slots, StoreChooser &stores, Inboxes &inboxes, uint32_t serial, const Batch &batch);
+void send_through(const SplicedSlots &slots, StoreChooser &stores, Inboxes &inboxes, uint32_t serial,
+                  const Batch &batch);
 // Whether each of the batch's chunks may go through either kind of slot.
 bool fits_slots(const Batch &batch);
 

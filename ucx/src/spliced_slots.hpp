@@ -9,36 +9,39 @@
 
 namespace dlf::ucx {
 
+// They are as many and as large as shared ones. Their mapping is their own, so that no later allocation gets pages
+// which the peer can read.
 class SplicedSlots {
 public:
-  // Returns NULL if the system does not allow it, as some sandboxes do not.
-  static std::unique_ptr<SplicedSlots> create();
-
   SplicedSlots();
   SplicedSlots(const SplicedSlots &) = delete;
   ~SplicedSlots();
 
-  // They are as many and as large as shared ones.
   void *slot(int64_t chunk) const;
-  // As a non-blocking send(2) of a part of a slot, but it may raise SIGPIPE. Each call must start where the last ended,
-  // until the whole part has been sent.
+
+private:
+  void *mapping_;
+};
+
+// Splices one batch. Its pipe lives no longer, since all the pipes of a user share a quota. Meanwhile this thread has
+// SIGPIPE blocked, for which splice has no flag.
+class Splicer {
+public:
+  Splicer();
+  Splicer(const Splicer &) = delete;
+  ~Splicer();
+
+  // Some sandboxes forbid vmsplice.
+  bool is_usable() const { return is_usable_; }
+  // As a non-blocking send(2) of a part of a slot. Each call must start where the last ended, until the whole part has
+  // been sent.
   ssize_t send_some(int socket, iovec span);
 
 private:
-  void *mapping_; // its own, so that no later allocation gets pages which the peer can read
   std::array<int, 2> pipe_{-1, -1};
+  bool is_usable_, has_failed_ = false;
   size_t piped_bytes_ = 0;
-};
-
-// Discards any SIGPIPE that this thread raises while it lives. splice has no flag for that.
-class SigpipeDiscarded {
-public:
-  SigpipeDiscarded();
-  SigpipeDiscarded(const SigpipeDiscarded &) = delete;
-  ~SigpipeDiscarded();
-
-private:
-  sigset_t sigpipe_{}, before_{}, pending_{};
+  sigset_t sigpipe_{}, blocked_before_{};
 };
 
 } // namespace dlf::ucx

@@ -85,7 +85,7 @@ struct SlotsName {
 
 // Bits of Message::number.
 constexpr uint64_t describe_all_dense = 1;  // each tensor is one range of host memory that needs no conversion
-constexpr uint64_t describe_may_splice = 2; // the sender has SplicedSlots
+constexpr uint64_t describe_may_splice = 2; // the sender's socket is_unpaced_loopback
 constexpr uint64_t accept_shared_slots = 1;
 constexpr uint64_t accept_spliced_slots = 2; // the receiver answers each chunk with "emptied"
 

@@ -6,8 +6,10 @@
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
 
+#include <csignal>
 #include <cstring>
 #include <list>
+#include <pthread.h>
 
 using namespace suite;
 namespace ucx = dlf::ucx;
@@ -87,4 +89,29 @@ TEST_CASE("Large scattered batches cross one way, and both ways at once") {
     for (int64_t row = 0; row < rows; row++)
       wrong_rows += std::memcmp(row_of(dst[way], row), row_of(src, row * 37 % rows), row_bytes) != 0;
   CHECK(wrong_rows == 0);
+}
+
+TEST_CASE("Handled signals do not disturb a spliced send, which keeps no pipe") {
+  const Setting only("UCX_TLS", over_socket);
+  const Pair pair;
+  const Operand src = large(), dst = large();
+  REQUIRE(try_out(pair.connected, pair.accepted) == "");
+  const std::string held = holdings();
+  struct sigaction handling{}, before{};
+  handling.sa_handler = [](int) {};
+  sigaction(SIGUSR1, &handling, &before);
+  {
+    const std::jthread signalling([sender = pthread_self()](const std::stop_token &stop) {
+      for (; !stop.stop_requested(); std::this_thread::sleep_for(std::chrono::microseconds(20)))
+        pthread_kill(sender, SIGUSR1);
+    });
+    for (int round = 0; round < 8; round++) {
+      Meanwhile receiving([&] { return receive(pair.accepted, dst); });
+      CHECK(send(pair.connected, src) == success);
+      CHECK(receiving.result() == success);
+    }
+  }
+  sigaction(SIGUSR1, &before, nullptr);
+  CHECK(std::memcmp(row_of(dst, 0), row_of(src, 0), rows * row_bytes) == 0);
+  CHECK(holdings() == held);
 }
