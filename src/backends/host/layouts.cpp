@@ -127,44 +127,6 @@ void fill_rows(std::byte *to, const std::byte *from, const Fill &fill) {
   }
 }
 
-// Picking one channel makes blocks that follow each other, from sources that lie close together. Byte permutes then
-// write four at once, from up to four lines. Returns how many repeats it wrote.
-HWY_INLINE int64_t permute_lines([[maybe_unused]] std::byte *to, [[maybe_unused]] const std::byte *from,
-                                 [[maybe_unused]] Loop repeat,
-                                 [[maybe_unused]] std::span<const Shuffle::Window> windows) {
-#if HWY_TARGET == HWY_AVX3_DL
-  const Line d;
-  // Windows ascend.
-  const int64_t lowest = windows.front().from, reach = windows.back().from + block_bytes - lowest;
-  const int64_t lines = (3 * repeat.from + reach + cache_line - 1) / cache_line;
-  if (repeat.to != block_bytes || repeat.from <= 0 || lines > 4 || repeat.extent < 16)
-    return 0;
-  auto index = hn::Zero(d);
-  for (const Shuffle::Window &window : windows) {
-    const auto picks = hn::LoadDup128(d, window.picks.data());
-    index = hn::IfThenElse(hn::Eq(picks, hn::Set(d, Shuffle::not_picked)), index,
-                           hn::Add(picks, hn::Set(d, static_cast<uint8_t>(window.from - lowest))));
-  }
-  index = hn::Add(index, hn::Mul(hn::ShiftRight<4>(hn::Iota(d, 0)), hn::Set(d, static_cast<uint8_t>(repeat.from))));
-  const auto is_far = hn::Gt(index, hn::Set(d, 127));
-  const auto within = hn::IndicesFromVec(d, hn::And(index, hn::Set(d, 127)));
-  const int64_t last_line = (lines - 1) * cache_line, end = (repeat.extent - 1) * repeat.from + reach;
-  int64_t done = 0;
-  for (; done + 4 <= repeat.extent && done * repeat.from + lines * cache_line <= end; done += 4) {
-    const std::byte *const source = from + lowest + done * repeat.from;
-    const auto pair_at = [&](int64_t first) HWY_ATTR {
-      return hn::TwoTablesLookupLanes(load(d, source + first),
-                                      load(d, source + std::min(first + cache_line, last_line)), within);
-    };
-    store(lines > 2 ? hn::IfThenElse(is_far, pair_at(2 * cache_line), pair_at(0)) : pair_at(0),
-          to + done * block_bytes);
-  }
-  return done;
-#else
-  return 0;
-#endif
-}
-
 // Writes one block of the pattern in every repeat. A `Fixed` count of windows keeps them in registers; 0 takes any
 // count.
 template <int64_t Fixed>
@@ -184,18 +146,56 @@ void shuffle_block(std::byte *to, const std::byte *from, const Shuffle &shuffle,
   };
   constexpr int64_t together = widest_bytes / block_bytes;
   const Loop repeat = shuffle.repeat;
-  const int64_t done = permute_lines(to, from, repeat, {first, first + count});
-  Offset at{done * repeat.to, done * repeat.from};
-  for (int64_t left = repeat.extent - done; left >= together; left -= together) {
+  Offset at{0, 0};
+  for (int64_t left = repeat.extent; left >= together; left -= together) {
     pick(at, {at.to + repeat.to, at.from + repeat.from});
     at = {at.to + together * repeat.to, at.from + together * repeat.from};
   }
   pick(shuffle.last, repeat.extent % together ? at : shuffle.last);
 }
 
+// The same for a block of a cache line. It writes four repeats at a time, which share the loads of their picks.
+template <int64_t Fixed>
+void shuffle_line([[maybe_unused]] std::byte *to, [[maybe_unused]] const std::byte *from,
+                  [[maybe_unused]] const Shuffle &shuffle, [[maybe_unused]] const Shuffle::Window *first,
+                  [[maybe_unused]] int64_t count) {
+#if HWY_TARGET == HWY_AVX3_DL
+  const Line d;
+  std::array<Shuffle::Window, Fixed> own;
+  std::copy_n(first, Fixed, own.begin());
+  const Shuffle::Window *const windows = Fixed ? own.data() : first;
+  const auto pick = [&]<size_t Together>(const std::array<Offset, Together> &repeats) HWY_ATTR {
+    std::array<hn::Vec<Line>, Together> picked;
+    picked.fill(hn::Zero(d));
+    HWY_UNROLL(4)
+    for (int64_t i = 0; i < (Fixed ? Fixed : count); i++) {
+      const auto picks = hn::LoadU(d, windows[i].picks.data());
+      const auto is_picked = hn::Lt(picks, hn::Set(d, Shuffle::not_picked));
+      const auto indices = hn::IndicesFromVec(d, hn::And(picks, hn::Set(d, cache_line - 1)));
+      HWY_UNROLL(4)
+      for (size_t k = 0; k < Together; k++)
+        picked[k] = hn::IfThenElse(
+            is_picked, hn::TableLookupLanes(load(d, from + repeats[k].from + windows[i].from), indices), picked[k]);
+    }
+    HWY_UNROLL(4)
+    for (size_t k = 0; k < Together; k++)
+      store(picked[k], to + repeats[k].to);
+  };
+  const Loop repeat = shuffle.repeat;
+  const auto at = [=](int64_t i) { return Offset{i * repeat.to, i * repeat.from}; };
+  int64_t done = 0;
+  for (; done + 4 <= repeat.extent; done += 4)
+    pick(std::array{at(done), at(done + 1), at(done + 2), at(done + 3)});
+  for (; done < repeat.extent; done++)
+    pick(std::array{at(done)});
+  pick(std::array{shuffle.last});
+#endif
+}
+
 void shuffle_blocks(std::byte *to, const std::byte *from, const Shuffle &shuffle) {
-  constexpr std::array by_count{shuffle_block<0>, shuffle_block<1>, shuffle_block<2>, shuffle_block<3>,
-                                shuffle_block<4>};
+  constexpr std::array blocks{shuffle_block<0>, shuffle_block<1>, shuffle_block<2>, shuffle_block<3>, shuffle_block<4>};
+  constexpr std::array lines{shuffle_line<0>, shuffle_line<1>, shuffle_line<2>, shuffle_line<3>, shuffle_line<4>};
+  const auto &by_count = shuffle.width == block_bytes ? blocks : lines;
   const Shuffle::Window *windows = shuffle.windows.begin();
   for (const Shuffle::Block &block : shuffle.blocks) {
     by_count[block.windows < std::ssize(by_count) ? block.windows : 0](to + block.to, from, shuffle, windows,
@@ -272,13 +272,22 @@ void fence() { hwy::FlushStream(); }
 #include "backends/host/packing-inl.hpp"
 #include "backends/host/transpose-inl.hpp"
 
+#include "backends/host/lines-inl.hpp"
+
 } // namespace
 
-extern const LayoutKernels layout_kernels{copy_cells,      fill_rows,
-                                          transpose_cells, transpose_matrix,
-                                          shuffle_blocks,  store_runs_non_temporal,
-                                          transpose_bands, fence,
-                                          unpack,          pack};
+extern const LayoutKernels layout_kernels{copy_cells,
+                                          fill_rows,
+                                          transpose_cells,
+                                          transpose_matrix,
+                                          shuffle_blocks,
+                                          store_runs_non_temporal,
+                                          transpose_bands,
+                                          transpose_lines,
+                                          fence,
+                                          unpack,
+                                          pack,
+                                          hn::MaxLanes(Line()) == cache_line};
 
 } // namespace dlf::host::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -10,6 +10,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <utility>
 
 namespace dlf::host {
@@ -86,20 +87,42 @@ struct Bands {
   SmallVector<int64_t, 32> starts;
 };
 
+// One step of a LineTranspose: it writes a few more cache lines of each row, with non-temporal stores. Cells have 1,
+// 2, 4, 8 or 16 bytes. A row may start anywhere within a line, so its last bytes wait in `tails` for the next step.
+struct Lines {
+  // Of each row. Longer runs use memory better, but reading more than 64 or 128 columns at once uses it worse.
+  static constexpr int64_t step_bytes(int64_t cell_bytes) { return (cell_bytes < 4 ? 2 : 4) * cache_line; }
+
+  struct alignas(cache_line) Line {
+    std::array<std::byte, cache_line> bytes;
+  };
+  int64_t cell_bytes;
+  std::span<const std::byte *const> columns; // where each is read; only the last step may have fewer than it could
+  std::span<std::byte *const> rows;          // where the first step wrote each
+  int64_t done_bytes;                        // of each row, by the steps before
+  bool is_last;
+  int64_t rows_to_neighbour; // the row this much later may start where a row ends
+  Line *heads, *tails;       // one of each for each row
+  // To be prefetched.
+  std::span<const std::byte *const> next_columns;
+  int64_t next_column_bytes;
+};
+
 // Moves any short pattern that repeats, with byte shuffles: interleaving or separating channels, steps, reversals and
-// small transposes. Each block of the destination takes its bytes from a few windows, which are loads of 16 bytes of
-// the source. For example, a block of x[::2] in uint8 takes the even bytes of two windows.
+// small transposes. Each block of the destination takes its bytes from a few windows, which are loads of as many bytes
+// of the source. For example, a block of x[::2] in uint8 takes the even bytes of two windows.
 struct Shuffle {
   static constexpr uint8_t not_picked = 0x80; // the shuffle gives 0 for it
   struct Window {
     int64_t from;
-    std::array<uint8_t, block_bytes> picks; // for each byte of the block: its index here, or `not_picked`
+    std::array<uint8_t, cache_line> picks; // for each byte of the block: its index here, or `not_picked`
   };
   struct Block {
     int64_t to, windows; // its offset in the pattern, and how many windows it has
   };
+  int64_t width; // of a block and a window: `block_bytes`, or `cache_line` for a wide one
   SmallVector<Block, 16> blocks;
-  SmallVector<Window, 16> windows; // those of the first block, then those of the second, and so on
+  SmallVector<Window, 8> windows; // those of the first block, then those of the second, and so on
   Loop repeat;
   Offset last; // a final repeat, which overlaps the one before if the pattern does not divide the axis
 };
@@ -174,12 +197,14 @@ struct LayoutKernels {
   void (*non_temporal_runs)(std::byte *to, const std::byte *from, const NonTemporalRuns &table, Prefetcher &prefetcher);
   // `scratch` holds both buffers.
   void (*bands)(std::byte *to, const std::byte *from, const Bands &bands, std::byte *scratch, Prefetcher &prefetcher);
+  void (*lines)(const Lines &step); // NULL unless a vector holds a cache line
   // Orders this thread's non-temporal stores before its later ones.
   void (*fence)();
   // Convert between packed elements and elements that have a byte each, whose unused high bits are zero. A group is 8
   // elements, and so takes `bits` bytes when it is packed.
   void (*unpack)(std::byte *to, const std::byte *from, int64_t groups, int bits);
   void (*pack)(std::byte *to, const std::byte *from, int64_t groups, int bits);
+  bool shuffles_lines; // whether a Shuffle may be a cache line wide
 };
 
 } // namespace dlf::host

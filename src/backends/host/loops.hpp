@@ -18,6 +18,13 @@ inline Loops merged(const Loops &loops) {
   return result;
 }
 
+inline int64_t steps_of(std::span<const Loop> loops) {
+  int64_t steps = 1;
+  for (const Loop &loop : loops)
+    steps *= loop.extent;
+  return steps;
+}
+
 // Removes and returns the first loop. If there is none, it returns a loop of one step.
 inline Loop take_first(Loops &loops) {
   if (loops.empty())

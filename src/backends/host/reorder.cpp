@@ -14,34 +14,33 @@ namespace {
 // None of these constants is tuned.
 // Loops shorter than this go into a table, so that the kernel's own loop is long.
 constexpr int64_t short_loop = 16;
-constexpr int64_t max_pattern_cells = 128, max_pattern_bytes = 256;
+constexpr int64_t max_pattern_cells = 128, max_pattern_blocks = 16;
 // Planning a shuffle costs about as much as moving this many cells one by one.
 constexpr int64_t min_shuffled_cells = 256;
+// A job repays planning one wide block for so many elements.
+constexpr int64_t elements_per_wide_block = 64 << 10;
+// A narrow block never needs more, and a wide one that does is no faster.
+constexpr int64_t max_windows = block_bytes;
 // About as many cache misses as a core can have outstanding.
 constexpr int64_t max_prefetch_lines = 16;
 
 bool divides_block(int64_t bytes) { return bytes <= block_bytes && std::has_single_bit<uint64_t>(bytes); }
 
-int64_t steps_of(const Loops &loops) {
-  int64_t steps = 1;
-  for (const Loop &loop : loops)
-    steps *= loop.extent;
-  return steps;
-}
-
 // Adds one block of the destination, whose byte i comes from the offset `sources[i]`. It covers those with the fewest
-// windows, from the lowest up. No window reads at or beyond `end`.
-void add_block(Shuffle &shuffle, int64_t to, std::span<const int64_t, block_bytes> sources, int64_t end) {
+// windows, from the lowest up. No window reads at or beyond `end`. Returns false if that takes too many.
+template <size_t Width>
+bool add_block(Shuffle &shuffle, int64_t to, std::span<const int64_t, Width> sources, int64_t end) {
+  constexpr int64_t width = Width;
   shuffle.blocks.push_back({to, 0});
   for (int64_t covered = INT64_MIN;; shuffle.blocks.back().windows++) {
     int64_t lowest = end;
     for (const int64_t source : sources)
       lowest = source >= covered ? std::min(lowest, source) : lowest;
-    if (lowest == end)
-      return;
-    Shuffle::Window window{std::min(lowest, end - block_bytes)};
-    covered = window.from + block_bytes;
-    for (size_t i = 0; i < sources.size(); i++)
+    if (lowest == end || shuffle.blocks.back().windows == max_windows)
+      return lowest == end;
+    Shuffle::Window window{std::min(lowest, end - width)};
+    covered = window.from + width;
+    for (size_t i = 0; i < Width; i++)
       window.picks[i] = sources[i] >= lowest && sources[i] < covered ? sources[i] - window.from : Shuffle::not_picked;
     shuffle.windows.push_back(window);
   }
@@ -49,13 +48,20 @@ void add_block(Shuffle &shuffle, int64_t to, std::span<const int64_t, block_byte
 
 } // namespace
 
-Reorder::Reorder(const Loops &loops, int64_t element_bytes, bool non_temporal) : outer_(merged(loops)) {
+int64_t wide_blocks_for(const LayoutKernels &kernels, int64_t elements) {
+  return kernels.shuffles_lines ? std::min(elements / elements_per_wide_block, max_pattern_blocks) : 0;
+}
+
+Reorder::Reorder(const Loops &loops, int64_t element_bytes, bool non_temporal, int64_t wide_blocks)
+    : outer_(merged(loops)) {
   int64_t cell_bytes = element_bytes;
   if (!outer_.empty() && outer_[0].to == cell_bytes && outer_[0].from == cell_bytes)
     cell_bytes *= take_first(outer_).extent;
   const bool dense = !outer_.empty() && outer_[0].to == cell_bytes;
   if (!(non_temporal && plan_non_temporal(cell_bytes)) &&
-      !(dense && (plan_fill(cell_bytes) || plan_transpose(cell_bytes, non_temporal) || plan_shuffle(cell_bytes))))
+      !(dense && (plan_fill(cell_bytes) || plan_transpose(cell_bytes, non_temporal) ||
+                  (wide_blocks > 0 && plan_shuffle(cell_bytes, cache_line, wide_blocks)) ||
+                  plan_shuffle(cell_bytes, block_bytes, max_pattern_blocks))))
     plan_cells(cell_bytes);
   if (!is_non_temporal())
     prefetch_lines_ = std::min(steps_of(loops) * element_bytes / steps_of(outer_) / cache_line, max_prefetch_lines);
@@ -134,9 +140,10 @@ bool Reorder::plan_transpose(int64_t cell_bytes, bool non_temporal) {
   return true;
 }
 
-bool Reorder::plan_shuffle(int64_t cell_bytes) {
+bool Reorder::plan_shuffle(int64_t cell_bytes, int64_t width, int64_t max_blocks) {
   if (cell_bytes >= block_bytes || steps_of(outer_) < min_shuffled_cells)
     return false;
+  const int64_t max_pattern_bytes = max_blocks * width;
   // The pattern is a dense run of the destination. It takes the short loops whole, and then enough steps of the next
   // loop to make a whole number of blocks.
   Loops rest = outer_;
@@ -144,24 +151,26 @@ bool Reorder::plan_shuffle(int64_t cell_bytes) {
   const auto bytes = [&] { return cell_bytes * std::ssize(pattern); };
   while (rest.size() > 1 && rest[0].to == bytes() && bytes() * rest[0].extent <= max_pattern_bytes)
     extend(pattern, take_first(rest));
-  const Loop loop = bytes() < block_bytes ? take_first(rest) : take_long(rest, short_loop);
+  const Loop loop = bytes() < width ? take_first(rest) : take_long(rest, short_loop);
   const int64_t steps =
-      loop.to != bytes()
-          ? 1
-          : std::min({block_bytes / std::gcd(bytes(), block_bytes), max_pattern_bytes / bytes(), loop.extent});
+      loop.to != bytes() ? 1 : std::min({width / std::gcd(bytes(), width), max_pattern_bytes / bytes(), loop.extent});
   extend(pattern, {steps, loop.to, loop.from});
 
   const auto [lowest, highest] = std::ranges::minmax(pattern, {}, &Offset::from);
   const int64_t end = highest.from + cell_bytes;
-  if (bytes() < block_bytes || end - lowest.from < block_bytes)
+  if (bytes() < width || end - lowest.from < width)
     return false;
-  std::array<int64_t, max_pattern_bytes> sources;
+  std::array<int64_t, max_pattern_blocks * cache_line> sources;
   for (const Offset &offset : pattern)
     std::iota(sources.begin() + offset.to, sources.begin() + offset.to + cell_bytes, offset.from);
   Shuffle &shuffle = inner_.emplace<Shuffle>();
-  for (int64_t done = 0; done < bytes(); done += block_bytes) {
-    const int64_t to = std::min(done, bytes() - block_bytes);
-    add_block(shuffle, to, std::span(sources).subspan(to).first<block_bytes>(), end);
+  shuffle.width = width;
+  for (int64_t done = 0; done < bytes(); done += width) {
+    const int64_t to = std::min(done, bytes() - width);
+    const auto own = std::span<const int64_t>(sources).subspan(to);
+    if (!(width == block_bytes ? add_block(shuffle, to, own.first<block_bytes>(), end)
+                               : add_block(shuffle, to, own.first<cache_line>(), end)))
+      return false;
   }
   // Cells of 4 bytes and more that lie far apart are quicker one by one.
   if (cell_bytes >= 4 && shuffle.windows.size() >= pattern.size())

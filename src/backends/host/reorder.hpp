@@ -9,6 +9,9 @@ namespace dlf::host {
 // A shorter run has too few whole cache lines to gain from non-temporal stores.
 inline constexpr int64_t min_non_temporal_bytes = 4 * cache_line;
 
+// Reorder's `wide_blocks` for a job of so many elements. Such blocks take long to plan, so a small job may have few.
+int64_t wide_blocks_for(const LayoutKernels &kernels, int64_t elements);
+
 // Copies a tile from one layout to another. It picks a kernel of layouts.hpp for the fastest loops, and makes that
 // kernel's table once for all tiles of one shape. The remaining loops call the kernel. It takes the first kernel that
 // suits:
@@ -21,7 +24,8 @@ inline constexpr int64_t min_non_temporal_bytes = 4 * cache_line;
 class Reorder {
 public:
   // The loops ascend through the destination. With `non_temporal`, runs that are long enough get such stores.
-  Reorder(const Loops &loops, int64_t element_bytes, bool non_temporal);
+  // A shuffle may have up to `wide_blocks` blocks of a cache line.
+  Reorder(const Loops &loops, int64_t element_bytes, bool non_temporal, int64_t wide_blocks);
 
   void operator()(const LayoutKernels &kernels, std::byte *to, const std::byte *from, Prefetcher &prefetcher,
                   std::byte *scratch = nullptr) const;
@@ -43,7 +47,7 @@ private:
   bool plan_non_temporal(int64_t cell_bytes);
   bool plan_fill(int64_t cell_bytes);
   bool plan_transpose(int64_t cell_bytes, bool non_temporal);
-  bool plan_shuffle(int64_t cell_bytes);
+  bool plan_shuffle(int64_t cell_bytes, int64_t width, int64_t max_blocks);
   void plan_cells(int64_t cell_bytes);
 
   std::variant<Cells, Fill, Transpose, MatrixTranspose, Shuffle, NonTemporalRuns, Bands> inner_;

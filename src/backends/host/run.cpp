@@ -1,6 +1,7 @@
 #include "backends/host/run.hpp"
 
 #include "backends/host/caches.hpp"
+#include "backends/host/line_transpose.hpp"
 #include "backends/host/ranges.hpp"
 #include "backends/host/small_slices.hpp"
 #include "backends/host/threads.hpp"
@@ -88,8 +89,14 @@ Method method_of(const Job &job, bool non_temporal) {
   return has_few_elements(job) ? Method::one_by_one : Method::tiled;
 }
 
+std::optional<LineTranspose> line_transpose(const Job &job, bool non_temporal) {
+  return non_temporal ? LineTranspose::of(job, *best_simd().layouts) : std::nullopt;
+}
+
 // Kept out of its caller, whose every call would otherwise set up this large stack frame.
 [[gnu::noinline]] void run_tiled(const Job &job, bool non_temporal) {
+  if (const std::optional<LineTranspose> lines = line_transpose(job, non_temporal))
+    return lines->run(0, lines->step_count());
   const TiledJob tiled(job, best_simd(), non_temporal);
   TiledJob::Runner(tiled).run(0, tiled.tiling().tile_count());
 }
@@ -164,6 +171,10 @@ void share_job(const Job &job, const CallSettings &call) {
       ranges.take_each([&](int64_t first, int64_t last) { slices.run(first, last); });
     });
   }
+  if (const std::optional<LineTranspose> lines = line_transpose(job, call.non_temporal))
+    return share_ranges(call, lines->step_count(), 1, effort_of(job), [&](Ranges &ranges) {
+      ranges.take_each([&](int64_t first, int64_t last) { lines->run(first, last); });
+    });
   const TiledJob tiled(job, best_simd(), call.non_temporal);
   share_ranges(call, tiled.tiling().tile_count(), tiled.tiling().grain(), effort_of(job), [&](Ranges &ranges) {
     TiledJob::Runner runner(tiled);
@@ -249,6 +260,8 @@ std::string describe(const Job &job) {
     return "one by one";
   if (method == Method::small_slices)
     return "small slices";
+  if (line_transpose(job, non_temporal))
+    return std::string("tiles, a line at a time (") + best_simd().name + ")";
   return is_for_memcpy(job.flat_bytes()) ? "flat (memcpy)" : TiledJob(job, best_simd(), non_temporal).name();
 }
 

@@ -152,7 +152,7 @@ void plan_factors(TilePlan &plan, const Nest &tile, const Strides &buffer, int64
   for (const auto &[operand, load] : {std::pair{&Axis::scale, &plan.load_scale}, {&Axis::bias, &plan.load_bias}}) {
     const Strides factor = strides_of(tile, operand);
     if (run_length(tile, factor, 0) < long_enough && run_length(tile, factor, 1) < long_enough)
-      load->emplace(loops_of(tile, buffer, factor, sizeof(float)), sizeof(float), false);
+      load->emplace(loops_of(tile, buffer, factor, sizeof(float)), sizeof(float), false, 0);
   }
 }
 
@@ -160,8 +160,8 @@ void plan_factors(TilePlan &plan, const Nest &tile, const Strides &buffer, int64
 // a transpose would write rows that compete for the cache.
 bool plan_direct_copy(TilePlan &plan, const Nest &tile, const Strides &buffer, int64_t bytes, bool non_temporal) {
   const Strides dst = strides_of(tile, &Axis::dst);
-  const Reorder &store =
-      plan.store.emplace(loops_of(tile, dst, strides_of(tile, &Axis::src), bytes), bytes, non_temporal);
+  const Reorder &store = plan.store.emplace(loops_of(tile, dst, strides_of(tile, &Axis::src), bytes), bytes,
+                                            non_temporal, plan.wide_blocks);
   if (store.is_non_temporal())
     return true;
   if (non_temporal && run_length(tile, dst, 1) * bytes >= min_non_temporal_bytes)
@@ -177,14 +177,16 @@ void plan_conversion_first(TilePlan &plan, const Nest &tile, int64_t to_bytes, b
   plan.buffer_elements = buffer.back() * by_source.back().extent;
   Loops loops = loops_of(by_source, strides_of(by_source, &Axis::dst), buffer, to_bytes);
   std::ranges::sort(loops, {}, &Loop::to);
-  plan.store.emplace(loops, to_bytes, non_temporal);
+  plan.store.emplace(loops, to_bytes, non_temporal, plan.wide_blocks);
   plan_factors(plan, by_source, buffer, std::min(long_run, run_length(by_source, buffer, 1)));
   plan_runs(plan, by_source, buffer);
 }
 
 } // namespace
 
-TilePlan::TilePlan(const Job &job, const Nest &shape, const PassChain &chain, bool non_temporal, bool prefetches) {
+TilePlan::TilePlan(const Job &job, const Nest &shape, const PassChain &chain, bool non_temporal, bool prefetches,
+                   int64_t wide_blocks)
+    : wide_blocks(wide_blocks) {
   const bool converts = !chain.passes.empty();
   const Element from = job.conversion.from, to = job.conversion.to;
   const int64_t from_bytes = unpacked_bytes(from.bits), to_bytes = unpacked_bytes(to.bits);
@@ -209,7 +211,7 @@ TilePlan::TilePlan(const Job &job, const Nest &shape, const PassChain &chain, bo
   const bool packs_from_source = !converts && to.packed() && std::ranges::equal(src, buffer);
   const bool converts_from_source = converts && run_length(tile, src, 1) >= long_enough;
   if (!packs_from_source && !converts_from_source)
-    load.emplace(loops_of(tile, buffer, src, from_bytes), from_bytes, false);
+    load.emplace(loops_of(tile, buffer, src, from_bytes), from_bytes, false, wide_blocks);
 
   // Of the conversions, only a fused pass can make non-temporal stores, and only long runs repay them.
   const bool can_skip_store = non_temporal ? chain.is_fused && buffer_run >= long_run : converts;
@@ -218,7 +220,7 @@ TilePlan::TilePlan(const Job &job, const Nest &shape, const PassChain &chain, bo
   else if (can_skip_store && run_length(tile, dst, 1) >= long_enough)
     converts_non_temporally = non_temporal;
   else
-    store.emplace(loops_of(tile, dst, buffer, to_bytes), to_bytes, non_temporal);
+    store.emplace(loops_of(tile, dst, buffer, to_bytes), to_bytes, non_temporal, wide_blocks);
 
   if (converts) {
     plan_factors(*this, tile, buffer, long_enough);

@@ -16,7 +16,10 @@ namespace dlf::host {
 // neighbour reads or writes the tensor itself. A plain copy often has only `store`.
 struct TilePlan {
   // `prefetches` asks for `source_runs`.
-  TilePlan(const Job &job, const Nest &shape, const PassChain &chain, bool non_temporal, bool prefetches);
+  TilePlan(const Job &job, const Nest &shape, const PassChain &chain, bool non_temporal, bool prefetches,
+           int64_t wide_blocks);
+
+  int64_t wide_blocks; // for each Reorder
 
   // Gives each element of a packed source a byte of its own. It keeps the source's order, and reads upwards.
   std::optional<BitPacker> unpack;

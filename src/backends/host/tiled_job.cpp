@@ -46,7 +46,8 @@ TiledJob::TiledJob(const Job &job, const Simd &simd, bool non_temporal)
   plans_.reserve(tiling_.shape_count());
   for (size_t shape = 0; shape < tiling_.shape_count(); shape++)
     plans_.emplace_back(job, tiling_.shape(shape), chain_, non_temporal,
-                        (reads_from_memory(job, non_temporal) || job.indexed()) && tiling_.tile_count() > 1);
+                        (reads_from_memory(job, non_temporal) || job.indexed()) && tiling_.tile_count() > 1,
+                        wide_blocks_for(*simd.layouts, job.count()));
 }
 
 std::string TiledJob::name() const {

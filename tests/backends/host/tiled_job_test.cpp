@@ -72,6 +72,20 @@ TEST_CASE("picking one channel is exact, for any number of channels and pixels")
         require_exact({between_types(type, type), {{pixels, 1, channels}}}, random);
 }
 
+TEST_CASE("channels are exact in a job that is large enough for wide shuffles") {
+  Random random = seeded(9);
+  for (const Type type : {Type::uint8, Type::float16, Type::float64})
+    for (const int64_t channels : {2, 3, 4, 7, 12, 17}) {
+      const Conversion copy = between_types(type, type);
+      const int64_t pixels = between(random, 70'000, type == Type::uint8 ? 1'100'000 : 200'000) / channels;
+      require_exact({copy, {{pixels, 1, channels}, {channels, pixels, 1}}}, random);
+      require_exact({copy, {{channels, 1, pixels}, {pixels, channels, 1}}}, random);
+      require_exact({copy, {{channels, 1, -1}, {pixels, channels, channels}}}, random);
+      require_exact({copy, {{channels, 1, 1}, {pixels, channels, -channels}}}, random);
+      require_exact({copy, {{70'000 + pixels % 100, 1, channels}}}, random);
+    }
+}
+
 TEST_CASE("images are exact when they are transposed, converted and normalised at once") {
   Random random = seeded(6);
   for (const Type from : {Type::uint8, Type::float16, Type::bfloat16, Type::float32})
@@ -119,7 +133,7 @@ TEST_CASE("the example in tiled_job.hpp is planned as it says") {
   CHECK(std::array{full[0].extent, full[1].extent, last[0].extent, last[1].extent} ==
         std::array<int64_t, 4>{128, 224, 104, 152});
 
-  const TilePlan plan(job, full, supported_simd().back().make_pass_chain(job.conversion, false), false, false);
+  const TilePlan plan(job, full, supported_simd().back().make_pass_chain(job.conversion, false), false, false, 0);
   CHECK(plan.load.value().transposes());
   CHECK(plan.buffer_elements == int64_t{224} * 160);
   REQUIRE(plan.runs.size() == 2);
@@ -128,7 +142,7 @@ TEST_CASE("the example in tiled_job.hpp is planned as it says") {
 
   job.conversion = between_types(Type::float32, Type::float16);
   const TilePlan back(job, Tiling(job, false).shape(0), supported_simd().back().make_pass_chain(job.conversion, false),
-                      false, false);
+                      false, false, 0);
   CHECK_FALSE(back.load);
   CHECK(back.store.value().transposes());
 }

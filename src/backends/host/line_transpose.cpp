@@ -1,0 +1,159 @@
+#include "backends/host/line_transpose.hpp"
+
+#include "backends/host/loops.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cstdlib>
+#include <memory>
+
+namespace dlf::host {
+namespace {
+
+// Sizes are bytes, and were tuned on the benchmark's odd shapes and permutations with two cores of a Zen 5.
+// Of each column. Longer ones use memory no better, and take more cache for the rows' unfinished lines.
+constexpr int64_t most_panel_bytes = 1536;
+// Tiles are faster for anything smaller, which leaves vectors half empty, or has more ends of rows than whole lines.
+constexpr int64_t least_row = 160, least_column = 40, least_matrix = 64 << 10;
+// Above those, an axis that could lengthen a row or a column goes to the column until that is this long.
+constexpr int64_t long_column = 256;
+// Tiles join short rows that follow each other into long runs.
+constexpr int64_t most_joined_row = 512;
+// Columns that lie a multiple of this apart evict each other from the second-level cache. Bytes gain all the same.
+constexpr int64_t conflicting_stride = 16 << 10;
+
+int64_t divide_up(int64_t value, int64_t divisor) { return (value + divisor - 1) / divisor; }
+
+// Moves loops from `rest` to `run` while one continues it on that side, and it is shorter than `enough`.
+void lengthen(Loops &run, Loops &rest, int64_t Loop::*side, int64_t cell_bytes, int64_t enough) {
+  for (int64_t bytes = cell_bytes * steps_of(run); bytes < enough; bytes *= run.back().extent) {
+    const Loop *const next = std::ranges::find(rest, bytes, side);
+    if (next == rest.end())
+      return;
+    run.push_back(*next);
+    rest.erase(next);
+  }
+}
+
+Offset offset_of(std::span<const Loop> loops, int64_t step) {
+  Offset at{0, 0};
+  for (const Loop &loop : loops) {
+    at = {at.to + step % loop.extent * loop.to, at.from + step % loop.extent * loop.from};
+    step /= loop.extent;
+  }
+  return at;
+}
+
+// Lists the addresses on one side of the loops' steps, from `first` on.
+template <class Byte>
+void list(std::span<Byte *> addresses, Byte *base, std::span<const Loop> loops, int64_t Loop::*side, int64_t first) {
+  SmallVector<int64_t, 8> counters;
+  for (const Loop &loop : loops) {
+    counters.push_back(first % loop.extent);
+    first /= loop.extent;
+    base += counters.back() * loop.*side;
+  }
+  const int64_t stride = loops[0].*side;
+  for (;;) {
+    const int64_t count = std::min(loops[0].extent - counters[0], std::ssize(addresses));
+    for (int64_t i = 0; i < count; i++)
+      addresses[i] = base + i * stride;
+    addresses = addresses.subspan(count);
+    if (addresses.empty())
+      return;
+    size_t i = 0;
+    for (; i == 0 || counters[i] + 1 == loops[i].extent; i++)
+      base -= std::exchange(counters[i], 0) * loops[i].*side;
+    counters[i]++;
+    base += loops[i].*side;
+  }
+}
+
+} // namespace
+
+std::optional<LineTranspose> LineTranspose::of(const Job &job, const LayoutKernels &kernels) {
+  if (!kernels.lines || !job.is_copy() || job.conversion.to.packed() || job.indexed())
+    return std::nullopt;
+  LineTranspose made(job, kernels);
+  int64_t &cell = made.cell_bytes_ = job.conversion.to.bytes();
+  Loops &rest = made.matrices_, &columns = made.columns_, &rows = made.rows_;
+  for (const Axis &axis : job.nest)
+    rest.push_back({axis.extent, axis.dst * cell, axis.src * cell});
+  if (rest[0].to == cell && rest[0].from == cell)
+    cell *= take_first(rest).extent;
+  if (cell > block_bytes || !std::has_single_bit<uint64_t>(cell))
+    return std::nullopt;
+
+  lengthen(rows, rest, &Loop::from, cell, least_column);
+  lengthen(columns, rest, &Loop::to, cell, least_row);
+  lengthen(rows, rest, &Loop::from, cell, long_column);
+  lengthen(columns, rest, &Loop::to, cell, INT64_MAX);
+  lengthen(rows, rest, &Loop::from, cell, INT64_MAX);
+  made.column_count_ = steps_of(columns);
+  made.row_count_ = steps_of(rows);
+  const int64_t row_bytes = cell * made.column_count_;
+  if (row_bytes < least_row || cell * made.row_count_ < least_column || row_bytes * made.row_count_ < least_matrix)
+    return std::nullopt;
+  if (const Loop *const next = std::ranges::find(rows, row_bytes, &Loop::to); next != rows.end())
+    made.rows_to_neighbour_ = next->from / cell;
+  if ((made.rows_to_neighbour_ == 1 && row_bytes <= most_joined_row) ||
+      (cell > 1 && columns[0].from % conflicting_stride == 0))
+    return std::nullopt;
+  std::ranges::sort(rest, {}, [](const Loop &loop) { return std::abs(loop.from); });
+
+  const int64_t line = cache_line / cell;
+  made.rows_per_panel_ = line * divide_up(made.row_count_, line * divide_up(cell * made.row_count_, most_panel_bytes));
+  made.panels_ = divide_up(made.row_count_, made.rows_per_panel_);
+  made.steps_per_panel_ = divide_up(row_bytes, Lines::step_bytes(cell));
+  made.step_count_ = made.steps_per_panel_ * made.panels_ * steps_of(rest);
+  return made;
+}
+
+struct LineTranspose::Step {
+  std::array<const std::byte *, Lines::step_bytes(1)> addresses;
+  std::span<const std::byte *> columns;
+  std::byte *matrix; // in the destination
+  int64_t first_column, first_row, rows;
+};
+
+void LineTranspose::locate(Step &step, int64_t number) const {
+  const int64_t panel = number / steps_per_panel_, width = Lines::step_bytes(cell_bytes_) / cell_bytes_;
+  const Offset matrix = offset_of(matrices_, panel / panels_);
+  step.matrix = job_->dst.pointer() + matrix.to;
+  step.first_column = number % steps_per_panel_ * width;
+  step.first_row = panel % panels_ * rows_per_panel_;
+  step.rows = std::min(rows_per_panel_, row_count_ - step.first_row);
+  step.columns = std::span(step.addresses).first(std::min(width, column_count_ - step.first_column));
+  list<const std::byte>(step.columns, job_->src.pointer() + matrix.from + step.first_row * cell_bytes_, columns_,
+                        &Loop::from, step.first_column);
+}
+
+void LineTranspose::run(int64_t first, int64_t last) const {
+  const auto rows = std::make_unique_for_overwrite<std::byte *[]>(rows_per_panel_);
+  const auto ends = std::make_unique_for_overwrite<Lines::Line[]>(2 * rows_per_panel_);
+  Lines lines{.cell_bytes = cell_bytes_,
+              .rows_to_neighbour = rows_to_neighbour_,
+              .heads = ends.get(),
+              .tails = ends.get() + rows_per_panel_};
+  std::array<Step, 2> steps;
+  locate(steps[first % 2], first);
+  for (int64_t number = first; number < last; number++) {
+    const Step &step = steps[number % 2];
+    Step &next = steps[1 - number % 2];
+    locate(next, std::min(number + 1, step_count_ - 1));
+    if (number == first || step.first_column == 0) {
+      list<std::byte>({rows.get(), rows.get() + step.rows}, step.matrix + step.first_column * cell_bytes_, rows_,
+                      &Loop::to, step.first_row);
+      lines.rows = {rows.get(), rows.get() + step.rows};
+      lines.done_bytes = 0;
+    }
+    lines.columns = step.columns;
+    lines.is_last = number + 1 == last || next.first_column == 0;
+    lines.next_columns = next.columns;
+    lines.next_column_bytes = next.rows * cell_bytes_;
+    kernels_->lines(lines);
+    lines.done_bytes += Lines::step_bytes(cell_bytes_);
+  }
+}
+
+} // namespace dlf::host
