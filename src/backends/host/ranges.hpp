@@ -25,13 +25,19 @@ class Ranges {
 public:
   Ranges(int64_t count, int64_t grain, int threads, int64_t effort)
       : grain_(grain), min_grains_(count / grain / (effort / min_shared_effort + 1) + 1), threads_(threads) {
-    const int64_t length = ((count + threads - 1) / threads + grain - 1) / grain * grain;
     for (int i = 0; i < threads; i++)
-      parts_[i] = {std::min(i * length, count), std::min((i + 1) * length, count), false};
+      parts_[i] = part_of(count, grain, threads, i);
+  }
+
+  // Only one of those parts, for one thread.
+  static Ranges one_part(int64_t count, int64_t grain, int threads, int part) {
+    return Ranges(part_of(count, grain, threads, part));
   }
 
   // Calls `run` with ranges until none is left. At most `threads` threads may call it.
   void take_each(FunctionRef<void(int64_t first, int64_t last)> run) {
+    if (threads_ == 1)
+      return parts_[0].next < parts_[0].end ? run(parts_[0].next, parts_[0].end) : void();
     int own = std::max(sched_getcpu(), 0) % threads_;
     while (std::atomic_ref(parts_[own].claimed).exchange(true))
       own = (own + 1) % threads_;
@@ -58,6 +64,13 @@ private:
     int64_t next, end;
     bool claimed;
   };
+
+  explicit Ranges(const Part &only) : grain_(1), min_grains_(1), threads_(1) { parts_[0] = only; }
+
+  static Part part_of(int64_t count, int64_t grain, int threads, int part) {
+    const int64_t length = ((count + threads - 1) / threads + grain - 1) / grain * grain;
+    return {std::min(part * length, count), std::min((part + 1) * length, count), false};
+  }
 
   std::array<Part, max_threads> parts_;
   int64_t grain_, min_grains_; // the shortest range, in grains

@@ -18,12 +18,14 @@ namespace {
 // Sizes here count the bytes read and written together, and were measured on two cores of an EPYC 7003.
 // A thread needs this much work to repay waking it.
 constexpr int64_t bytes_per_thread = 192 << 10;
-// In bytes copied. Above it, the `rep movsb` that memcpy uses takes up to half as long again as a SIMD loop.
+// In bytes copied. Above it, the `rep movsb` that memcpy uses takes up to half as long again as an AVX2 loop.
 constexpr int64_t max_memcpy_bytes = 64 << 10;
 // The hardware prefetcher follows a flat run of this length without help.
 constexpr int64_t long_flat_run = 32 << 10;
 // A job of at most this effort takes less time to run than to hand to another thread. Not tuned.
 constexpr int64_t tiny_effort = 256;
+// A call of at most this effort takes some tens of microseconds.
+constexpr int64_t brief_effort = 4 << 20;
 
 // A job's costs and their sums are capped at this, so that nothing overflows.
 constexpr int64_t max_cost = int64_t{1} << 60;
@@ -61,7 +63,7 @@ void copy_flat(std::byte *to, const std::byte *from, int64_t bytes, bool non_tem
   const LayoutKernels &kernels = *best_simd().layouts;
   if (non_temporal && bytes >= min_non_temporal_bytes)
     return kernels.non_temporal_runs(to, from, {bytes, {{0, 0}}, {{0, 0}}}, prefetcher);
-  if (is_for_memcpy(bytes)) {
+  if (is_for_memcpy(bytes) || best_simd().has_fast_memcpy) {
     std::memcpy(to, from, bytes);
     return;
   }
@@ -133,14 +135,14 @@ void run_tiny(const Job &job, UntiledRunner &untiled) {
 // What the jobs of one call share.
 struct CallSettings {
   bool non_temporal;
-  Affinity affinity = Affinity::of_this_thread();
+  const Affinity &affinity;
   int threads = thread_count(affinity);
 };
 
 // Calls `run` on as many threads as `effort` repays, with Ranges of `count` pieces for them to share, and fences their
 // stores.
-template <class Run>
-void share_ranges(const CallSettings &call, int64_t count, int64_t grain, int64_t effort, const Run &run) {
+void share_ranges(const CallSettings &call, int64_t count, int64_t grain, int64_t effort,
+                  FunctionRef<void(Ranges &)> run) {
   const int threads = grain < count ? threads_for(effort, call.threads) : 1;
   Ranges ranges(count, grain, threads, effort);
   const auto work = [&] {
@@ -150,35 +152,61 @@ void share_ranges(const CallSettings &call, int64_t count, int64_t grain, int64_
   share(threads, work, call.affinity);
 }
 
-void share_job(const Job &job, const CallSettings &call) {
-  const Method method = method_of(job, call.non_temporal);
+// Plans a job as pieces, and gives `use` their count, their grain, and what each thread calls to run Ranges of them.
+void divide(const Job &job, bool non_temporal, FunctionRef<void(int64_t, int64_t, FunctionRef<void(Ranges &)>)> use) {
+  const Method method = method_of(job, non_temporal);
   if (method == Method::flat_copy)
-    return share_ranges(call, job.flat_bytes(), cache_line, effort_of(job), [&](Ranges &ranges) {
+    return use(job.flat_bytes(), cache_line, [&](Ranges &ranges) {
       ranges.take_each([&](int64_t first, int64_t last) {
-        copy_flat(job.dst.pointer() + first, job.src.pointer() + first, last - first, call.non_temporal);
+        copy_flat(job.dst.pointer() + first, job.src.pointer() + first, last - first, non_temporal);
       });
     });
   if (method == Method::flat_conversion)
-    return share_ranges(call, job.count(), min_run, effort_of(job), [&](Ranges &ranges) {
+    return use(job.count(), min_run, [&](Ranges &ranges) {
       UntiledRunner untiled(best_simd());
       ranges.take_each([&](int64_t first, int64_t last) { untiled.convert_flat(job, first, last); });
     });
   if (method == Method::one_by_one)
-    return UntiledRunner(best_simd()).move_one_by_one(job);
+    return use(1, 1, [&](Ranges &ranges) {
+      ranges.take_each([&](int64_t, int64_t) { UntiledRunner(best_simd()).move_one_by_one(job); });
+    });
+  const auto use_pieces = [&](int64_t count, const auto &pieces) {
+    use(count, 1,
+        [&](Ranges &ranges) { ranges.take_each([&](int64_t first, int64_t last) { pieces.run(first, last); }); });
+  };
   if (method == Method::small_slices) {
     const SmallSlices slices(job);
-    return share_ranges(call, slices.piece_count(), 1, effort_of(job), [&](Ranges &ranges) {
-      ranges.take_each([&](int64_t first, int64_t last) { slices.run(first, last); });
-    });
+    return use_pieces(slices.piece_count(), slices);
   }
-  if (const std::optional<LineTranspose> lines = line_transpose(job, call.non_temporal))
-    return share_ranges(call, lines->step_count(), 1, effort_of(job), [&](Ranges &ranges) {
-      ranges.take_each([&](int64_t first, int64_t last) { lines->run(first, last); });
-    });
-  const TiledJob tiled(job, best_simd(), call.non_temporal);
-  share_ranges(call, tiled.tiling().tile_count(), tiled.tiling().grain(), effort_of(job), [&](Ranges &ranges) {
+  if (const std::optional<LineTranspose> lines = line_transpose(job, non_temporal))
+    return use_pieces(lines->step_count(), *lines);
+  const TiledJob tiled(job, best_simd(), non_temporal);
+  use(tiled.tiling().tile_count(), tiled.tiling().grain(), [&](Ranges &ranges) {
     TiledJob::Runner runner(tiled);
     ranges.take_each([&](int64_t first, int64_t last) { runner.run(first, last); });
+  });
+}
+
+// Each thread plans a brief job for itself, and runs a fixed part of it. That is quicker than fetching a plan from
+// another core's cache, which takes 0.3 us a line if they share none.
+bool share_brief_job(const Job &job, int parts, const CallSettings &call) {
+  const auto run_part = [&job, parts, non_temporal = call.non_temporal](int part) {
+    divide(job, non_temporal, [&](int64_t count, int64_t grain, FunctionRef<void(Ranges &)> run) {
+      Ranges own = Ranges::one_part(count, grain, parts, part);
+      run(own);
+    });
+    fence_if(non_temporal);
+  };
+  return share_with_spinning(parts, run_part, call.affinity, std::as_bytes(std::span(&job, 1)));
+}
+
+void share_job(const Job &job, const CallSettings &call) {
+  const int64_t effort = effort_of(job);
+  const int threads = threads_for(effort, call.threads);
+  if (threads > 1 && effort <= brief_effort && share_brief_job(job, threads, call))
+    return;
+  divide(job, call.non_temporal, [&](int64_t count, int64_t grain, FunctionRef<void(Ranges &)> run) {
+    share_ranges(call, count, grain, effort, run);
   });
 }
 
@@ -229,8 +257,10 @@ void share_jobs(std::span<const Job> jobs, int64_t total, const CallSettings &ca
   if (total == 0)
     return;
   const bool non_temporal = outgrows_cache(footprint);
+  if (total > brief_effort)
+    return share_jobs(jobs, total, {non_temporal, Affinity::of_this_thread()});
   if (threads_for(total) > 1)
-    return share_jobs(jobs, total, {non_temporal});
+    return share_jobs(jobs, total, {non_temporal, recent_affinity()});
   for (const Job &job : jobs)
     if (jobs.size() == 1 || effort_of(job) > tiny_effort)
       run_unfenced(job, non_temporal, untiled);

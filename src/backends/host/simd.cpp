@@ -54,7 +54,8 @@ struct Supported {
                        N_AVX3_DL::make_pass_chain,
                        N_AVX3_DL::make_block_passes,
                        N_AVX2::encode_blocks,
-                       &N_AVX3_DL::video_kernels};
+                       &N_AVX3_DL::video_kernels,
+                       true};
 #endif
   }
 };

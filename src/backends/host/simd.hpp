@@ -17,6 +17,8 @@ struct Simd {
   BlockPassesMaker *make_block_passes;
   BlockEncoder *encode_blocks;
   const VideoKernels *video;
+  // Whether memcpy beats a loop in the second-level cache. On a Zen 5 it does not read the destination first.
+  bool has_fast_memcpy = false;
 };
 
 // Those that this processor runs, the best last. Tests pass each one to `TiledJob`.

@@ -2,6 +2,7 @@
 
 #include "backends/host/cpu_quota.hpp"
 #include "backends/host/highway.hpp"
+#include "backends/host/ranges.hpp"
 #include "core/immortal.hpp"
 
 #include <hwy/cache_control.h>
@@ -9,6 +10,7 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <charconv>
 #include <chrono>
@@ -20,6 +22,7 @@
 #include <limits>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string_view>
 #include <thread>
 #include <utility>
@@ -49,18 +52,19 @@ private:
 // Waking a sleeping thread can take about this long, so a shorter wait is better spent spinning. Not tuned.
 constexpr std::chrono::microseconds spin_time{50};
 
-void spin_until(FunctionRef<bool()> ready) {
-  const auto deadline = std::chrono::steady_clock::now() + spin_time;
-  while (!ready() && std::chrono::steady_clock::now() < deadline)
-    hwy::Pause();
+// Returns false if the time ran out.
+bool spin_until(FunctionRef<bool()> ready) {
+  if (ready())
+    return true;
+  for (const auto deadline = std::chrono::steady_clock::now() + spin_time; !ready(); hwy::Pause())
+    if (std::chrono::steady_clock::now() >= deadline)
+      return false;
+  return true;
 }
 
 // The pool's mutex is always held for far less time than it takes to sleep on it and wake up.
 void lock_spinning(std::unique_lock<std::mutex> &lock) {
-  if (lock.try_lock())
-    return;
-  spin_until([&] { return lock.try_lock(); });
-  if (!lock)
+  if (!spin_until([&] { return lock.try_lock(); }))
     lock.lock();
 }
 
@@ -77,8 +81,70 @@ struct alignas(64) Request {
   Request *next = nullptr;
 };
 
+// Hands one part of a request to a worker that is spinning, in one cache line and without the pool's mutex.
+struct alignas(64) Mailbox {
+  // Its worker opens and closes it, starts what is posted, and then opens it again. A caller reserves it, posts to it,
+  // and may take that back. The last three states are added to the address of the caller's `failure`, which tells
+  // one caller from the next.
+  enum State : uintptr_t { closed, open, reserved, posted, started };
+  static constexpr uintptr_t state_bits = 7;
+
+  bool change(uintptr_t from, uintptr_t to) { return state.compare_exchange_strong(from, to); }
+
+  std::atomic<uintptr_t> state = closed;
+  std::optional<FunctionRef<void(int)>> work;
+  int part = 0;
+  const Affinity *affinity = nullptr;
+  // These are read before the worker knows that the post still stands.
+  std::atomic<const std::byte *> input = nullptr, input_end = nullptr;
+};
+
 class Pool {
 public:
+  bool share_with_spinning(int parts, FunctionRef<void(int)> work, const Affinity &affinity,
+                           std::span<const std::byte> input) {
+    std::array<Mailbox *, max_threads> boxes; // by part
+    int found = 1;
+    for (Mailbox &box : mailboxes_)
+      if (found < parts && box.state == Mailbox::open)
+        boxes[found++] = &box;
+    if (found < parts)
+      return false;
+
+    alignas(Mailbox::state_bits + 1) std::exception_ptr failure;
+    const auto ours = reinterpret_cast<uintptr_t>(&failure);
+    for (int part = 1; part < parts; part++) {
+      Mailbox &box = *boxes[part];
+      if (!box.change(Mailbox::open, ours + Mailbox::reserved)) {
+        boxes[part] = nullptr;
+        continue;
+      }
+      box.work = work;
+      box.part = part;
+      box.affinity = &affinity;
+      box.input.store(input.data(), std::memory_order_relaxed);
+      box.input_end.store(input.data() + input.size(), std::memory_order_relaxed);
+      box.state.store(ours + Mailbox::posted, std::memory_order_release);
+    }
+    boxes[0] = nullptr;
+    for (int part = 0; part < parts; part++)
+      if (Mailbox *const box = boxes[part];
+          !box || (box->state == ours + Mailbox::posted && box->change(ours + Mailbox::posted, Mailbox::open)))
+        run_work([&] { work(part); }, failure);
+
+    const auto have_finished = [&] {
+      return std::none_of(&boxes[1], &boxes[1] + parts - 1,
+                          [&](const Mailbox *box) { return box && box->state == ours + Mailbox::started; });
+    };
+    if (!spin_until(have_finished)) {
+      std::unique_lock lock(mutex_);
+      finished_.wait(lock, have_finished);
+    }
+    if (failure)
+      std::rethrow_exception(failure);
+    return true;
+  }
+
   void share(Request &request) {
     std::unique_lock lock(mutex_, std::defer_lock);
     lock_spinning(lock);
@@ -93,7 +159,7 @@ public:
     if (missing > 0)
       start(missing);
 
-    run_work(request);
+    run_work(request.work, request.failure);
     lock_spinning(lock);
     // All the work has been taken, so no further worker need join.
     vacancies_ -= std::exchange(request.vacancies, 0);
@@ -103,8 +169,7 @@ public:
     *link = request.next;
     if (request.working > 0) {
       lock.unlock();
-      spin_until([&] { return request.working == 0; });
-      if (request.working == 0)
+      if (spin_until([&] { return request.working == 0; }))
         return;
       lock_spinning(lock);
       finished_.wait(lock, [&] { return request.working == 0; });
@@ -124,13 +189,13 @@ private:
     }
   }
 
-  void run_work(Request &request) {
+  void run_work(FunctionRef<void()> work, std::exception_ptr &failure) {
     try {
-      request.work();
+      work();
     } catch (...) {
       const std::lock_guard lock(mutex_);
-      if (!request.failure)
-        request.failure = std::current_exception();
+      if (!failure)
+        failure = std::current_exception();
     }
   }
 
@@ -143,14 +208,48 @@ private:
     return *best;
   }
 
+  static void adopt(Affinity &own, const Affinity &callers) {
+    if (own != callers) {
+      own = callers;
+      own.apply();
+    }
+  }
+
+  // Runs what is posted to a worker's mailbox, until a request has a vacancy or nothing has come for a while.
+  void spin_for_work(Mailbox &box, Affinity &affinity) {
+    box.state = Mailbox::open;
+    for (;;) {
+      uintptr_t state = Mailbox::open;
+      const auto is_posted = [&] { return ((state = box.state) & Mailbox::state_bits) == Mailbox::posted; };
+      spin_until([&] { return is_posted() || vacancies_ > 0; });
+      if (state == Mailbox::open && box.change(state, Mailbox::closed))
+        return;
+      if (!is_posted())
+        continue;
+      const std::byte *const input = box.input;
+      for (ptrdiff_t at = 0; at < std::min<ptrdiff_t>(box.input_end - input, 1024); at += 64)
+        __builtin_prefetch(input + at);
+      const uintptr_t caller = state - Mailbox::posted;
+      if (!box.change(state, caller + Mailbox::started))
+        continue;
+      adopt(affinity, *box.affinity);
+      run_work([&] { (*box.work)(box.part); }, *reinterpret_cast<std::exception_ptr *>(caller));
+      box.state = Mailbox::open;
+      const std::lock_guard lock(mutex_);
+      finished_.notify_all();
+    }
+  }
+
   [[noreturn]] void serve() {
     Affinity affinity = Affinity::of_this_thread();
     std::unique_lock lock(mutex_);
+    Mailbox unlisted;
+    Mailbox &box = used_mailboxes_ < mailboxes_.size() ? mailboxes_[used_mailboxes_++] : unlisted;
     for (;;) {
       if (vacancies_ == 0) {
         spinning_++;
         lock.unlock();
-        spin_until([&] { return vacancies_ > 0; });
+        spin_for_work(box, affinity);
         lock_spinning(lock);
         spinning_--;
         wake_.wait(lock, [&] { return vacancies_ > 0; });
@@ -169,11 +268,8 @@ private:
       vacancies_--;
       request.working++;
       lock.unlock();
-      if (affinity != request.affinity) {
-        affinity = request.affinity;
-        affinity.apply();
-      }
-      run_work(request);
+      adopt(affinity, request.affinity);
+      run_work(request.work, request.failure);
       const bool last = --request.working == 0; // the request may be gone at once
       lock_spinning(lock);
       if (last)
@@ -186,6 +282,8 @@ private:
   std::atomic<int> vacancies_ = 0; // of all requests
   int workers_ = 0, spinning_ = 0;
   alignas(64) std::condition_variable wake_, finished_;
+  size_t used_mailboxes_ = 0;
+  std::array<Mailbox, max_threads - 1> mailboxes_;
 };
 
 // Never destroyed, since workers and other callers may outlive `main`.
@@ -216,6 +314,17 @@ int read_limit() {
 
 } // namespace
 
+const Affinity &recent_affinity() {
+  using Clock = std::chrono::steady_clock;
+  static thread_local struct {
+    Clock::time_point expiry;
+    Affinity affinity;
+  } recent{};
+  if (const Clock::time_point now = Clock::now(); now >= recent.expiry)
+    recent = {now + std::chrono::microseconds(100), Affinity::of_this_thread()};
+  return recent.affinity;
+}
+
 int thread_count(const Affinity &affinity) {
   if (configured_limit == 0)
     configured_limit = read_limit();
@@ -229,6 +338,11 @@ void share(int threads, FunctionRef<void()> work, const Affinity &affinity) {
   pool.value.share(request);
   if (request.failure)
     std::rethrow_exception(request.failure);
+}
+
+bool share_with_spinning(int parts, FunctionRef<void(int part)> work, const Affinity &affinity,
+                         std::span<const std::byte> input) {
+  return pool.value.share_with_spinning(parts, work, affinity, input);
 }
 
 void start_thread(void (*body)()) {

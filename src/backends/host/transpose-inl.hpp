@@ -96,10 +96,12 @@ HWY_NOINLINE HWY_FLATTEN void transpose_matrix_with(std::byte *to, const std::by
                                                     const MatrixTranspose &transpose) {
   constexpr int64_t height = column_bytes<D> / sizeof(T), width = hn::MaxLanes(D()) / sizeof(T), bytes = sizeof(T);
   const Loop rows = transpose.rows, columns = transpose.columns;
+  const int64_t strips = (rows.extent + height - 1) / height, half = strips / 2;
   for (int64_t j = 0; j < columns.extent; j += width) {
     const int64_t column = std::min(j, columns.extent - width);
-    for (int64_t i = 0; i < rows.extent; i += height) {
-      const int64_t row = std::min(i, rows.extent - height);
+    for (int64_t i = 0; i < strips; i++) {
+      // From both ends to the middle, or the hardware prefetcher would run on into rows that another thread is writing.
+      const int64_t row = std::min((i < half ? i : strips - 1 - (i - half)) * height, rows.extent - height);
       const std::byte *const source = from + column * columns.from + row * bytes;
       std::byte *const corner = to + row * rows.to + column * bytes;
       transpose_squares<T>(

@@ -73,6 +73,55 @@ TEST_CASE("a worker's exception reaches the caller, and the worker lives on") {
   meet(3);
 }
 
+TEST_CASE("spinning workers run each part once, for several callers, and pass on exceptions") {
+  if (allowed_cpus() < 2)
+    SKIP("a worker spins only while its caller runs if there are two CPUs");
+  std::atomic<int> on_workers = 0, faults = 0;
+  const auto call = [&] {
+    const Affinity affinity = Affinity::of_this_thread();
+    const auto caller = std::this_thread::get_id();
+    for (int round = 0; round < 3000 || on_workers < 20; round++) {
+      std::array<int, 2> runs{};
+      const auto work = [&](int part) {
+        runs.at(part)++;
+        on_workers += std::this_thread::get_id() != caller;
+        // Now and then, one side outlasts the other's spinning.
+        if (round % 50 == part)
+          std::this_thread::sleep_for(std::chrono::microseconds(200));
+        if (round % 7 == 0 && part == 1)
+          throw std::range_error("in a part");
+      };
+      try {
+        if (!share_with_spinning(2, work, affinity, {})) {
+          faults += runs != std::array{0, 0};
+          meet(2);
+          continue;
+        }
+        faults += round % 7 == 0;
+      } catch (const std::range_error &) {
+        faults += round % 7 != 0;
+      }
+      faults += runs != std::array{1, 1};
+    }
+  };
+  call();
+  {
+    const std::array callers{std::jthread(call), std::jthread(call), std::jthread(call)};
+  }
+  CHECK(faults == 0);
+}
+
+TEST_CASE("a recent affinity follows a change") {
+  int count = 0;
+  std::jthread([&] {
+    recent_affinity();
+    pin_to_one_cpu();
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    count = recent_affinity().count();
+  }).join();
+  CHECK(count == 1);
+}
+
 TEST_CASE("work may share work of its own") {
   std::atomic<int> done = 0;
   meet(4, [&] {
