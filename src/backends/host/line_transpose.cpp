@@ -12,7 +12,7 @@ namespace {
 
 // Sizes are bytes, and were tuned on the benchmark's odd shapes and permutations with two cores of a Zen 5.
 // Of each column. Longer ones use memory no better, and take more cache for the rows' unfinished lines.
-constexpr int64_t most_panel_bytes = 1536;
+constexpr int64_t most_panel_bytes = 1536, most_panel_rows = 768;
 // Tiles are faster for anything smaller, which leaves vectors half empty, or has more ends of rows than whole lines.
 constexpr int64_t least_row = 160, least_column = 40, least_matrix = 64 << 10;
 // Above those, an axis that could lengthen a row or a column goes to the column until that is this long.
@@ -102,7 +102,8 @@ std::optional<LineTranspose> LineTranspose::of(const Job &job, const LayoutKerne
   std::ranges::sort(rest, {}, [](const Loop &loop) { return std::abs(loop.from); });
 
   const int64_t line = cache_line / cell;
-  made.rows_per_panel_ = line * divide_up(made.row_count_, line * divide_up(cell * made.row_count_, most_panel_bytes));
+  const int64_t most_rows = std::min(most_panel_bytes / cell, most_panel_rows);
+  made.rows_per_panel_ = line * divide_up(made.row_count_, line * divide_up(made.row_count_, most_rows));
   made.panels_ = divide_up(made.row_count_, made.rows_per_panel_);
   made.steps_per_panel_ = divide_up(row_bytes, Lines::step_bytes(cell));
   made.step_count_ = made.steps_per_panel_ * made.panels_ * steps_of(rest);
