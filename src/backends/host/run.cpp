@@ -92,7 +92,7 @@ Method method_of(const Job &job, bool non_temporal) {
 }
 
 std::optional<LineTranspose> line_transpose(const Job &job, bool non_temporal) {
-  return non_temporal ? LineTranspose::of(job, *best_simd().layouts) : std::nullopt;
+  return non_temporal ? LineTranspose::of(job, best_simd()) : std::nullopt;
 }
 
 // Kept out of its caller, whose every call would otherwise set up this large stack frame.

@@ -11,16 +11,16 @@ namespace {
 
 constexpr std::array one_type_of_each_size{Type::uint8, Type::float16, Type::float32, Type::float64, Type::complex128};
 
-const LayoutKernels &kernels() {
+const Simd &simd() {
   if (!supported_simd().back().layouts->lines)
     SKIP("this processor's vectors are shorter than a cache line");
-  return *supported_simd().back().layouts;
+  return supported_simd().back();
 }
 
 // Runs the steps whole, and then as short ranges from the last to the first. Returns false if the job is for tiles.
-bool require_exact(Type type, const std::vector<Axis> &axes, Random &random) {
-  const Trial trial({{element_of(type), element_of(type)}, axes}, random);
-  const std::optional<LineTranspose> lines = LineTranspose::of(trial.job(), kernels());
+bool require_exact(const Conversion &conversion, const std::vector<Axis> &axes, Random &random) {
+  const Trial trial({conversion, axes}, random);
+  const std::optional<LineTranspose> lines = LineTranspose::of(trial.job(), simd());
   if (!lines)
     return false;
   for (const int64_t longest : {INT64_MAX, int64_t{4}}) {
@@ -29,7 +29,7 @@ bool require_exact(Type type, const std::vector<Axis> &axes, Random &random) {
       lines->run(first, last);
       last = first;
     }
-    kernels().fence();
+    simd().layouts->fence();
     REQUIRE(trial.take_fault() == no_fault);
   }
   return true;
@@ -38,15 +38,27 @@ bool require_exact(Type type, const std::vector<Axis> &axes, Random &random) {
 TEST_CASE("transposes by lines are exact wherever a row or a column ends") {
   Random random = seeded(1);
   for (const Type type : one_type_of_each_size) {
+    const Conversion copy = copying(element_of(type));
     const int64_t bytes = element_of(type).bytes(), line = cache_line / bytes;
     for (int64_t columns = 8 * line + 1; columns <= 12 * line + 1; columns += between(random, 1, 1 + line / 8)) {
       const int64_t rows = (128 + between(random, 1, 2 * line)) | 1, gap = between(random, 0, 1) * 3;
-      CHECK(require_exact(type, {{columns, 1, rows}, {rows, columns + gap, 1}}, random));
+      CHECK(require_exact(copy, {{columns, 1, rows}, {rows, columns + gap, 1}}, random));
     }
     // Several panels, read backwards; and the shortest columns.
-    CHECK(require_exact(type, {{3 * line, 1, -3203}, {3201, 3 * line + 1, 1}}, random));
-    CHECK(require_exact(type, {{2001, 1, 48 / bytes}, {48 / bytes, 2001, 1}}, random));
+    CHECK(require_exact(copy, {{3 * line, 1, -3203}, {3201, 3 * line + 1, 1}}, random));
+    CHECK(require_exact(copy, {{2001, 1, 48 / bytes}, {48 / bytes, 2001, 1}}, random));
   }
+}
+
+TEST_CASE("transposes by lines convert exactly") {
+  Random random = seeded(3);
+  for (const Type from : {Type::float64, Type::float32, Type::bfloat16, Type::float8_e4m3fn, Type::int16, Type::bool8})
+    for (const Type to : {Type::complex128, Type::int64, Type::float32, Type::float16, Type::int8}) {
+      // The last panel of the larger types has few rows.
+      const int64_t columns = between(random, 160, 200), rows = 768 + between(random, 1, 70);
+      CHECK(
+          require_exact({element_of(from), element_of(to)}, {{columns, 1, rows | 1}, {rows, columns + 1, 1}}, random));
+    }
 }
 
 TEST_CASE("random permutations by lines equal a plain loop, and touch no other byte") {
@@ -67,7 +79,8 @@ TEST_CASE("random permutations by lines equal a plain loop, and touch no other b
         stride = stride * axis.extent + (between(random, 0, 5) == 0);
       }
     }
-    taken += require_exact(type, axes, random);
+    const Type from = type == Type::complex128 || between(random, 0, 1) ? type : one_type_of_each_size[random() % 4];
+    taken += require_exact({element_of(from), element_of(type)}, axes, random);
   }
 }
 
