@@ -9,9 +9,16 @@ HWY_INLINE void write_run(std::byte *out, int64_t count, const PassArguments &ar
   constexpr int64_t line = cache_line / sizeof(To);
   static_assert(line % Step == 0);
   const auto put = [out](auto vector, int64_t i) HWY_ATTR { store(vector, out + i * sizeof(To), 0); };
+  // The ends of the run. They must not overlap a line that gets non-temporal stores, which is several times slower.
   const auto write = [&](int64_t first, int64_t end) HWY_ATTR {
-    for (int64_t i = first; i < end; i += Step)
-      step(std::min(i, count - Step), put);
+    for (int64_t i = first; i < end; i += Step) {
+      const int64_t start = std::min(i, count - Step);
+      std::array<std::byte, Step * sizeof(To)> aside;
+      std::byte *const result = arguments.non_temporal ? aside.data() : out + start * sizeof(To);
+      step(start, [=](auto vector, int64_t at) HWY_ATTR { store(vector, result + (at - start) * sizeof(To), 0); });
+      if (arguments.non_temporal)
+        std::memcpy(out + i * sizeof(To), result + (i - start) * sizeof(To), std::min(Step, end - i) * sizeof(To));
+    }
   };
   // A store that straddles two lines takes twice as long, so those of a long run are aligned too.
   const int64_t to_line = bytes_to_line(out);
