@@ -61,8 +61,9 @@ std::optional<Bands> bands_of(const Transpose &transpose, const Loops &outer) {
       bands.buffer_bytes = std::max(bands.buffer_bytes, (filled + cache_line - 1) & -cache_line);
     }
   });
-  // A run of less than two cache lines need not contain a whole one.
-  if (total < std::ssize(bands.runs) * 2 * cache_line)
+  // A run of less than two cache lines need not contain a whole one, and one of less than four gains nothing if it ends
+  // within a line.
+  if (total < std::ssize(bands.runs) * (row_bytes % cache_line == 0 ? 2 : 4) * cache_line)
     return std::nullopt;
   return bands;
 }
