@@ -28,15 +28,22 @@ Caches read_caches(const std::string &folder) {
 }
 
 Caches caches() {
-  // Threads that race store the same sizes. A guarded static would deadlock a child that was forked while it was made.
-  static constinit std::atomic<int64_t> first_level, second_level, last_level;
-  if (last_level == 0) [[unlikely]] {
+  // The first thread to read them decides, since another may have failed to open a file, and all must plan alike. A
+  // guarded static would deadlock a child that was forked while it was made.
+  struct alignas(8) InKibibytes {
+    uint16_t first_level, second_level;
+    uint32_t last_level;
+  };
+  static constinit std::atomic<InKibibytes> decided{};
+  InKibibytes known = decided;
+  if (known.last_level == 0) [[unlikely]] {
     const Caches found = read_caches("/sys/devices/system/cpu/cpu0/cache");
-    first_level = found.first_level;
-    second_level = found.second_level;
-    last_level = found.last_level;
+    const auto small = [](int64_t bytes) { return static_cast<uint16_t>(std::min<int64_t>(bytes >> 10, UINT16_MAX)); };
+    decided.compare_exchange_strong(
+        known, {small(found.first_level), small(found.second_level), static_cast<uint32_t>(found.last_level >> 10)});
+    known = decided;
   }
-  return {first_level, second_level, last_level};
+  return {int64_t{known.first_level} << 10, int64_t{known.second_level} << 10, int64_t{known.last_level} << 10};
 }
 
 } // namespace dlf::host

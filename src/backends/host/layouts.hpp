@@ -90,19 +90,20 @@ struct Bands {
 // One step of a LineTranspose: it writes a few more cache lines of each row, with non-temporal stores. Cells have 1,
 // 2, 4, 8 or 16 bytes. A row may start anywhere within a line, so its last bytes wait in `tails` for the next step.
 struct Lines {
-  // Of each row. Longer runs use memory better, but reading more than 64 or 128 columns at once uses it worse.
+  // How much a step writes of each row. Longer runs use memory better, but reading more than 64 or 128 columns at once
+  // uses it worse.
   static constexpr int64_t step_bytes(int64_t cell_bytes) { return (cell_bytes < 4 ? 2 : 4) * cache_line; }
 
   struct alignas(cache_line) Line {
     std::array<std::byte, cache_line> bytes;
   };
   int64_t cell_bytes;
-  std::span<const std::byte *const> columns; // where each is read; only the last step may have fewer than it could
+  std::span<const std::byte *const> columns; // where each is read; they make `step_bytes`, or less in the last step
   std::span<std::byte *const> rows;          // where the first step wrote each
   int64_t done_bytes;                        // of each row, by the steps before
-  bool is_last;
-  int64_t rows_to_neighbour; // the row this much later may start where a row ends
-  Line *heads, *tails;       // one of each for each row
+  bool is_last;                              // of the row, or of this thread's share of it
+  int64_t rows_to_neighbour;                 // the row this much later may start where a row ends
+  Line *heads, *tails;                       // one of each for each row
   // To be prefetched.
   std::span<const std::byte *const> next_columns;
   int64_t next_column_bytes;

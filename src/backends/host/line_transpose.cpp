@@ -12,15 +12,18 @@ namespace dlf::host {
 namespace {
 
 // Sizes are bytes, and were tuned on the benchmark's odd shapes and permutations with two cores of a Zen 5.
-// Of each column. Longer ones use memory no better, and take more cache for the rows' unfinished lines.
+// How much of each column a panel has. Longer runs use memory no better, and take more cache for the rows' unfinished
+// lines.
 constexpr int64_t most_panel_bytes = 1536, most_panel_rows = 768;
 // Tiles are faster for anything smaller, which leaves vectors half empty, or has more ends of rows than whole lines.
 constexpr int64_t least_row = 160, least_column = 40, least_matrix = 64 << 10;
-// Above those, an axis that could lengthen a row or a column goes to the column until that is this long.
+// Once rows and columns are that long, an axis that could lengthen a row or a column goes to the column until that is
+// this long.
 constexpr int64_t long_column = 256;
 // Tiles join short rows that follow each other into long runs.
 constexpr int64_t most_joined_row = 512;
-// Columns that lie a multiple of this apart evict each other from the second-level cache. Bytes gain all the same.
+// Columns that lie a multiple of this apart evict each other from the second-level cache. Only for cells of one byte is
+// this method faster all the same.
 constexpr int64_t conflicting_stride = 16 << 10;
 
 int64_t divide_up(int64_t value, int64_t divisor) { return (value + divisor - 1) / divisor; }
@@ -126,6 +129,7 @@ std::optional<LineTranspose> LineTranspose::of(const Job &job, const Simd &simd)
   made.column_count_ = steps_of(columns);
   made.row_count_ = steps_of(rows);
   const int64_t row_bytes = cell * made.column_count_;
+  // A conversion is slow on fewer than `min_run` elements.
   if (row_bytes < least_row || cell * made.row_count_ < least_column || (!job.is_copy() && made.row_count_ < min_run) ||
       row_bytes * made.row_count_ < least_matrix)
     return std::nullopt;

@@ -153,6 +153,7 @@ void share_ranges(const CallSettings &call, int64_t count, int64_t grain, int64_
 }
 
 // Plans a job as pieces, and gives `use` their count, their grain, and what each thread calls to run Ranges of them.
+// Every thread that plans the same job must get the same pieces.
 void divide(const Job &job, bool non_temporal, FunctionRef<void(int64_t, int64_t, FunctionRef<void(Ranges &)>)> use) {
   const Method method = method_of(job, non_temporal);
   if (method == Method::flat_copy)

@@ -17,7 +17,8 @@ struct Simd {
   BlockPassesMaker *make_block_passes;
   BlockEncoder *encode_blocks;
   const VideoKernels *video;
-  // Whether memcpy beats a loop in the second-level cache. On a Zen 5 it does not read the destination first.
+  // Whether memcpy beats a loop in the second-level cache. It does on a Zen 5, by not reading the destination
+  // first, and is taken to on every processor with AVX-512.
   bool has_fast_memcpy = false;
 };
 

@@ -96,7 +96,8 @@ struct alignas(64) Mailbox {
   int part = 0;
   const Affinity *affinity = nullptr;
   // These are read before the worker knows that the post still stands.
-  std::atomic<const std::byte *> input = nullptr, input_end = nullptr;
+  std::atomic<const std::byte *> input = nullptr;
+  std::atomic<size_t> input_bytes = 0;
 };
 
 class Pool {
@@ -123,7 +124,7 @@ public:
       box.part = part;
       box.affinity = &affinity;
       box.input.store(input.data(), std::memory_order_relaxed);
-      box.input_end.store(input.data() + input.size(), std::memory_order_relaxed);
+      box.input_bytes.store(std::min<size_t>(input.size(), 1024), std::memory_order_relaxed);
       box.state.store(ours + Mailbox::posted, std::memory_order_release);
     }
     boxes[0] = nullptr;
@@ -221,14 +222,17 @@ private:
     for (;;) {
       uintptr_t state = Mailbox::open;
       const auto is_posted = [&] { return ((state = box.state) & Mailbox::state_bits) == Mailbox::posted; };
-      spin_until([&] { return is_posted() || vacancies_ > 0; });
+      // A caller that has reserved it for so long has been preempted, perhaps by this thread.
+      if (!spin_until([&] { return is_posted() || (state == Mailbox::open && vacancies_ > 0); }) &&
+          state != Mailbox::open)
+        std::this_thread::sleep_for(spin_time);
       if (state == Mailbox::open && box.change(state, Mailbox::closed))
         return;
       if (!is_posted())
         continue;
-      const std::byte *const input = box.input;
-      for (ptrdiff_t at = 0; at < std::min<ptrdiff_t>(box.input_end - input, 1024); at += 64)
-        __builtin_prefetch(input + at);
+      const auto input = reinterpret_cast<uintptr_t>(box.input.load());
+      for (size_t at = 0; at < box.input_bytes; at += 64)
+        __builtin_prefetch(reinterpret_cast<const void *>(input + at));
       const uintptr_t caller = state - Mailbox::posted;
       if (!box.change(state, caller + Mailbox::started))
         continue;

@@ -9,6 +9,7 @@
 namespace dlf::host {
 
 // This thread's affinity as it was at most 0.1 ms ago. Asking takes 0.2 us, which is too long for a short transfer.
+// This thread's next call may overwrite the result, so no worker may still be reading it then.
 const Affinity &recent_affinity();
 
 // How many threads may work on one transfer, the caller's included: DLFERRY_NUM_THREADS if it is set, within the

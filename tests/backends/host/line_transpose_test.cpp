@@ -11,10 +11,11 @@ namespace {
 
 constexpr std::array one_type_of_each_size{Type::uint8, Type::float16, Type::float32, Type::float64, Type::complex128};
 
-const Simd &simd() {
-  if (!supported_simd().back().layouts->lines)
+const Simd &simd() { return supported_simd().back(); }
+
+void skip_without_lines() {
+  if (!simd().layouts->lines)
     SKIP("this processor's vectors are shorter than a cache line");
-  return supported_simd().back();
 }
 
 // Runs the steps whole, and then as short ranges from the last to the first. Returns false if the job is for tiles.
@@ -36,6 +37,7 @@ bool require_exact(const Conversion &conversion, const std::vector<Axis> &axes, 
 }
 
 TEST_CASE("transposes by lines are exact wherever a row or a column ends") {
+  skip_without_lines();
   Random random = seeded(1);
   for (const Type type : one_type_of_each_size) {
     const Conversion copy = copying(element_of(type));
@@ -51,6 +53,7 @@ TEST_CASE("transposes by lines are exact wherever a row or a column ends") {
 }
 
 TEST_CASE("transposes by lines convert exactly") {
+  skip_without_lines();
   Random random = seeded(3);
   for (const Type from : {Type::float64, Type::float32, Type::bfloat16, Type::float8_e4m3fn, Type::int16, Type::bool8})
     for (const Type to : {Type::complex128, Type::int64, Type::float32, Type::float16, Type::int8}) {
@@ -62,6 +65,7 @@ TEST_CASE("transposes by lines convert exactly") {
 }
 
 TEST_CASE("random permutations by lines equal a plain loop, and touch no other byte") {
+  skip_without_lines();
   Random random = seeded(2);
   for (int taken = 0; taken < 150;) {
     const Type type = one_type_of_each_size[random() % one_type_of_each_size.size()];

@@ -75,12 +75,12 @@ TEST_CASE("a worker's exception reaches the caller, and the worker lives on") {
 
 TEST_CASE("spinning workers run each part once, for several callers, and pass on exceptions") {
   if (allowed_cpus() < 2)
-    SKIP("a worker spins only while its caller runs if there are two CPUs");
+    SKIP("it takes two CPUs for a worker to spin while its caller runs");
   std::atomic<int> on_workers = 0, faults = 0;
   const auto call = [&] {
     const Affinity affinity = Affinity::of_this_thread();
     const auto caller = std::this_thread::get_id();
-    for (int round = 0; round < 3000 || on_workers < 20; round++) {
+    for (int round = 0; round < 3000 || (on_workers < 20 && round < 300'000); round++) {
       std::array<int, 2> runs{};
       const auto work = [&](int part) {
         runs.at(part)++;
@@ -105,9 +105,11 @@ TEST_CASE("spinning workers run each part once, for several callers, and pass on
     }
   };
   call();
+  CHECK(on_workers.exchange(0) > 0);
   {
     const std::array callers{std::jthread(call), std::jthread(call), std::jthread(call)};
   }
+  CHECK(on_workers > 0);
   CHECK(faults == 0);
 }
 
