@@ -39,15 +39,6 @@ void lengthen(Loops &run, Loops &rest, int64_t Loop::*side, int64_t cell_bytes, 
   }
 }
 
-Offset offset_of(std::span<const Loop> loops, int64_t step) {
-  Offset at{0, 0};
-  for (const Loop &loop : loops) {
-    at = {at.to + step % loop.extent * loop.to, at.from + step % loop.extent * loop.from};
-    step /= loop.extent;
-  }
-  return at;
-}
-
 // Lists the addresses on one side of the loops' steps, from `first` on.
 template <class Byte>
 void list(std::span<Byte *> addresses, Byte *base, std::span<const Loop> loops, int64_t Loop::*side, int64_t first) {

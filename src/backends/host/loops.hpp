@@ -53,6 +53,16 @@ inline void extend(Offsets &offsets, const Loop &loop) {
       offsets.push_back({offsets[i].to + step * loop.to, offsets[i].from + step * loop.from});
 }
 
+// Steps are numbered with the first loop fastest.
+inline Offset offset_of(std::span<const Loop> loops, int64_t step) {
+  Offset at{0, 0};
+  for (const Loop &loop : loops) {
+    at = {at.to + step % loop.extent * loop.to, at.from + step % loop.extent * loop.from};
+    step /= loop.extent;
+  }
+  return at;
+}
+
 // Calls `visit` with the offset of every step.
 template <class Visit> void walk(std::span<const Loop> loops, Offset at, const Visit &visit) {
   if (loops.empty())

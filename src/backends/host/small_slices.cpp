@@ -1,5 +1,7 @@
 #include "backends/host/small_slices.hpp"
 
+#include "backends/host/loops.hpp"
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -112,22 +114,13 @@ void SmallSlices::run(int64_t first, int64_t last) const {
                                    move_cells<8, To, From>, move_cells<16, To, From>, move_cells<32, To, From>};
       const auto move = by_size[std::bit_width<uint64_t>(cell_bytes_) - 1];
       for (int64_t piece = first; piece < last; piece++) {
-        const Offset at = offset_of(piece % steps_);
+        const Offset at = offset_of(outer_, piece % steps_);
         const int64_t entry = piece / steps_ * block_entries_;
         move(job_.dst.pointer() + at.to, to, job_.src.pointer() + at.from, from, entry,
              std::min(entry + block_entries_, slices.extent), cell_bytes_);
       }
     });
   });
-}
-
-Offset SmallSlices::offset_of(int64_t step) const {
-  Offset at{0, 0};
-  for (const Loop &loop : outer_) {
-    at = {at.to + step % loop.extent * loop.to, at.from + step % loop.extent * loop.from};
-    step /= loop.extent;
-  }
-  return at;
 }
 
 } // namespace dlf::host

@@ -20,8 +20,6 @@ public:
   void run(int64_t first, int64_t last) const;
 
 private:
-  Offset offset_of(int64_t step) const;
-
   const Job &job_;
   int64_t cell_bytes_, block_entries_;
   Loops outer_;
