@@ -286,8 +286,7 @@ extern const LayoutKernels layout_kernels{copy_cells,
                                           transpose_lines,
                                           fence,
                                           unpack,
-                                          pack,
-                                          hn::MaxLanes(Line()) == cache_line};
+                                          pack};
 
 } // namespace dlf::host::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -198,14 +198,13 @@ struct LayoutKernels {
   void (*non_temporal_runs)(std::byte *to, const std::byte *from, const NonTemporalRuns &table, Prefetcher &prefetcher);
   // `scratch` holds both buffers.
   void (*bands)(std::byte *to, const std::byte *from, const Bands &bands, std::byte *scratch, Prefetcher &prefetcher);
-  void (*lines)(const Lines &step); // NULL unless a vector holds a cache line
+  void (*lines)(const Lines &step); // NULL unless a vector holds a cache line, as a wide Shuffle needs too
   // Orders this thread's non-temporal stores before its later ones.
   void (*fence)();
   // Convert between packed elements and elements that have a byte each, whose unused high bits are zero. A group is 8
   // elements, and so takes `bits` bytes when it is packed.
   void (*unpack)(std::byte *to, const std::byte *from, int64_t groups, int bits);
   void (*pack)(std::byte *to, const std::byte *from, int64_t groups, int bits);
-  bool shuffles_lines; // whether a Shuffle may be a cache line wide
 };
 
 } // namespace dlf::host

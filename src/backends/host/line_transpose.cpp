@@ -26,8 +26,6 @@ constexpr int64_t most_joined_row = 512;
 // this method faster all the same.
 constexpr int64_t conflicting_stride = 16 << 10;
 
-int64_t divide_up(int64_t value, int64_t divisor) { return (value + divisor - 1) / divisor; }
-
 // Moves loops from `rest` to `run` while one continues it on that side, and it is shorter there than `enough`.
 void lengthen(Loops &run, Loops &rest, int64_t Loop::*side, int64_t cell_bytes, int64_t enough) {
   for (int64_t bytes = cell_bytes * steps_of(run); bytes < enough; bytes *= run.back().extent) {

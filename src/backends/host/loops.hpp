@@ -8,6 +8,8 @@
 
 namespace dlf::host {
 
+constexpr int64_t divide_up(int64_t value, int64_t divisor) { return (value + divisor - 1) / divisor; }
+
 // Drops the loops of extent 1, and merges the others where it can.
 inline Loops merged(const Loops &loops) {
   Loops result;

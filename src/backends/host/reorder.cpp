@@ -49,7 +49,7 @@ bool add_block(Shuffle &shuffle, int64_t to, std::span<const int64_t, Width> sou
 } // namespace
 
 int64_t wide_blocks_for(const LayoutKernels &kernels, int64_t elements) {
-  return kernels.shuffles_lines ? std::min(elements / elements_per_wide_block, max_pattern_blocks) : 0;
+  return kernels.lines ? std::min(elements / elements_per_wide_block, max_pattern_blocks) : 0;
 }
 
 Reorder::Reorder(const Loops &loops, int64_t element_bytes, bool non_temporal, int64_t wide_blocks)

@@ -99,10 +99,9 @@ SmallSlices::SmallSlices(const Job &job)
     : job_(job), cell_bytes_(cell_elements(job) * job.conversion.to.bytes()),
       block_entries_(cells_in_slice(job) == 1 || slices_interleave(job) ? long_block : short_block) {
   const int64_t bytes = job.conversion.to.bytes();
-  for (size_t i = starts_with_cell(job); i + 1 < job.nest.size(); i++) {
+  for (size_t i = starts_with_cell(job); i + 1 < job.nest.size(); i++)
     outer_.push_back({job.nest[i].extent, job.nest[i].dst * bytes, job.nest[i].src * bytes});
-    steps_ *= job.nest[i].extent;
-  }
+  steps_ = steps_of(outer_);
 }
 
 void SmallSlices::run(int64_t first, int64_t last) const {

@@ -1,7 +1,7 @@
 #include "backends/host/tiling.hpp"
 
 #include "backends/host/caches.hpp"
-#include "backends/host/layouts.hpp"
+#include "backends/host/loops.hpp"
 #include "backends/host/pass_chain.hpp"
 #include "plan/shared_bytes.hpp"
 
@@ -72,8 +72,6 @@ RunLengths run_lengths_for(const Job &job, const Nest &nest, int64_t element_byt
     return for_close_rows;
   return {for_transposes.source / source_divisor, for_transposes.destination / destination_divisor};
 }
-
-int64_t divide_up(int64_t value, int64_t divisor) { return (value + divisor - 1) / divisor; }
 
 int64_t volume_of(const Nest &tile) {
   int64_t volume = 1;
