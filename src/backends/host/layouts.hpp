@@ -193,7 +193,8 @@ struct LayoutKernels {
   void (*cells)(std::byte *to, const std::byte *from, const Cells &cells);
   void (*fill)(std::byte *to, const std::byte *from, const Fill &fill);
   void (*transpose)(std::byte *to, const std::byte *from, const Transpose &transpose);
-  void (*matrix_transpose)(std::byte *to, const std::byte *from, const MatrixTranspose &transpose);
+  void (*matrix_transpose)(std::byte *to, const std::byte *from, const MatrixTranspose &transpose,
+                           Prefetcher &prefetcher);
   void (*shuffle)(std::byte *to, const std::byte *from, const Shuffle &shuffle);
   void (*non_temporal_runs)(std::byte *to, const std::byte *from, const NonTemporalRuns &table, Prefetcher &prefetcher);
   // `scratch` holds both buffers.

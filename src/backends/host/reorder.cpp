@@ -204,7 +204,7 @@ void Reorder::operator()(const LayoutKernels &kernels, std::byte *to, const std:
     else if (const auto *transpose = std::get_if<Transpose>(&inner_))
       kernels.transpose(out, in, *transpose);
     else if (const auto *matrix = std::get_if<MatrixTranspose>(&inner_))
-      kernels.matrix_transpose(out, in, *matrix);
+      kernels.matrix_transpose(out, in, *matrix, prefetcher);
     else if (const auto *shuffle = std::get_if<Shuffle>(&inner_))
       kernels.shuffle(out, in, *shuffle);
     else if (const auto *bands = std::get_if<Bands>(&inner_))

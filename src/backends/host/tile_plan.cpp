@@ -117,7 +117,7 @@ void plan_unpack(TilePlan &plan, Nest &tile, int bits) {
 }
 
 // Lists the runs of bytes that a tile reads. A gap shorter than a cache line counts as part of a run.
-void plan_prefetch(TilePlan &plan, const Nest &tile, int bits) {
+void plan_prefetch(TilePlan &plan, const Nest &tile, int bits, Prefetch prefetch) {
   int64_t run_bits = bits, lowest = 0;
   Loops rest;
   for (const size_t i : source_order(tile)) {
@@ -129,7 +129,7 @@ void plan_prefetch(TilePlan &plan, const Nest &tile, int bits) {
       rest.push_back({tile[i].extent, 0, stride / 8});
   }
   // Listing runs of less than 16 bytes would cost as much as reading them.
-  if (!rest.empty() && run_bits < 8 * block_bytes)
+  if (!rest.empty() && (prefetch == Prefetch::one_run || run_bits < 8 * block_bytes))
     return;
   plan.source_run_bytes = (run_bits + 7) / 8;
   plan.source_runs.push_back({0, lowest >> 3});
@@ -184,15 +184,15 @@ void plan_conversion_first(TilePlan &plan, const Nest &tile, int64_t to_bytes, b
 
 } // namespace
 
-TilePlan::TilePlan(const Job &job, const Nest &shape, const PassChain &chain, bool non_temporal, bool prefetches,
+TilePlan::TilePlan(const Job &job, const Nest &shape, const PassChain &chain, bool non_temporal, Prefetch prefetch,
                    int64_t wide_blocks)
     : wide_blocks(wide_blocks) {
   const bool converts = !chain.passes.empty();
   const Element from = job.conversion.from, to = job.conversion.to;
   const int64_t from_bytes = unpacked_bytes(from.bits), to_bytes = unpacked_bytes(to.bits);
   Nest tile = without_single_steps(shape);
-  if (prefetches)
-    plan_prefetch(*this, tile, from.bits);
+  if (prefetch != Prefetch::never)
+    plan_prefetch(*this, tile, from.bits, prefetch);
   if (converts_before_transposing(job.conversion, tile)) {
     plan_conversion_first(*this, tile, to_bytes, non_temporal);
     return;

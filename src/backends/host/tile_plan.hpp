@@ -8,6 +8,11 @@
 
 namespace dlf::host {
 
+// Which tiles have their source prefetched. A source that would fit the last-level cache may be there, or in memory.
+// Prefetching makes a transpose a third faster from memory. From the cache it makes it up to a quarter slower, but only
+// a twentieth if a tile reads one run.
+enum class Prefetch : uint8_t { never, one_run, always };
+
 // The steps that move a tile of one shape:
 //
 //     source -> unpack -> load -> convert -> store or pack -> destination
@@ -15,8 +20,8 @@ namespace dlf::host {
 // Between two steps the tile lies in a buffer that stays in the cache. Every step is optional: where one is absent, its
 // neighbour reads or writes the tensor itself. A plain copy often has only `store`.
 struct TilePlan {
-  // `prefetches` asks for `source_runs`.
-  TilePlan(const Job &job, const Nest &shape, const PassChain &chain, bool non_temporal, bool prefetches,
+  // `prefetch` says when to list `source_runs`.
+  TilePlan(const Job &job, const Nest &shape, const PassChain &chain, bool non_temporal, Prefetch prefetch,
            int64_t wide_blocks);
 
   int64_t wide_blocks; // for each Reorder

@@ -1,8 +1,9 @@
 #include "backends/host/tiled_job.hpp"
 
+#include "backends/host/caches.hpp"
+
 #include <algorithm>
 #include <array>
-
 #include <cstring>
 #include <numeric>
 #include <span>
@@ -39,6 +40,13 @@ void convert(const PassChain &chain, std::span<const Axis> runs, std::byte *out,
             bias + i * axis.bias * factor_bytes, non_temporal, prefetcher);
 }
 
+Prefetch prefetch_for(const Job &job, bool non_temporal) {
+  if (reads_from_memory(job, non_temporal) || job.indexed())
+    return Prefetch::always;
+  const bool is_large_copy = job.is_copy() && job.count() * job.conversion.from.bytes() > caches().second_level;
+  return is_large_copy ? Prefetch::one_run : Prefetch::never;
+}
+
 } // namespace
 
 TiledJob::TiledJob(const Job &job, const Simd &simd, bool non_temporal)
@@ -46,7 +54,7 @@ TiledJob::TiledJob(const Job &job, const Simd &simd, bool non_temporal)
   plans_.reserve(tiling_.shape_count());
   for (size_t shape = 0; shape < tiling_.shape_count(); shape++)
     plans_.emplace_back(job, tiling_.shape(shape), chain_, non_temporal,
-                        (reads_from_memory(job, non_temporal) || job.indexed()) && tiling_.tile_count() > 1,
+                        tiling_.tile_count() > 1 ? prefetch_for(job, non_temporal) : Prefetch::never,
                         wide_blocks_for(*simd.layouts, job.count()));
 }
 

@@ -93,10 +93,11 @@ inline void transpose_cells(std::byte *to, const std::byte *from, const Transpos
 
 template <class T, class D>
 HWY_NOINLINE HWY_FLATTEN void transpose_matrix_with(std::byte *to, const std::byte *from,
-                                                    const MatrixTranspose &transpose) {
+                                                    const MatrixTranspose &transpose, Prefetcher &prefetcher) {
   constexpr int64_t height = column_bytes<D> / sizeof(T), width = hn::MaxLanes(D()) / sizeof(T), bytes = sizeof(T);
   const Loop rows = transpose.rows, columns = transpose.columns;
   const int64_t strips = (rows.extent + height - 1) / height, half = strips / 2;
+  const bool prefetches = !prefetcher.is_done();
   for (int64_t j = 0; j < columns.extent; j += width) {
     const int64_t column = std::min(j, columns.extent - width);
     for (int64_t i = 0; i < strips; i++) {
@@ -104,19 +105,22 @@ HWY_NOINLINE HWY_FLATTEN void transpose_matrix_with(std::byte *to, const std::by
       const int64_t row = std::min((i < half ? i : strips - 1 - (i - half)) * height, rows.extent - height);
       const std::byte *const source = from + column * columns.from + row * bytes;
       std::byte *const corner = to + row * rows.to + column * bytes;
+      if (prefetches)
+        prefetcher.prefetch_lines(height * width * bytes / cache_line);
       transpose_squares<T>(
           D(), [=](int64_t k) { return source + k * columns.from; }, [=](int64_t k) { return corner + k * rows.to; });
     }
   }
 }
 
-inline void transpose_matrix(std::byte *to, const std::byte *from, const MatrixTranspose &transpose) {
+inline void transpose_matrix(std::byte *to, const std::byte *from, const MatrixTranspose &transpose,
+                             Prefetcher &prefetcher) {
   with_squares(transpose.cell_bytes, transpose.columns.extent, [&]<class T, class D>(T, D) HWY_ATTR {
     // Within the cache, it pays to write a line with one store.
     if constexpr (hn::MaxLanes(Line()) > widest_bytes)
       if (transpose.columns.extent * sizeof(T) >= cache_line && transpose.rows.extent * sizeof(T) >= column_bytes<Line>)
-        return transpose_matrix_with<T, Line>(to, from, transpose);
-    transpose_matrix_with<T, D>(to, from, transpose);
+        return transpose_matrix_with<T, Line>(to, from, transpose, prefetcher);
+    transpose_matrix_with<T, D>(to, from, transpose, prefetcher);
   });
 }
 

@@ -133,7 +133,8 @@ TEST_CASE("the example in tiled_job.hpp is planned as it says") {
   CHECK(std::array{full[0].extent, full[1].extent, last[0].extent, last[1].extent} ==
         std::array<int64_t, 4>{128, 224, 104, 152});
 
-  const TilePlan plan(job, full, supported_simd().back().make_pass_chain(job.conversion, false), false, false, 0);
+  const TilePlan plan(job, full, supported_simd().back().make_pass_chain(job.conversion, false), false, Prefetch::never,
+                      0);
   CHECK(plan.load.value().transposes());
   CHECK(plan.buffer_elements == int64_t{224} * 160);
   REQUIRE(plan.runs.size() == 2);
@@ -142,7 +143,7 @@ TEST_CASE("the example in tiled_job.hpp is planned as it says") {
 
   job.conversion = between_types(Type::float32, Type::float16);
   const TilePlan back(job, Tiling(job, false).shape(0), supported_simd().back().make_pass_chain(job.conversion, false),
-                      false, false, 0);
+                      false, Prefetch::never, 0);
   CHECK_FALSE(back.load);
   CHECK(back.store.value().transposes());
 }
