@@ -68,8 +68,9 @@ func TestConstantsHaveTheListedValues(t *testing.T) {
 		"DLF_SITING_CENTER": int(SitingCenter), "DLF_SITING_TOP_LEFT": int(SitingTopLeft),
 	}
 	for _, line := range listed("VALUE") {
-		// Only plugins' authors need DLF_PLUGIN_*.
-		if value, has := ours[line[0]]; !strings.HasPrefix(line[0], "DLF_PLUGIN_") && (!has || strconv.Itoa(value) != line[1]) {
+		// Only plugins and libraries in C need these.
+		isForC := strings.HasPrefix(line[0], "DLF_PLUGIN_") || line[0] == "DLF_ONE_THREAD" || line[0] == "DLF_NON_TEMPORAL"
+		if value, has := ours[line[0]]; !isForC && (!has || strconv.Itoa(value) != line[1]) {
 			t.Errorf("%s should be %s", line[0], line[1])
 		}
 		delete(ours, line[0])

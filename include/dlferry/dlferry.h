@@ -121,6 +121,8 @@ DLF_API void dlf_tensor_release(dlf_tensor *tensor);
 #define DLF_SOURCE_STREAM 4u         /* `source_stream` counts, even if NULL */
 #define DLF_BACKGROUND 8u            /* any route returns at once: see "Background transfers". Since 0.2 */
 #define DLF_SCALE_UP 16u             /* `scale_out` is rounded up, so that no value saturates. Since 0.2 */
+#define DLF_ONE_THREAD 32u           /* see "Hints". Since 0.2 */
+#define DLF_NON_TEMPORAL 64u         /* likewise */
 #define DLF_STREAM_NONE ((void *)-1) /* the tensors are ready: wait for no stream */
 #define DLF_STREAM_ANY ((void *)-2)  /* for dlf_tensor_record_stream; every other call refuses it */
 
@@ -217,6 +219,13 @@ DLF_API dlf_error *dlf_explain(const dlf_tensor *dst, const dlf_tensor *src, con
  * dlf_copy would follow, and moves nothing. A tensor labelled cpu may have NULL `data` here, to stand for memory that
  * is elsewhere. Since 0.2. */
 DLF_API dlf_error *dlf_copy_await(const dlf_tensor *dst, const dlf_tensor *src, const dlf_options *options);
+
+/* ---- Hints, since 0.2 ----
+ *
+ * Two flags are for a library that moves a large tensor in chunks, and so knows more than one call can. They change no
+ * result. With DLF_ONE_THREAD, no worker helps the thread that runs the transfer. With DLF_NON_TEMPORAL, a copy within
+ * host memory is planned as if it outgrew the caches, so its stores bypass them where they can. Both belong to a whole
+ * batch, and to a plan. */
 
 /* ---- Prepared transfers, since 0.2 ----
  *

@@ -214,8 +214,7 @@ dlf_error *dlf_copy_await(const dlf_tensor *dst, const dlf_tensor *src, const dl
     Request request(checked, transfer);
     request.add(to, from);
     request.finish(true);
-    if (transfer.plan.indexes)
-      transfer.plan.indexes->check();
+    transfer.plan.check_indexes();
     transfer.streams.ordering(checked.run).wait_then([](Queue *) {});
   });
 }

@@ -58,14 +58,15 @@ Options read_options(const dlf_options *options, unsigned taken) {
     return checked;
   constexpr size_t first_size = 64;
   const dlf_options given = read_struct(options, first_size, "options");
-  if (const uint32_t unknown =
-          given.flags & ~(DLF_SATURATE | DLF_ROUND | DLF_SOURCE_STREAM | DLF_BACKGROUND | DLF_SCALE_UP))
+  if (const uint32_t unknown = given.flags & ~(DLF_SATURATE | DLF_ROUND | DLF_SOURCE_STREAM | DLF_BACKGROUND |
+                                               DLF_SCALE_UP | DLF_ONE_THREAD | DLF_NON_TEMPORAL))
     fail(Code::unsupported, "options.flags has the bits {:#x}, which this version does not know", unknown);
   refuse_any_stream(given.stream, "options.stream");
   refuse_any_stream(given.source_stream, "options.source_stream");
 
   checked.saturate = (given.flags & DLF_SATURATE) != 0;
   checked.round = (given.flags & DLF_ROUND) != 0;
+  checked.hints = {(given.flags & DLF_ONE_THREAD) != 0, (given.flags & DLF_NON_TEMPORAL) != 0};
   checked.has_axes = points(given.axes);
   checked.run_on = given.run_on;
   checked.scale = given.scale;
@@ -90,8 +91,9 @@ Options read_options(const dlf_options *options, unsigned taken) {
 
 Options with_pair(Options batch, const dlf_options &pair) {
   const Options own = read_options(&pair, takes::indexes | takes::blocks);
-  if (own.dst_index || own.src_index || own.run_on || own.run.stream || own.run.source_stream || own.run.background)
-    invalid("indexes, streams, options.run_on and the background belong to the whole batch; give them there");
+  if (own.dst_index || own.src_index || own.run_on || own.run.stream || own.run.source_stream || own.run.background ||
+      own.hints)
+    invalid("indexes, streams, hints, options.run_on and the background belong to the whole batch; give them there");
   const auto replace = [&](auto Options::*member) {
     if (own.*member)
       batch.*member = own.*member;
@@ -129,6 +131,7 @@ RunOptions read_run_options(const dlf_options *options) {
                                      {checked.run_on != nullptr, "options.run_on"},
                                      {checked.scale != nullptr, "options.scale"},
                                      {checked.bias != nullptr, "options.bias"},
+                                     {static_cast<bool>(checked.hints), "a hint"},
                                      {checked.groups != 0, "every option but the streams and the background"}})
     if (is_set)
       invalid("{} is fixed when a plan is made; give it to the call that makes the plan", name);

@@ -1,5 +1,6 @@
 // Checks a caller's options, and its tensors against them.
 #pragma once
+#include "backends/device.hpp"
 #include "core/view.hpp"
 
 #include <dlferry/dlferry.h>
@@ -28,6 +29,7 @@ struct Options {
   bool has_axes = false; // even if it counts none
   const dlf_context *run_on = nullptr;
   const dlf_tensor *scale = nullptr, *bias = nullptr;
+  Hints hints;
   RunOptions run;
 
   unsigned groups = 0; // of `takes`: those of which anything is set

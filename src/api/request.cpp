@@ -81,6 +81,7 @@ Request::Request(const Options &options, Transfer &transfer, bool is_batch)
     dst_index_.emplace(source_of(options.dst_index, {}, "dst_index"));
   if (options.src_index)
     src_index_.emplace(source_of(options.src_index, {}, "src_index"));
+  plan_.hints = options.hints;
   plan_.run_on = options.run_on ? options.run_on->device.get() : nullptr;
 }
 
@@ -291,8 +292,10 @@ void Request::finish(bool new_destinations) {
             "that are not float32; copy it in a call of its own",
             footprints_->pair_of(i));
   }
-  if (plan_.indexes && plan_.jobs.size() == 0 && plan_.transforms.empty()) // no run will check them
-    std::exchange(plan_.indexes, std::nullopt)->check();
+  if (plan_.indexes && plan_.jobs.size() == 0 && plan_.transforms.empty()) { // no run will check them
+    plan_.check_indexes();
+    plan_.indexes.reset();
+  }
   plan_.route(new_destinations);
 }
 

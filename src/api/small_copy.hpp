@@ -25,7 +25,7 @@ inline bool is_one_short_run(const View &dst, const View &src) {
 inline bool copy_on_host_at_once(const View &dst, const View &src, const Options &options) {
   if (dst.label.device_type != kDLCPU || src.label.device_type != kDLCPU || options.scale || options.bias ||
       options.groups || dst.dtype.lanes != src.dtype.lanes || options.run_on || options.run.stream ||
-      options.run.source_stream || options.run.background)
+      options.run.source_stream || options.run.background || options.hints)
     return false;
   if (is_one_short_run(dst, src)) {
     std::memmove(dst.place.pointer(), src.place.pointer(), dst.end);

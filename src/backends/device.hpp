@@ -215,6 +215,13 @@ private:
   Kind kind_;
 };
 
+// What a caller knows of a transfer's place in a larger one. It changes no result.
+struct Hints {
+  bool one_thread = false, non_temporal = false;
+
+  explicit operator bool() const { return one_thread || non_temporal; }
+};
+
 // The host also lends its threads to the transfer layer.
 class Host : public Device {
 public:
@@ -225,6 +232,8 @@ public:
   // Calls `work` on this thread, and on up to `threads - 1` workers that are free before that call returns. Returns
   // once every call has, and then rethrows the first exception.
   virtual void share(int threads, FunctionRef<void()> work) = 0;
+  // Calls `work`, for which this thread's transfers follow the hints.
+  virtual void with_hints(Hints hints, FunctionRef<void()> work) = 0;
   // Starts a thread that is never joined. Throws if it cannot.
   virtual void start_thread(void (*body)()) = 0;
   // A function that moves the thread which calls it to the CPUs that this thread may use now.

@@ -270,8 +270,7 @@ private:
 } // namespace
 
 Completion execute_in_background(std::shared_ptr<const Plan> plan, const Ordering &ordering) {
-  if (plan->indexes)
-    plan->indexes->check();
+  plan->check_indexes();
   if ((plan->stages.empty() && plan->transforms.empty()) || can_queue(*plan, ordering))
     return execute(*plan, ordering, true);
   ordering.refuse_capture("a staged transfer");

@@ -184,16 +184,9 @@ Completion queue_indexed(const Plan &plan, bool repeats, Device &runner, const O
   return completion;
 }
 
-} // namespace
-
-bool can_queue(const Plan &plan, const Ordering &ordering) {
-  return plan.direct() && ordering.can_queue_on(*plan.queued_on) &&
-         (plan.aliasing == Plan::Aliasing::none || !(plan.indexes->has_unchecked() || plan.indexes->cross()));
-}
-
-Completion execute(const Plan &plan, const Ordering &ordering, bool asynchronous) {
+Completion queue_or_run(const Plan &plan, const Ordering &ordering, bool asynchronous) {
   const Runners runners = runners_of(plan, ordering);
-  const bool indexed = plan.indexes.has_value(), repeats = indexed && plan.indexes->check();
+  const bool indexed = plan.indexes.has_value(), repeats = plan.check_indexes();
   log(plan, runners);
 
   if (can_queue(plan, ordering)) {
@@ -210,6 +203,19 @@ Completion execute(const Plan &plan, const Ordering &ordering, bool asynchronous
     indexed ? BlockingRun(queues).run_indexed(plan, repeats) : BlockingRun(queues).run(plan);
   });
   return {};
+}
+
+} // namespace
+
+bool can_queue(const Plan &plan, const Ordering &ordering) {
+  return plan.direct() && ordering.can_queue_on(*plan.queued_on) &&
+         (plan.aliasing == Plan::Aliasing::none || !(plan.indexes->has_unchecked() || plan.indexes->cross()));
+}
+
+Completion execute(const Plan &plan, const Ordering &ordering, bool asynchronous) {
+  Completion completion;
+  host_device().with_hints(plan.hints, [&] { completion = queue_or_run(plan, ordering, asynchronous); });
+  return completion;
 }
 
 } // namespace dlf

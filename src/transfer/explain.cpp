@@ -86,8 +86,10 @@ bool logs() {
 
 std::string explain(const Plan &plan, const Runners &runners) {
   std::string line;
-  for (const Stage &stage : plan.stages)
-    line += (line.empty() ? "" : "; then ") + explain(plan, stage, runners);
+  host_device().with_hints(plan.hints, [&] {
+    for (const Stage &stage : plan.stages)
+      line += (line.empty() ? "" : "; then ") + explain(plan, stage, runners);
+  });
   if (plan.aliasing != Plan::Aliasing::none)
     line += ", unless slices are both read and written, which are then staged";
   std::string last;

@@ -284,6 +284,13 @@ void Plan::route(bool new_destinations) {
     require_part_for_run_on(*this);
 }
 
+bool Plan::check_indexes() const {
+  bool repeats = false;
+  if (indexes)
+    host_device().with_hints(hints, [&] { repeats = indexes->check(); });
+  return repeats;
+}
+
 void Plan::expand_jobs() {
   if (jobs.size() < 2 || jobs.size() > most_expanded_jobs || !buffers.empty() || has_only_tiny_host_jobs(*this))
     return;

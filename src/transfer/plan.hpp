@@ -46,6 +46,7 @@ struct Plan {
   std::vector<Transform> transforms; // they run in order, after the jobs
   std::optional<Indexes> indexes;    // which every job and transform then has
   Device *run_on = nullptr;
+  Hints hints;
   std::vector<std::shared_ptr<const void>> kept; // the contexts and arrays that it keeps alive
 
   // Room in `buffers`, on the GPU that holds `near` or else on the host.
@@ -54,6 +55,9 @@ struct Plan {
   void route(bool new_destinations = false);
   // For a plan that will run many times: spares each run making Jobs of the compact batch, within a bound on memory.
   void expand_jobs();
+
+  // Indexes::check, within the hints. False if there are none.
+  bool check_indexes() const;
 
   // Makes each run finish before it returns.
   void never_queue() { queued_on = nullptr; }

@@ -63,10 +63,10 @@ TEST_CASE("a plan and its runs each refuse the other's options", "[api]") {
 
   must(transfer.prepare(Into(plan)));
   const Bytes before = transfer.dst.bytes();
-  for (dlf_options options :
-       {dlf_options{.flags = DLF_SATURATE}, dlf_options{.flags = DLF_ROUND}, dlf_options{.dtype = dtype("int32")},
-        dlf_options{.axis_count = 2, .axes = axes.data()}, dlf_options{.run_on = cpu.get()},
-        dlf_options{.scale = transfer.src.get()}, dlf_options{.bias = transfer.src.get()}}) {
+  for (dlf_options options : {dlf_options{.flags = DLF_SATURATE}, dlf_options{.flags = DLF_ROUND},
+                              dlf_options{.flags = DLF_ONE_THREAD}, dlf_options{.dtype = dtype("int32")},
+                              dlf_options{.axis_count = 2, .axes = axes.data()}, dlf_options{.run_on = cpu.get()},
+                              dlf_options{.scale = transfer.src.get()}, dlf_options{.bias = transfer.src.get()}}) {
     options.struct_size = sizeof options;
     CHECK(outcome(dlf_plan_run(plan.get(), &options, nullptr)) == invalid_argument("fixed"));
   }

@@ -134,6 +134,22 @@ TEST_CASE("DLFERRY_NUM_THREADS=1 starts no worker", "[api]") {
   CHECK(other_threads().empty());
 }
 
+TEST_CASE("DLF_ONE_THREAD starts no worker, and holds only for its own call", "[api]") {
+  if (!in_fresh_process({"DLFERRY_NUM_THREADS=2"}))
+    return;
+  Transfer transfer = transpose();
+  for (const uint32_t flags : {DLF_ONE_THREAD, DLF_ONE_THREAD | DLF_NON_TEMPORAL}) {
+    transfer.flags = flags;
+    CHECK(run_and_compare(transfer) == "");
+  }
+  CHECK(other_threads().empty());
+  const Context cpu = open_context("cpu");
+  dlf_context_info info{.struct_size = sizeof info};
+  must(dlf_context_get_info(cpu.get(), &info));
+  CHECK(run_and_compare(transpose()) == "");
+  CHECK(other_threads().empty() == std::string_view(info.description).ends_with("1 thread"));
+}
+
 TEST_CASE("a forked child may use the host, and the GPU unless its parent did", "[api]") {
   if (!in_fresh_process())
     return;

@@ -205,7 +205,7 @@ TEST_CASE("a source stream needs its flag, and unknown flags are unsupported", "
   options.source_stream = DLF_STREAM_NONE;
   check_refused_source(good(), options, invalid_argument("DLF_SOURCE_STREAM"));
   options = default_options;
-  options.flags = GENERATE(32U, 1U << 31);
+  options.flags = GENERATE(128U, 1U << 31);
   check_refused_source(good(), options, unsupported("flags"));
 }
 

@@ -46,7 +46,7 @@ bool check_options(Input &input) {
   Sized options(input, fields, offsetof(dlf_options, dst_index));
 
   Faults faults = options.faults_as_input();
-  faults.unsupported_if(fields.flags > 31);
+  faults.unsupported_if(fields.flags > 127);
   faults.invalid_if(fields.flags & DLF_SCALE_UP);   // without `scale_out`
   faults.invalid_if(fields.flags & DLF_BACKGROUND); // without `done`
   faults.invalid_if(fields.axis_count == 0 && fields.axes);

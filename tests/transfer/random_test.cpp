@@ -61,6 +61,17 @@ TEST_CASE("random indexes equal the reference on every pair of memories", "[tran
   check_small(indexed, main_pairs(), 500);
 }
 
+TEST_CASE("hints change no result", "[transfer]") {
+  Generator random(Catch::getSeed());
+  for (int round = 0; round < rounds(100); round++)
+    for (const Ends ends : main_pairs())
+      for (const Make make : {plain, scaled, indexed}) {
+        Transfer transfer = make(random, ends, random.shape(random.pick({60, 600, int{small}})));
+        transfer.flags |= random.pick({DLF_ONE_THREAD, DLF_NON_TEMPORAL, DLF_ONE_THREAD | DLF_NON_TEMPORAL});
+        REQUIRE(run_and_compare(transfer) == "");
+      }
+}
+
 TEST_CASE("overlapping tensors are copied as if the source had been read first", "[transfer]") {
   std::vector<Ends> within;
   for (const Memory memory : memories())

@@ -5,6 +5,7 @@
 #include "backends/host/run.hpp"
 #include "backends/host/threads.hpp"
 #include "backends/host/transform_tiles.hpp"
+#include "core/cleanup.hpp"
 #include "core/immortal.hpp"
 #include "core/spares.hpp"
 
@@ -100,6 +101,11 @@ public:
 
   int threads() const override { return thread_count(); }
   void share(int threads, FunctionRef<void()> work) override { threads > 1 ? host::share(threads, work) : work(); }
+  void with_hints(Hints hints, FunctionRef<void()> work) override {
+    const Hints outer = std::exchange(this_threads_hints, hints);
+    on_failure(work, [&] { this_threads_hints = outer; });
+    this_threads_hints = outer;
+  }
   void start_thread(void (*body)()) override { host::start_thread(body); }
   std::function<void()> this_affinity() const override {
     return [affinity = Affinity::of_this_thread()] { affinity.apply(); };

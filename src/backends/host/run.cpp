@@ -48,7 +48,9 @@ int64_t effort_of(const Job &job) {
 int64_t footprint_of(const Job &job) { return traffic_of(job, job.count()) * (job.nest.size() > 1 ? 3 : 1); }
 
 // Non-temporal stores make a flat copy that just fits the last-level cache up to a seventh slower.
-bool outgrows_cache(int64_t footprint) { return footprint > least_last_level && footprint > caches().last_level; }
+bool outgrows_cache(int64_t footprint) {
+  return this_threads_hints.non_temporal || (footprint > least_last_level && footprint > caches().last_level);
+}
 
 int threads_for(int64_t effort, int available = max_threads) {
   return static_cast<int>(std::clamp<int64_t>(effort / bytes_per_thread, 1, std::min(available, max_threads)));

@@ -332,7 +332,7 @@ const Affinity &recent_affinity() {
 int thread_count(const Affinity &affinity) {
   if (configured_limit == 0)
     configured_limit = read_limit();
-  return std::clamp(affinity.count(), 1, configured_limit.load());
+  return this_threads_hints.one_thread ? 1 : std::clamp(affinity.count(), 1, configured_limit.load());
 }
 
 void share(int threads, FunctionRef<void()> work, const Affinity &affinity) {

@@ -1,5 +1,6 @@
 // The worker threads that all callers share. They start on first use, and sleep when idle.
 #pragma once
+#include "backends/device.hpp"
 #include "backends/host/affinity.hpp"
 #include "core/function_ref.hpp"
 
@@ -8,12 +9,15 @@
 
 namespace dlf::host {
 
+// Those of the transfer that this thread is running for a caller.
+inline constinit thread_local Hints this_threads_hints;
+
 // This thread's affinity as it was at most 0.1 ms ago. Asking takes 0.2 us, which is too long for a short transfer.
 // This thread's next call may overwrite the result, so no worker may still be reading it then.
 const Affinity &recent_affinity();
 
 // How many threads may work on one transfer, the caller's included: DLFERRY_NUM_THREADS if it is set, within the
-// affinity mask and the cgroup's CPU quota.
+// affinity mask and the cgroup's CPU quota, unless the hints ask for one.
 int thread_count(const Affinity &affinity = Affinity::of_this_thread());
 
 // Calls `work` on this thread, and on up to `threads - 1` workers that become free before that call returns. There

@@ -21,6 +21,8 @@ constants! {
     DLF_SOURCE_STREAM: u32 = 4;
     DLF_BACKGROUND: u32 = 8;
     DLF_SCALE_UP: u32 = 16;
+    DLF_ONE_THREAD: u32 = 32;
+    DLF_NON_TEMPORAL: u32 = 64;
     DLF_STREAM_NONE: *mut c_void = std::ptr::without_provenance_mut(usize::MAX);
     DLF_STREAM_ANY: *mut c_void = std::ptr::without_provenance_mut(usize::MAX - 1);
 
