@@ -300,10 +300,14 @@ std::optional<Buffer> Batch::in_place(const Chunk &chunk, bool takes_many_spans)
   return buffer;
 }
 
-void Batch::copy(const Chunk &chunk, void *slot, bool non_temporal) const {
-  if (const std::optional<Buffer> own = in_place(chunk, true))
-    return options_.direction == Direction::send ? gather(own->spans, slot, non_temporal)
-                                                 : scatter(slot, own->spans, non_temporal);
+uint32_t Batch::copy(const Chunk &chunk, void *slot, uint32_t hints) const {
+  hints = options_.hints | (is_large() ? hints : 0);
+  if (const std::optional<Buffer> own = in_place(chunk, true)) {
+    const bool non_temporal = hints & DLF_NON_TEMPORAL;
+    options_.direction == Direction::send ? gather(own->spans, slot, non_temporal)
+                                          : scatter(slot, own->spans, non_temporal);
+    return DLF_NON_TEMPORAL & ~options_.hints;
+  }
   // One call to libdlferry takes all the neighbours that have the same part of the index, and equally many slices.
   const auto entries_of = [&](const Pieces &pieces) {
     const Operand &operand = *operands_[pieces.run];
@@ -317,13 +321,14 @@ void Batch::copy(const Chunk &chunk, void *slot, bool non_temporal) const {
     int64_t bytes = 0;
     for (; count < left.size() && entries_of(left[count]) == entries_of(left[0]); count++)
       bytes += left[count].bytes_each * static_cast<int64_t>(left[count].count);
-    copy(left.first(count), next);
+    copy(left.first(count), next, hints);
     next += bytes;
     left = left.subspan(count);
   }
+  return hint_flags & ~options_.hints;
 }
 
-void Batch::copy(std::span<const Pieces> pieces, char *slot) const {
+void Batch::copy(std::span<const Pieces> pieces, char *slot, uint32_t hints) const {
   const bool sends = options_.direction == Direction::send;
   std::deque<Operand::Part> parts;
   std::deque<OptionsStruct> structs;
@@ -351,6 +356,7 @@ void Batch::copy(std::span<const Pieces> pieces, char *slot) const {
   const bool all_alike = pieces.size() == 1 || (options_.pairs.empty() && !options_.shared.has_factors());
   dlf_options options = all_alike ? *entries[0] : dlf_options{.struct_size = sizeof options, .pairs = entries.data()};
   options_.complete(options, index ? &index_struct : nullptr);
+  options.flags |= hints;
   const std::vector<dlf_tensor> &dst = sends ? theirs : ours, &src = sends ? ours : theirs;
   must(dst.size() == 1
            ? dlf_copy(dst.data(), src.data(), &options, nullptr)

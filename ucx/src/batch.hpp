@@ -41,7 +41,8 @@ public:
   // The chunk's own memory, if a transport can use it as it is.
   std::optional<Buffer> in_place(const Chunk &chunk, bool takes_many_spans) const;
   // Packs a sender's chunk into host memory, where it lies as on the wire, or unpacks a receiver's from there.
-  void copy(const Chunk &chunk, void *slot, bool non_temporal) const;
+  // `hints` are libdlferry's, and count only for a large batch. Returns those that were open to choice.
+  uint32_t copy(const Chunk &chunk, void *slot, uint32_t hints) const;
 
 private:
   struct Group {
@@ -57,7 +58,7 @@ private:
   void check_index(const Group &group) const;
   uint8_t usable_lanes(const Operand &operand, size_t first, size_t count, uint8_t lanes) const;
   void add_run(Run run, const Operand &operand);
-  void copy(std::span<const Pieces> pieces, char *slot) const;
+  void copy(std::span<const Pieces> pieces, char *slot, uint32_t hints) const;
 
   Options options_;
   size_t count_ = 0;

@@ -243,7 +243,7 @@ void Connection::send(Batch &batch, Deadline deadline) {
   const auto send_in = [&](const auto &slots, const char *kind) {
     if (!slots || !fits_slots(batch))
       fail_protocol(text("a request for ", kind, " slots, which the batch cannot use"));
-    send_through(*slots, side.stores, *inboxes_, serial_, batch);
+    send_through(*slots, side.chooser, *inboxes_, serial_, batch);
   };
   if (reply.number & accept_shared_slots)
     send_in(side.shared_slots, "shared");

@@ -56,7 +56,7 @@ private:
     Pipeline pipeline;
     std::unique_ptr<SharedSlots> shared_slots; // the sender's
     std::unique_ptr<SplicedSlots> spliced_slots;
-    StoreChooser stores;
+    HintChooser chooser;
     // How long a call waits for the reply to an offer or a query, even past its deadline.
     int64_t reply_wait_ns = min_reply_wait_ns;
 

@@ -90,8 +90,8 @@ OptionsStruct::OptionsStruct(const TensorOptions &options)
       fields.*factor_fields[i].field = &(factors_[i] = options.factors[i]->get());
 }
 
-Index::Index(const dlf_tensor *given, Direction direction)
-    : direction_(direction), given_(given, index_name(direction)) {
+Index::Index(const dlf_tensor *given, Direction direction, uint32_t hints)
+    : direction_(direction), hints_(hints), given_(given, index_name(direction)) {
   const DLDataType dtype = given_.dtype();
   if (given_.shape().size() != 1 || !(same_type(dtype, {kDLInt, 32, 1}) || same_type(dtype, {kDLInt, 64, 1})))
     invalid(index_name(direction), " must be int32 or int64, with one axis");
@@ -105,7 +105,7 @@ void Index::read() {
     return;
   const View wide(entries_.data(), {kDLInt, 64, 1}, given_.shape());
   const dlf_tensor to = wide.get(), from = given_.get();
-  const dlf_options ready{.struct_size = sizeof ready, .stream = DLF_STREAM_NONE};
+  const dlf_options ready{.struct_size = sizeof ready, .flags = hints_ & DLF_ONE_THREAD, .stream = DLF_STREAM_NONE};
   must(dlf_copy(&to, &from, &ready, nullptr), text(index_name(direction_), ": "));
   const auto [lowest, highest] = std::ranges::minmax(entries_);
   lowest_ = lowest;
@@ -138,6 +138,7 @@ Options::Options(const dlf_options *given, Direction direction, std::optional<si
   run_on.reset(fields.run_on);
   stream = fields.stream;
   in_background = fields.flags & DLF_BACKGROUND;
+  hints = fields.flags & hint_flags;
   if (fields.flags & DLF_SOURCE_STREAM)
     source_stream = fields.source_stream;
   if (source_stream && !sends)
@@ -147,7 +148,7 @@ Options::Options(const dlf_options *given, Direction direction, std::optional<si
     invalid("options.", index_name(opposite(direction)), " is given, but that is the ", sends ? "receiver" : "sender",
             "'s to give");
   if (const dlf_tensor *own = sends ? fields.src_index : fields.dst_index)
-    index.emplace(own, direction);
+    index.emplace(own, direction, hints);
 
   if (fields.pairs && !count)
     invalid("options.pairs needs to know how many tensors will come; give their count");

@@ -33,7 +33,7 @@ private:
 // The slices of this side's tensors that cross: `src_index` of a send, or `dst_index` of a receive.
 class Index {
 public:
-  Index(const dlf_tensor *given, Direction direction);
+  Index(const dlf_tensor *given, Direction direction, uint32_t hints);
 
   int64_t size() const { return given_.shape()[0]; }
   // One that is labelled cpu is read during the call. Any other is read by `read`, once its stream has been waited for.
@@ -47,10 +47,13 @@ public:
 
 private:
   Direction direction_;
+  uint32_t hints_;
   View given_;
   Shape entries_;
   int64_t lowest_ = 0, highest_ = -1;
 };
+
+inline constexpr uint32_t hint_flags = DLF_ONE_THREAD | DLF_NON_TEMPORAL;
 
 struct Options {
   // `count` is the number of tensors, if the call knows it.
@@ -66,6 +69,7 @@ struct Options {
   void *stream = nullptr;
   std::optional<void *> source_stream;
   bool in_background = false;
+  uint32_t hints = 0;
   std::optional<Index> index;
   TensorOptions shared;
   std::vector<std::unique_ptr<TensorOptions>> pairs;

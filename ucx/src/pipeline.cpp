@@ -7,7 +7,7 @@ namespace {
 
 // `hand_over` gives the receiver a slot that has been filled.
 template <class Slots>
-void send_in_slots(const Slots &slots, StoreChooser &stores, Inboxes &inboxes, uint32_t serial, const Batch &batch,
+void send_in_slots(const Slots &slots, HintChooser &chooser, Inboxes &inboxes, uint32_t serial, const Batch &batch,
                    const std::function<void(iovec)> &hand_over) {
   int64_t filled = 0, emptied = 0;
   const auto await_emptied = [&](int64_t count) {
@@ -17,10 +17,10 @@ void send_in_slots(const Slots &slots, StoreChooser &stores, Inboxes &inboxes, u
   for (Chunks chunks = batch.chunks(); const std::optional<Chunk> chunk = chunks.next(); filled++) {
     const auto start = Clock::now();
     await_emptied(filled + 1 - SharedSlots::count);
-    batch.copy(*chunk, slots.slot(filled), batch.is_large() && stores.non_temporal());
+    const uint32_t open_hints = batch.copy(*chunk, slots.slot(filled), chooser.hints());
     hand_over({slots.slot(filled), static_cast<size_t>(chunk->bytes)});
     if (batch.is_large())
-      stores.note_chunk(std::chrono::duration<double>(Clock::now() - start).count(), chunk->bytes);
+      chooser.note_chunk(std::chrono::duration<double>(Clock::now() - start).count(), chunk->bytes, open_hints);
   }
   inboxes.channel().write({Kind::sent, serial});
   await_emptied(filled);
@@ -50,7 +50,8 @@ void Pipeline::send(Transport &transport, Channel &channel, uint32_t serial, con
     finish_before(started + 1 - (buffer ? depth : std::min(max_slots, depth)));
     if (!buffer) {
       buffer = slot(transport, started, chunk->bytes);
-      batch.copy(*chunk, buffer->spans[0].iov_base, batch.is_large());
+      // A socket reads the slot at once, on this core.
+      batch.copy(*chunk, buffer->spans[0].iov_base, transport.is_socket() ? 0 : DLF_NON_TEMPORAL);
     }
     transport.start_send(serial, started, *buffer);
   }
@@ -81,7 +82,7 @@ void Pipeline::receive(Transport &transport, Channel &channel, uint32_t serial, 
     if (is_spliced)
       channel.write({Kind::emptied, serial});
     if (const Started &oldest = in_flight.front(); oldest.slot)
-      batch.copy(oldest.chunk, oldest.slot, batch.is_large());
+      batch.copy(oldest.chunk, oldest.slot, DLF_NON_TEMPORAL);
     in_flight.pop_front();
   }
   require_kind(transport.read_message(Direction::receive), Kind::sent);
@@ -94,15 +95,16 @@ bool fits_slots(const Batch &batch) {
   });
 }
 
-void send_through(const SharedSlots &slots, StoreChooser &stores, Inboxes &inboxes, uint32_t serial,
+void send_through(const SharedSlots &slots, HintChooser &chooser, Inboxes &inboxes, uint32_t serial,
                   const Batch &batch) {
-  send_in_slots(slots, stores, inboxes, serial, batch, [&](iovec) { inboxes.channel().write({Kind::filled, serial}); });
+  send_in_slots(slots, chooser, inboxes, serial, batch,
+                [&](iovec) { inboxes.channel().write({Kind::filled, serial}); });
 }
 
-void send_through(const SplicedSlots &slots, StoreChooser &stores, Inboxes &inboxes, uint32_t serial,
+void send_through(const SplicedSlots &slots, HintChooser &chooser, Inboxes &inboxes, uint32_t serial,
                   const Batch &batch) {
   Splicer splicer;
-  send_in_slots(slots, stores, inboxes, serial, batch, [&](iovec slot) {
+  send_in_slots(slots, chooser, inboxes, serial, batch, [&](iovec slot) {
     inboxes.channel().write_chunk(serial, {slot}, splicer.is_usable() ? &splicer : nullptr);
   });
 }
@@ -111,7 +113,7 @@ void receive_through(const SharedSlots &slots, Inboxes &inboxes, uint32_t serial
   int64_t emptied = 0;
   for (Chunks chunks = batch.chunks(); const std::optional<Chunk> chunk = chunks.next(); emptied++) {
     require_kind(inboxes.read(Direction::receive), Kind::filled);
-    batch.copy(*chunk, slots.slot(emptied), batch.is_large());
+    batch.copy(*chunk, slots.slot(emptied), DLF_NON_TEMPORAL);
     inboxes.channel().write({Kind::emptied, serial});
   }
   require_kind(inboxes.read(Direction::receive), Kind::sent);

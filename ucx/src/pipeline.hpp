@@ -2,8 +2,8 @@
 // staged through a slot of host memory. While one chunk is packed or unpacked, others are in flight.
 #pragma once
 #include "batch.hpp"
+#include "hint_chooser.hpp"
 #include "shared_slots.hpp"
-#include "store_chooser.hpp"
 
 namespace dlf::ucx {
 
@@ -24,11 +24,11 @@ private:
 };
 
 // The same through slots that both sides map. The socket says when each has been filled, and when emptied.
-void send_through(const SharedSlots &slots, StoreChooser &stores, Inboxes &inboxes, uint32_t serial,
+void send_through(const SharedSlots &slots, HintChooser &chooser, Inboxes &inboxes, uint32_t serial,
                   const Batch &batch);
 void receive_through(const SharedSlots &slots, Inboxes &inboxes, uint32_t serial, const Batch &batch);
 // Through the socket, from slots that it takes by reference. A Pipeline receives them.
-void send_through(const SplicedSlots &slots, StoreChooser &stores, Inboxes &inboxes, uint32_t serial,
+void send_through(const SplicedSlots &slots, HintChooser &chooser, Inboxes &inboxes, uint32_t serial,
                   const Batch &batch);
 // Whether each of the batch's chunks may go through either kind of slot.
 bool fits_slots(const Batch &batch);

@@ -1,7 +1,7 @@
 // How chunks get into slots and out of them, and batches that are large enough to be spliced.
+#include "hint_chooser.hpp"
 #include "rig.hpp"
 #include "spans.hpp"
-#include "store_chooser.hpp"
 
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
@@ -50,17 +50,43 @@ TEST_CASE("Ranges of any size and alignment are gathered and scattered, with eit
   CHECK((slot == joined && result == expected));
 }
 
-TEST_CASE("A sender settles on the faster kind of store, and follows a change") {
-  constexpr int64_t period = ucx::StoreChooser::chunks_per_turn * ucx::StoreChooser::turns_per_trial;
-  ucx::StoreChooser stores;
-  for (const bool faster : {true, false, true}) {
+TEST_CASE("A sender settles on the fastest hints, and follows a change") {
+  constexpr int64_t period = ucx::HintChooser::chunks_per_turn * (ucx::HintChooser::most_turns_per_trial + 1);
+  ucx::HintChooser chooser;
+  for (const uint32_t fastest : {ucx::hint_flags, 0U, DLF_ONE_THREAD, DLF_NON_TEMPORAL}) {
     int64_t slow_chunks = 0;
-    for (int64_t chunk = 0; chunk < 3 * period; chunk++) {
-      const bool is_slow = stores.non_temporal() != faster, is_interrupted = chunk % 7 == 0;
-      slow_chunks += is_slow && chunk >= 2 * period;
-      stores.note_chunk(is_interrupted ? 100 : is_slow ? 1.2 : 1, 1000);
+    for (int64_t chunk = 0; chunk < 6 * period; chunk++) {
+      const int wrong_hints = std::popcount(chooser.hints() ^ fastest);
+      slow_chunks += wrong_hints && chunk >= 5 * period;
+      const bool is_interrupted = chunk % 7 == 0;
+      chooser.note_chunk(is_interrupted ? 100 : 1 + 0.2 * wrong_hints, 1000, ucx::hint_flags);
     }
-    CHECK(slow_chunks == ucx::StoreChooser::chunks_per_turn);
+    CHECK(slow_chunks == ucx::HintChooser::chunks_per_turn);
+  }
+}
+
+TEST_CASE("A sender soon corrects its hints") {
+  ucx::HintChooser chooser;
+  const auto run_turn = [&](uint32_t fastest, double slowdown, uint32_t open) {
+    for (int64_t chunk = 0; chunk < ucx::HintChooser::chunks_per_turn; chunk++)
+      chooser.note_chunk(slowdown * (1 + 0.2 * std::popcount(chooser.hints() ^ fastest)), 1000, open);
+    return chooser.hints();
+  };
+  SECTION("after noise has let the slower stores win") {
+    CHECK(run_turn(DLF_NON_TEMPORAL, 2, DLF_NON_TEMPORAL) == 0);
+    CHECK(run_turn(DLF_NON_TEMPORAL, 1, DLF_NON_TEMPORAL) == 0);
+    CHECK(run_turn(DLF_NON_TEMPORAL, 1, DLF_NON_TEMPORAL) == DLF_NON_TEMPORAL);
+    CHECK(run_turn(DLF_NON_TEMPORAL, 1, DLF_NON_TEMPORAL) == DLF_NON_TEMPORAL);
+  }
+  SECTION("when a slow conversion follows many quick ones") {
+    for (int turn = 0; turn < 200 || chooser.hints() != ucx::hint_flags; turn++)
+      run_turn(ucx::hint_flags, 1, ucx::hint_flags);
+    CHECK(run_turn(DLF_NON_TEMPORAL, 5, ucx::hint_flags) == DLF_NON_TEMPORAL);
+    CHECK(run_turn(DLF_NON_TEMPORAL, 5, ucx::hint_flags) == DLF_NON_TEMPORAL);
+  }
+  SECTION("but tries none that its caller has fixed") {
+    for (int turn = 0; turn < 5; turn++)
+      CHECK(run_turn(0, 1, 0) == DLF_NON_TEMPORAL);
   }
 }
 

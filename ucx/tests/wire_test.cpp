@@ -62,13 +62,13 @@ void in_small_pieces(Generator &random, const dlf_tensor *dst, const dlf_options
       if (const std::optional<ucx::Buffer> from = sender->in_place(chunk, false))
         std::memcpy(slot.data(), from->spans[0].iov_base, slot.size());
       else
-        sender->copy(chunk, slot.data(), false);
+        sender->copy(chunk, slot.data(), 0);
       if (const int64_t used = piece.region.bits(described[0].dtype) % 8; used && slot.back() >> used)
         FAIL("spare bits are set");
       if (const std::optional<ucx::Buffer> to = receiver->in_place(chunk, true))
         std::memcpy(to->spans[0].iov_base, slot.data(), slot.size());
       else
-        receiver->copy(chunk, slot.data(), false);
+        receiver->copy(chunk, slot.data(), 0);
     }
 }
 
@@ -104,6 +104,8 @@ TEST_CASE("Recorded bytes are read and written as in version 2") {
       {"describe an empty batch", {Kind::describe, 9}},
       {"accept a batch",
        {.kind = Kind::accept, .serial = 8, .cuts = {{100000, {5}, {0}}, {1}}, .number = ucx::accept_shared_slots}},
+      {"describe with splicing", {.kind = Kind::describe, .serial = 10, .number = ucx::describe_may_splice}},
+      {"accept with splicing", {.kind = Kind::accept, .serial = 10, .number = ucx::accept_spliced_slots}},
       {"withdraw", {Kind::withdraw, 7}},
       {"accept", {.kind = Kind::accept, .serial = 7, .cuts = {{1, {3, 1 << 17}, {1, 0}, true}}}},
       {"refuse", {.kind = Kind::refuse, .serial = 7, .number = DLF_ERROR_INVALID_ARGUMENT, .bytes = "no"}},
