@@ -29,9 +29,12 @@ public:
       parts_[i] = part_of(count, grain, threads, i);
   }
 
-  // Only one of those parts, for one thread.
-  static Ranges one_part(int64_t count, int64_t grain, int threads, int part) {
-    return Ranges(part_of(count, grain, threads, part));
+  // Only one part, for one thread. Part 0 is the caller's, and is longer, since the workers start later. That is
+  // left out for a few large pieces, where it would cut the destination at a worse place.
+  static Ranges one_part(int64_t count, int64_t grain, int threads, int64_t effort, int part) {
+    const int64_t lead = count / grain < many_grains ? 0 : count / grain * head_start / effort * grain;
+    const Part own = part_of(count - lead, grain, threads, part);
+    return Ranges({part == 0 ? 0 : lead + own.next, lead + own.end, false});
   }
 
   // Calls `run` with ranges until none is left. At most `threads` threads may call it.
@@ -58,6 +61,8 @@ public:
 private:
   // Stealing less work costs more than it saves, since its data is in the other core's cache. Measured on an EPYC 7003.
   static constexpr int64_t min_shared_effort = 256 << 10;
+  // The effort that a caller gets through while a spinning worker picks up its part, on a Zen 5.
+  static constexpr int64_t head_start = 64 << 10, many_grains = 256;
 
   // Accessed through atomic_ref, since atomic members would be initialised in all parts, even the unused ones.
   struct alignas(64) Part {

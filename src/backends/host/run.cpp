@@ -82,11 +82,16 @@ void fence_if(bool non_temporal) {
 
 enum class Method : uint8_t { flat_copy, flat_conversion, one_by_one, small_slices, tiled };
 
+// For a flat conversion. Only a fused pass can make such stores without a tile's buffer, and only a long run needs no
+// tile to prefetch it.
+bool converts_non_temporally(const Job &job) {
+  return job.count() >= long_flat_run && best_simd().make_pass_chain(job.conversion, false).is_fused;
+}
+
 Method method_of(const Job &job, bool non_temporal) {
   if (job.flat_bytes())
     return Method::flat_copy;
-  // Non-temporal stores need tiles, whose runner also prefetches the next one.
-  if (!non_temporal && is_flat_conversion(job))
+  if (is_flat_conversion(job) && (!non_temporal || converts_non_temporally(job)))
     return Method::flat_conversion;
   if (has_small_slices(job))
     return Method::small_slices;
@@ -115,7 +120,7 @@ void run_unfenced(const Job &job, bool non_temporal, UntiledRunner &untiled, con
                      next_bytes ? Prefetcher(next->src.pointer(), one_run, next_bytes) : Prefetcher());
   }
   case Method::flat_conversion:
-    return untiled.convert_flat(job, 0, job.nest[0].extent);
+    return untiled.convert_flat(job, 0, job.nest[0].extent, non_temporal);
   case Method::one_by_one:
     return untiled.move_one_by_one(job);
   case Method::small_slices: {
@@ -167,7 +172,7 @@ void divide(const Job &job, bool non_temporal, FunctionRef<void(int64_t, int64_t
   if (method == Method::flat_conversion)
     return use(job.count(), min_run, [&](Ranges &ranges) {
       UntiledRunner untiled(best_simd());
-      ranges.take_each([&](int64_t first, int64_t last) { untiled.convert_flat(job, first, last); });
+      ranges.take_each([&](int64_t first, int64_t last) { untiled.convert_flat(job, first, last, non_temporal); });
     });
   if (method == Method::one_by_one)
     return use(1, 1, [&](Ranges &ranges) {
@@ -195,7 +200,7 @@ void divide(const Job &job, bool non_temporal, FunctionRef<void(int64_t, int64_t
 bool share_brief_job(const Job &job, int parts, const CallSettings &call) {
   const auto run_part = [&job, parts, non_temporal = call.non_temporal](int part) {
     divide(job, non_temporal, [&](int64_t count, int64_t grain, FunctionRef<void(Ranges &)> run) {
-      Ranges own = Ranges::one_part(count, grain, parts, part);
+      Ranges own = Ranges::one_part(count, grain, parts, effort_of(job), part);
       run(own);
     });
     fence_if(non_temporal);

@@ -98,11 +98,11 @@ const PassChain &UntiledRunner::chain_for(const Job &job) {
   return chain_;
 }
 
-void UntiledRunner::convert_flat(const Job &job, int64_t first, int64_t last) {
+void UntiledRunner::convert_flat(const Job &job, int64_t first, int64_t last, bool non_temporal) {
   const PassChain &chain = chain_for(job);
   Prefetcher no_prefetch;
   chain(job.dst.pointer() + first * job.conversion.to.bytes(), job.src.pointer() + first * job.conversion.from.bytes(),
-        last - first, {chain.rule}, no_prefetch);
+        last - first, {.rule = chain.rule, .non_temporal = non_temporal}, no_prefetch);
 }
 
 void UntiledRunner::move_one_by_one(const Job &job) {
