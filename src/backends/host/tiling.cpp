@@ -19,6 +19,8 @@ namespace {
 
 // A tile of this size is enough work to hide the cost of finding and starting it.
 constexpr int64_t min_tile_bytes = 16 << 10;
+// From memory, one that is both reordered and converted is up to a tenth faster at this size, on a Zen 5.
+constexpr int64_t min_converted_tile_bytes = 64 << 10;
 // A thread has a few buffers of one tile each. This keeps those of `max_threads` within their 64 MiB. A smaller
 // second-level cache makes it smaller.
 constexpr int64_t max_tile_bytes = 512 << 10;
@@ -125,8 +127,10 @@ Nest choose_tile(const Job &job, bool from_memory) {
   const int64_t room = std::min(max_tile_bytes, caches().second_level) * 2 / 3 / (volume_of(tile) * element_bytes);
   grow(tile, nest, dst_order, std::min(dst_run / element_bytes, room), dst_unit);
   // If both sides are contiguous along the same axes, the tile is still small. It grows further along the destination.
+  const bool has_steps = from_memory && nest.size() > 1 && !job.is_copy();
+  const int64_t wanted = (has_steps ? min_converted_tile_bytes : min_tile_bytes) / element_bytes;
   for (const size_t i : dst_order) {
-    const int64_t others = volume_of(tile) / tile[i].extent, wanted = min_tile_bytes / element_bytes;
+    const int64_t others = volume_of(tile) / tile[i].extent;
     if (2 * volume_of(tile) > wanted)
       break;
     int64_t inner = 1;
