@@ -55,12 +55,18 @@ template <class Entry> bool all_in_range(const Index &index, int64_t first, int6
   using Bits = std::make_unsigned_t<Entry>;
   const auto highest = static_cast<Bits>(std::min<int64_t>(index.limit - 1, std::numeric_limits<Entry>::max()));
   const std::byte *const entries = index.place.pointer();
-  Bits signs = 0;
-  for (int64_t i = first; i < last; i++) {
+  // Four places are read at once, since each step waits for the sum of the one before.
+  const int64_t quarter = (last - first) / 4;
+  const auto signs_of = [=](int64_t i) {
     Bits entry = 0;
     std::memcpy(&entry, entries + i * sizeof entry, sizeof entry);
-    signs |= entry | (highest - entry);
-  }
+    return entry | (highest - entry);
+  };
+  Bits signs = 0;
+  for (int64_t i = first; i < first + quarter; i++)
+    signs |= (signs_of(i) | signs_of(i + quarter)) | (signs_of(i + 2 * quarter) | signs_of(i + 3 * quarter));
+  for (int64_t i = first + 4 * quarter; i < last; i++)
+    signs |= signs_of(i);
   return static_cast<Entry>(signs) >= 0;
 }
 

@@ -101,7 +101,7 @@ TEST_CASE("a bad entry is found anywhere in a long index", "[api]") {
   constexpr int64_t count = 100'001;
   const Operand dst = tensor(Memory::pageable, "uint8", {count}), src = tensor(Memory::pageable, "uint8", {4});
   Values slices(count, 3);
-  slices[GENERATE(0, 32'767, 32'768, 100'000)] = 4;
+  slices[GENERATE(0, 10'000, 20'000, 32'767, 32'768, 100'000)] = 4;
   const Operand bad = index(slices, Memory::pageable, GENERATE("int32", "int64"));
   CHECK(refusal_of({.dst = dst, .src = src, .src_index = bad}) == invalid_argument("out of range"));
 }

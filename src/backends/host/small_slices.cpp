@@ -36,6 +36,8 @@ bool slices_interleave(const Job &job) {
 struct InOrder {
   int64_t stride;
 
+  bool operator==(const InOrder &) const = default;
+  static InOrder as_dense(int64_t cell_bytes) { return {cell_bytes}; }
   bool find(int64_t i, int64_t &distance) const {
     distance = i * stride;
     return true;
@@ -47,6 +49,8 @@ template <class Entry> struct Listed {
   int64_t entry_stride, stride;
   uint64_t limit;
 
+  bool operator==(const Listed &) const = default;
+  Listed as_dense(int64_t cell_bytes) const { return {entries, sizeof(Entry), cell_bytes, limit}; }
   // False if the entry is out of range.
   bool find(int64_t i, int64_t &distance) const {
     Entry entry;
@@ -72,16 +76,21 @@ template <class Use> void with_slices(const std::optional<Index> &index, int64_t
 template <int64_t Bytes, class To, class From>
 void move_cells(std::byte *to, To to_slices, const std::byte *from, From from_slices, int64_t first, int64_t last,
                 int64_t cell_bytes) {
-  const auto each_cell = [=](auto move) {
-#pragma GCC unroll 2
+  const auto each_cell = [=](To written, From read, auto move) {
+#pragma GCC unroll 4
     for (int64_t i = first; i < last; i++)
-      if (int64_t out = 0, in = 0; to_slices.find(i, out) && from_slices.find(i, in))
+      if (int64_t out = 0, in = 0; written.find(i, out) && read.find(i, in))
         move(to + out, from + in);
   };
   const int64_t rest = cell_bytes - Bytes;
-  if (rest == 0)
-    return each_cell([](std::byte *cell, const std::byte *source) { std::memcpy(cell, source, Bytes); });
-  each_cell([rest](std::byte *cell, const std::byte *source) {
+  if (rest == 0) {
+    const auto move = [](std::byte *cell, const std::byte *source) { std::memcpy(cell, source, Bytes); };
+    // Strides that the compiler knows save half the instructions.
+    if (to_slices == to_slices.as_dense(Bytes) && from_slices == from_slices.as_dense(Bytes))
+      return each_cell(to_slices.as_dense(Bytes), from_slices.as_dense(Bytes), move);
+    return each_cell(to_slices, from_slices, move);
+  }
+  each_cell(to_slices, from_slices, [rest](std::byte *cell, const std::byte *source) {
     std::memcpy(cell, source, Bytes);
     std::memcpy(cell + rest, source + rest, Bytes);
   });

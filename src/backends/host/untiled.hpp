@@ -24,7 +24,8 @@ class UntiledRunner {
 public:
   explicit UntiledRunner(const Simd &simd) : simd_(simd) {}
 
-  // Converts the elements from `first` up to `last` of a job that `is_flat_conversion`. `non_temporal` needs a fused chain.
+  // Converts the elements from `first` up to `last` of a job that `is_flat_conversion`. `non_temporal` needs a fused
+  // chain.
   void convert_flat(const Job &job, int64_t first, int64_t last, bool non_temporal);
   // Runs a job that `has_few_elements`.
   void move_one_by_one(const Job &job);
