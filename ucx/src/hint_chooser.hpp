@@ -25,8 +25,12 @@ public:
   // `seconds` includes the wait for a slot, since the hints also decide how fast the receiver is. `open` are the hints
   // that could have changed how this chunk was packed.
   void note_chunk(double seconds, int64_t bytes, uint32_t open) {
-    turn_[chunks_++ % chunks_per_turn] = seconds / static_cast<double>(bytes);
-    if (chunks_ % chunks_per_turn != 0)
+    turn_[chunks_++] = seconds / static_cast<double>(bytes);
+    // On many cores, a whole turn without workers could take as long as all the others.
+    if (on_trial_ && chunks_ == 3)
+      if (const double fastest = std::min({turn_[0], turn_[1], turn_[2]}); fastest > 2 * best_median_)
+        return end_trial(fastest);
+    if (chunks_ < chunks_per_turn)
       return;
     std::ranges::sort(turn_);
     const double median = turn_[chunks_per_turn / 2];
@@ -35,10 +39,11 @@ public:
 
 private:
   void end_turn(double median, uint32_t open) {
+    chunks_ = 0;
     // Such a slowdown is another kind of batch, which may need workers at once.
     if (median > 2 * std::exchange(best_median_, median)) {
       turns_left_ = turns_per_trial_ = 1;
-      last_tried_ = 0;
+      last_tried_ = best_ & DLF_ONE_THREAD ? 0 : last_tried_;
     }
     if (--turns_left_ > 0)
       return;
@@ -52,6 +57,7 @@ private:
     best_ = has_won ? hints() : best_;
     best_median_ = std::min(best_median_, median);
     on_trial_ = 0;
+    chunks_ = 0;
     turns_left_ = turns_per_trial_ = has_won ? 1 : std::min(2 * turns_per_trial_, most_turns_per_trial);
   }
 

@@ -84,6 +84,12 @@ TEST_CASE("A sender soon corrects its hints") {
     CHECK(run_turn(DLF_NON_TEMPORAL, 5, ucx::hint_flags) == DLF_NON_TEMPORAL);
     CHECK(run_turn(DLF_NON_TEMPORAL, 5, ucx::hint_flags) == DLF_NON_TEMPORAL);
   }
+  SECTION("and gives up a trial that is far slower") {
+    CHECK(run_turn(DLF_NON_TEMPORAL, 1, ucx::hint_flags) == ucx::hint_flags);
+    for (int chunk = 0; chunk < 3; chunk++)
+      chooser.note_chunk(8, 1000, ucx::hint_flags);
+    CHECK(chooser.hints() == DLF_NON_TEMPORAL);
+  }
   SECTION("but tries none that its caller has fixed") {
     for (int turn = 0; turn < 5; turn++)
       CHECK(run_turn(0, 1, 0) == DLF_NON_TEMPORAL);
