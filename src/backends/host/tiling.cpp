@@ -19,7 +19,7 @@ namespace {
 
 // A tile of this size is enough work to hide the cost of finding and starting it.
 constexpr int64_t min_tile_bytes = 16 << 10;
-// From memory, one that is both reordered and converted is up to a tenth faster at this size, on a Zen 5.
+// From memory, one that has several axes and is converted is up to a tenth faster at this size, on a Zen 5.
 constexpr int64_t min_converted_tile_bytes = 64 << 10;
 // A thread has a few buffers of one tile each. This keeps those of `max_threads` within their 64 MiB. A smaller
 // second-level cache makes it smaller.

@@ -1,8 +1,10 @@
+#include "backends/host/ranges.hpp"
 #include "backends/host/threads.hpp"
 
 #include "backends/host/cpu_quota.hpp"
 
 #include <catch2/catch_test_macros.hpp>
+#include <catch2/generators/catch_generators.hpp>
 
 #include <pthread.h>
 #include <sched.h>
@@ -211,6 +213,20 @@ TEST_CASE("a thread that leaves a CPU may still run on all that it had") {
     with_one = keeps_its_cpus();
   }).join();
   CHECK(with_one);
+}
+
+TEST_CASE("the fixed parts of a brief job cover it once, in whole grains") {
+  const int64_t count = GENERATE(1, 63, 16'384, 150'001), grain = GENERATE(1, 64),
+                effort = GENERATE(384 << 10, 4 << 20);
+  for (const int threads : {2, 3, 7, max_threads}) {
+    int64_t done = 0;
+    for (int part = 0; part < threads; part++)
+      Ranges::one_part(count, grain, threads, effort, part).take_each([&](int64_t first, int64_t last) {
+        CHECK((first == done && first % grain == 0));
+        done = last;
+      });
+    CHECK(done == count);
+  }
 }
 
 TEST_CASE("DLFERRY_NUM_THREADS lowers the count, and a bad value is ignored") {
