@@ -34,8 +34,9 @@ end
             ours[prefix*uppercase(String(name))] = number
         end
     end
-    # The flags of a plugin's table are for its author.
-    theirs = Dict(name => parse(Int, value) for (name, value) in listed("VALUE") if !startswith(name, "DLF_PLUGIN_"))
+    # Only plugins and libraries in C need these.
+    is_for_c(name) = startswith(name, "DLF_PLUGIN_") || name in ("DLF_ONE_THREAD", "DLF_NON_TEMPORAL")
+    theirs = Dict(name => parse(Int, value) for (name, value) in listed("VALUE") if !is_for_c(name))
     @test ours == theirs
 end
 
